@@ -1,0 +1,30 @@
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+JOBS ?= 3
+SEED ?= 1
+
+.PHONY: demo test lint bench chaos setup setup-dev
+
+demo: setup
+	@$(BIN)/python examples/demo.py
+
+test: lint
+	$(BIN)/pytest -n $(JOBS) --dist worksteal
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup-dev
+	$(BIN)/python -m benchmarks.speed
+
+chaos: setup-dev
+	$(BIN)/python -m tests.faults.chaos --seed $(SEED) --runs 2000 --faults 300
+
+setup:
+	@scripts/setup.sh
+
+setup-dev:
+	@scripts/setup.sh dev

@@ -1,0 +1,190 @@
+"""What a user may ask for. These classes are the HTTP bodies and the Python client's arguments alike."""
+
+import re
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar
+
+from gpuq import units
+from gpuq.errors import InvalidRequest
+
+MAX_RUNS = 100_000
+MAX_PARENTS = 10_000
+MAX_COMMAND_BYTES = 2**20
+MAX_PRIORITY = 2**31
+
+# What JSON can spell and a program's arguments can't: NUL, and surrogates that stand for no byte.
+_IMPOSSIBLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+
+Value = str | bool | int | float
+
+
+def _option(default: Any, description: str, **limits: Any) -> Any:
+    """A field whose metadata pydantic reads at the HTTP edge."""
+    metadata = {"description": description, **limits}
+    if callable(default):
+        return field(default_factory=default, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def _whole(default: int | None, description: str, least: int, most: int) -> Any:
+    return _option(default, description, strict=True, ge=least, le=most)
+
+
+def _flag(default: bool, description: str) -> Any:
+    return _option(default, description, strict=True)
+
+
+@dataclass(frozen=True)
+class Body:
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
+
+@dataclass(frozen=True)
+class Source(Body):
+    """The state of the code at submit. The CLI and the Python client fill this in."""
+
+    root: str
+    digest: str
+    commit: str | None = None
+    dirty: bool | None = None
+    archive: str | None = _option(None, "The snapshot: a gzipped tar file in base64")
+    import_paths: tuple[str, ...] = _option((), "Directories of the snapshot to put on PYTHONPATH")
+    warnings: tuple[str, ...] = _option((), "What the snapshot could not freeze", max_length=20)
+
+
+@dataclass(frozen=True)
+class RunSpec(Body):
+    command: list[str] = _option(list, "The program and its arguments")
+    _: KW_ONLY
+    name: str | None = _option(None, "A label; {NAME} is replaced as in the command", max_length=200)
+    cwd: str | None = _option(None, "An absolute path. Default: the worker's directory", max_length=4096)
+    env: dict[str, str] = _option(dict, "Variables for the run. No reply shows their values")
+    inherit_env: bool | None = _option(
+        None, "Lay env over the worker's environment. Default: true over HTTP; the client sends its own", strict=True
+    )
+    shell: bool = _flag(False, "Join the command with spaces and give it to sh -c")
+    gpus: int = _whole(1, "How many GPUs, all on one host", 0, 1024)
+    on: list[str | int] | str = _option(list, "Indices or UUIDs of the GPUs that may serve")
+    gpu_type: str | None = _option(None, "Part of the GPU's name, in any case", max_length=200)
+    host: str | None = _option(None, "The host that must serve", max_length=255)
+    per_gpu: int | None = _whole(None, "Share a GPU among this many runs at most", 1, 1024)
+    vram: str | int | None = _option(None, "Share a GPU by memory: 6G, a number of MiB, or auto")
+    priority: int = _whole(0, "Higher goes first", -MAX_PRIORITY, MAX_PRIORITY)
+    after: list[int | str] = _option(list, "Ids and ranges of runs that must complete first")
+    after_any: list[int | str] = _option(list, "Runs that must end first, in any way")
+    after_failure: list[int | str] = _option(list, "Runs that must end first without completing")
+    hold: bool = _flag(False, "Start nothing until it is released")
+    time: str | float | None = _option(None, "Time limit of an attempt: 90s, 2h, or a number of seconds")
+    grace: str | float = _option(30, "Wait between TERM and KILL")
+    retries: int = _whole(0, "Further attempts after a failure", 0, 100)
+    snapshot: bool = _flag(False, "Run the code as it is now")
+    notify: str | None = _option(None, "A URL to POST to when the run or sweep ends", max_length=2048)
+    owner: str | None = _option(None, "Default: the user of the service", max_length=200)
+    source: Source | None = _option(None, "Default: what the service finds in cwd")
+    attach: str | None = _option(None, "Internal: the socket of the terminal that waits for this run")
+
+    @property
+    def time_s(self) -> float | None:
+        return None if self.time is None else units.seconds(self.time)
+
+    @property
+    def grace_s(self) -> float:
+        return units.seconds(self.grace)
+
+    @property
+    def vram_is_auto(self) -> bool:
+        return str(self.vram).lower() == "auto"
+
+    @property
+    def vram_mib(self) -> int | None:
+        return None if self.vram is None or self.vram_is_auto else units.mebibytes(self.vram)
+
+    @property
+    def allowed_gpus(self) -> tuple[str, ...]:
+        names = self.on.split(",") if isinstance(self.on, str) else map(str, self.on)
+        return tuple(sorted({name.strip() for name in names} - {""}))
+
+    @property
+    def parents(self) -> dict[int, str]:
+        """Each run that this one waits for, with the outcome that it waits for."""
+        found: dict[int, str] = {}
+        for outcome, items in (("any", self.after_any), ("failure", self.after_failure), ("success", self.after)):
+            for first, last in map(units.id_range, items):
+                if len(found) + last - first >= MAX_PARENTS:
+                    raise InvalidRequest(f"a run can wait for {MAX_PARENTS:,} others at most")
+                found.update(dict.fromkeys(range(first, last + 1), outcome))
+        return found
+
+    def check(self) -> None:
+        """Refuses what the fields' types and limits let through."""
+        for name, value in vars(self).items():
+            _check_text(name, value)
+        self._check_command()
+        if self.cwd is not None and not self.cwd.startswith("/"):
+            raise InvalidRequest("cwd must be an absolute path")
+        if any(not name or "=" in name for name in self.env):
+            raise InvalidRequest("env has a name that is empty or holds '='")
+        if sum(len(name) + len(value) for name, value in self.env.items()) > MAX_COMMAND_BYTES:
+            raise InvalidRequest("env is larger than 1 MiB")
+        if self.time_s == 0:
+            raise InvalidRequest("time must be above 0: leave it out for no limit")
+        if self.gpus == 0 and (self.allowed_gpus or self.gpu_type or self.per_gpu or self.vram is not None):
+            raise InvalidRequest("a run with 0 GPUs can't have on, gpu_type, per_gpu or vram")
+        if len(",".join(self.allowed_gpus)) > 4096:
+            raise InvalidRequest("on is longer than 4,096 characters")
+        if self.notify is not None and not re.fullmatch(r"https?://[^\s/?#]+\S*", self.notify, re.IGNORECASE):
+            raise InvalidRequest("notify must be an http:// or https:// URL")
+        if self.snapshot and self.cwd is None:
+            raise InvalidRequest("snapshot needs cwd, the directory to freeze")
+        _ = self.grace_s, self.vram_mib, self.parents  # each raises if its text can't be read
+
+    def _check_command(self) -> None:
+        if not self.command or not self.command[0].strip():
+            raise InvalidRequest("command is empty: name a program to run")
+        if sum(len(word) + 1 for word in self.command) > MAX_COMMAND_BYTES:
+            raise InvalidRequest("command is larger than 1 MiB")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepSpec(RunSpec):
+    params: dict[str, list[Value] | Value] = _option(dict, "A grid: lists of values, or text like range[1:17]")
+    rows: list[dict[str, Value]] = _option(list, "Parameters for one run each, crossed with params")
+    commands: list[str] = _option(list, "In place of command: one shell line for each run")
+    max_parallel: int | None = _whole(None, "Run this many at once at most", 1, MAX_RUNS)
+    max_failures: int | None = _whole(
+        None, "Hold the rest at this failure; 0 never does. Default: if the first five fail", 0, MAX_RUNS
+    )
+
+    def _check_command(self) -> None:
+        if not self.commands:
+            super()._check_command()
+        elif self.command:
+            raise InvalidRequest("give either a command or commands, not both")
+        elif not all(line.strip() for line in self.commands):
+            raise InvalidRequest("commands has an empty line")
+
+
+@dataclass(frozen=True)
+class Selection(Body):
+    """The runs that meet all of the conditions given."""
+
+    runs: list[int | str] = _option(list, "Ids and ranges such as 9-12", max_length=MAX_RUNS)
+    sweep: int | None = _whole(None, "A sweep's id", 0, units.MAX_ID)
+    states: list[str] = _option(list, "Any of these states", max_length=20)
+
+    @property
+    def is_everything(self) -> bool:
+        return not self.runs and self.sweep is None and not self.states
+
+
+def _check_text(name: str, value: object) -> None:
+    if isinstance(value, str):
+        if found := _IMPOSSIBLE.search(value):
+            raise InvalidRequest(f"{name} holds {'a NUL byte' if found[0] == chr(0) else 'invalid Unicode'}")
+    elif isinstance(value, Body):
+        _check_text(name, list(vars(value).values()))
+    elif isinstance(value, dict):
+        _check_text(name, [*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _check_text(name, item)

@@ -1,0 +1,218 @@
+"""What gpuq reports: the JSON of the HTTP API and the results of the Python client.
+
+What is unknown, or does not apply, is None. Times are RFC 3339 text in UTC.
+"""
+
+import enum
+from dataclasses import dataclass
+
+
+class State(enum.StrEnum):
+    STAGED = "staged"
+    HELD = "held"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def has_ended(self) -> bool:
+        return self in (State.COMPLETED, State.FAILED, State.CANCELLED)
+
+
+class Cause(enum.StrEnum):
+    """The kind of a failure."""
+
+    OUT_OF_MEMORY = "out_of_memory"
+    INVALID_DEVICE = "invalid_device"
+    DEVICE_ERROR = "device_error"
+    EXCEPTION = "exception"
+    TIME_LIMIT = "time_limit"
+    SIGNAL = "signal"
+    EXIT_CODE = "exit_code"
+    NOT_STARTED = "not_started"
+    LOST = "lost"
+
+
+class GpuState(enum.StrEnum):
+    FREE = "free"
+    BUSY = "busy"
+    FOREIGN = "foreign"
+    PAUSED = "paused"
+    OFFLINE = "offline"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    attempt: int
+    host: str
+    gpus: list[str]
+    started_at: str
+    ended_at: str | None
+    exit_code: int | None
+    signal: int | None
+    reason: str | None
+    cause: Cause | None
+    evidence: str | None
+    peak_memory_mib: int | None
+    mean_utilization: float | None
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    name: str | None
+    owner: str | None
+    command: list[str]
+    cwd: str | None
+    state: State
+    reason: str | None
+    exit_code: int | None
+    signal: int | None
+    attempt: int
+    host: str | None
+    gpus: list[str]
+    gpus_requested: int
+    priority: int
+    time_limit_s: float | None
+    sweep: int | None
+    params: dict[str, str]
+    progress: float | None
+    time_left_s: float | None
+    elapsed_s: float | None
+    peak_memory_mib: int | None
+    mean_utilization: float | None
+    git_commit: str | None
+    git_dirty: bool | None
+    snapshot: bool
+    warnings: list[str]
+    submitted_at: str
+    started_at: str | None
+    ended_at: str | None
+    attempts: list[Attempt]
+
+
+@dataclass(frozen=True)
+class RunPage:
+    runs: list[Run]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    id: int
+    run_ids: list[int]
+    counts: dict[str, int]
+    reason: str | None  # why its first run waits
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class SweepCounts:
+    id: int
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Running, next and latest runs, with the totals of what the listing leaves out."""
+
+    runs: list[Run]
+    counts: dict[str, int]
+    sweeps: list[SweepCounts]
+    workers: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many of the selected runs are in each state, and which runs those are."""
+
+    counts: dict[str, int]
+    runs: list[str]
+
+    @property
+    def is_settled(self) -> bool:
+        return not self.counts[State.STAGED] and not self.counts[State.RUNNING]
+
+    @property
+    def all_completed(self) -> bool:
+        return self.counts[State.COMPLETED] == sum(self.counts.values())
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The runs that an action changed or staged, and those whose state did not allow it."""
+
+    run_ids: list[int]
+    skipped: list[int]
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    cause: Cause
+    title: str
+    run_ids: list[int]
+    evidence: str | None
+    rerun: str
+
+
+@dataclass(frozen=True)
+class Report:
+    counts: dict[str, int]
+    gpu_hours: float
+    failed_gpu_hours: float
+    failures: list[FailureGroup]
+
+
+@dataclass(frozen=True)
+class GpuProcess:
+    pid: int
+    user: str | None = None
+    command: str | None = None
+    memory_mib: int | None = None
+    run: int | None = None
+    mps: bool = False
+
+
+@dataclass(frozen=True)
+class Gpu:
+    host: str
+    index: str
+    uuid: str | None
+    name: str | None
+    verified: bool
+    state: GpuState
+    reason: str | None
+    worker_pid: int | None
+    runs: list[int]
+    memory_total_mib: int | None
+    memory_used_mib: int | None
+    utilization: int | None
+    temperature_c: int | None
+    power_w: float | None
+    compute_mode: str | None
+    mps: bool | None
+    warnings: list[str]
+    processes: list[GpuProcess] | None
+
+
+@dataclass(frozen=True)
+class GpuList:
+    gpus: list[Gpu]
+
+
+@dataclass(frozen=True)
+class Status:
+    ok: bool
+    version: str
+    url: str
+    host: str
+    home: str
+    service_pid: int
+    redis_url: str
+    redis_pid: int | None
+    redis_version: str | None
+    workers: int | None
+    counts: dict[str, int] | None
+    warnings: list[str]
