@@ -1,0 +1,1 @@
+"""Scheduling policy, free of I/O."""
