@@ -1,0 +1,201 @@
+"""The files of `--params` and `--commands`, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from typing import Any
+
+from gpuq.errors import InvalidRequest
+from gpuq.spec import MAX_RUNS, Value
+from gpuq.sweeps.grid import NAME
+
+MAX_FILE_BYTES = 32 * 2**20
+_SEPARATORS = ",\t;|"
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+([eE][-+]?\d+)?")
+
+_Line = tuple[int, list[str]]
+
+
+def decode(data: bytes) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidRequest("it is larger than 32 MiB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidRequest(f"it is not UTF-8 (byte {error.start:,}): save it as UTF-8") from None
+    if "\0" in text:
+        raise InvalidRequest("it holds a NUL byte: save it as UTF-8 text")
+    return text
+
+
+def read_commands(text: str) -> list[str]:
+    """One shell line for each run. Empty lines and comments are none, and a backslash continues a line."""
+    commands, pending = [], ""
+    for line in io.StringIO(text, newline=None):
+        if not pending and line.lstrip().startswith("#"):
+            continue
+        if (len(line) - len(line.rstrip("\n").rstrip("\\")) - 1) % 2 and line.endswith("\\\n"):
+            pending += line[:-2]
+            continue
+        if command := (pending + line).strip():
+            commands.append(command)
+            _check_count(len(commands))
+        pending = ""
+    if pending:
+        raise InvalidRequest("its last line ends in a backslash")
+    if not commands:
+        raise InvalidRequest("it holds no commands")
+    return commands
+
+
+def read_rows(text: str) -> list[dict[str, Value]]:
+    rows = _json_rows(text) if text.lstrip().startswith(("[", "{")) else _table_rows(text)
+    if not rows:
+        raise InvalidRequest("it holds no rows: it needs a header with the parameters' names, then a line for each run")
+    return rows
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_RUNS:
+        raise InvalidRequest(f"it has more than {MAX_RUNS:,} runs, the most that one submit takes")
+
+
+class _Number(str):
+    """A JSON number as it was typed."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    _check_unique([name for name, _ in pairs])
+    return dict(pairs)
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_spelled, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(name)}:{_spelled(item)}" for name, item in value.items()) + "}"
+    return str(value) if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
+
+
+def _json_rows(text: str) -> list[dict[str, Value]]:
+    """An array of objects, or objects one after another."""
+    decoder = json.JSONDecoder(
+        parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_object
+    )
+    items: list[Any] = []
+    position, space = 0, re.compile(r"\S")
+    try:
+        while found := space.search(text, position):
+            value, position = decoder.raw_decode(text, found.start())
+            items += value if isinstance(value, list) else [value]
+            _check_count(len(items))
+        for number, item in enumerate(items, 1):
+            if not isinstance(item, dict) or not item:
+                raise InvalidRequest(f'row {number} is not an object like {{"lr": 0.1, "seed": 1}}')
+        if (
+            len(items) == 1
+            and not text.lstrip().startswith("[")
+            and any(isinstance(v, list) for v in items[0].values())
+        ):
+            raise InvalidRequest("it is one object with lists in it: write an array of rows, or use -p for a grid")
+        return [
+            {name: str(value) if isinstance(value, str) else _spelled(value) for name, value in item.items()}
+            for item in items
+        ]
+    except json.JSONDecodeError as error:
+        raise InvalidRequest(f"it is not valid JSON: {error}") from None
+    except RecursionError:
+        raise InvalidRequest("its JSON is nested too deeply") from None
+
+
+def _lines(text: str, separator: str, most: int) -> list[_Line]:
+    """The lines that hold something, with their numbers."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    lines: list[_Line] = []
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                lines.append((reader.line_num, cells))
+            if len(lines) >= most:
+                break
+    except csv.Error as error:
+        raise InvalidRequest(f"line {reader.line_num}: {error}") from None
+    return lines
+
+
+def _filled(cells: list[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells) if cell]
+
+
+def _is_header(cells: list[str]) -> bool:
+    return all(NAME.fullmatch(cell) and not re.fullmatch(r"[\d.\-/e]*\d", cell) for cell in cells if cell)
+
+
+def _find_header(text: str) -> tuple[str, int]:
+    """The separator, and the header's position: the first line of two or more names, else of one."""
+    samples = {separator: _lines(text, separator, 20) for separator in _SEPARATORS}
+    found = []
+    for separator, lines in samples.items():
+        for position, (number, cells) in enumerate(lines):
+            if len(_filled(cells)) > 1 and not cells[0].startswith("#"):
+                if _is_header(cells):
+                    found.append((number, separator, position))
+                    break
+                # Above the header there may be a title, but nothing as wide as the table.
+                if len(cells) >= len(lines[-1][1]):
+                    break
+    if found:
+        return min(found)[1:]
+    for separator, lines in samples.items():
+        for position, (_, cells) in enumerate(lines):
+            if len(_filled(cells)) > 1 and not cells[0].startswith("#"):
+                break
+            if _is_header(cells):
+                return separator, position
+    if not samples[","]:
+        return ",", 0
+    number, cells = max((lines[0] for lines in samples.values() if lines), key=lambda line: len(line[1]))
+    culprit = next((cell for cell in cells if not _is_header([cell])), cells[0])
+    raise InvalidRequest(
+        f"it has no header: line {number} has {culprit[:40]!r}, and a parameter's name is made of letters, "
+        "digits and _ . - /"
+    )
+
+
+def _check_unique(names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InvalidRequest(f"it names {name[:40]!r} twice")
+
+
+def _table_rows(text: str) -> list[dict[str, Value]]:
+    separator, position = _find_header(text)
+    lines = _lines(text, separator, MAX_RUNS + position + 2)[position:]
+    if not lines:
+        return []
+    (_, header), *body = lines
+    _check_count(len(body))
+    columns = _filled(header)
+    _check_unique([header[column] for column in columns])
+    rows: list[dict[str, Value]] = []
+    for number, cells in body:
+        if cells[0].startswith("# ") and len(_filled(cells)) < len(columns):
+            continue
+        if stray := set(_filled(cells)).difference(columns):
+            raise InvalidRequest(
+                f"line {number} has {cells[min(stray)][:40]!r} in column {min(stray) + 1}, which has no name"
+            )
+        if len(cells) <= columns[-1]:
+            raise InvalidRequest(f"line {number} has {len(cells)} of the header's {columns[-1] + 1} columns")
+        if cells == header:
+            raise InvalidRequest(f"line {number} repeats the header")
+        if separator == ";" and (cell := next(filter(_DECIMAL_COMMA.fullmatch, cells), None)):
+            raise InvalidRequest(
+                f"line {number} has {cell!r}, which may be a number with a decimal comma: write "
+                f"{cell.replace(',', '.')}, or save the file with commas or tabs to pass it as it is"
+            )
+        rows.append({header[column]: cells[column] for column in columns})
+    return rows
