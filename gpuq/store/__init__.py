@@ -1,0 +1,24 @@
+"""The only code that knows Redis keys. `lua/` has one script for each transition."""
+
+from gpuq.store.bus import Bus
+from gpuq.store.connection import Connection
+from gpuq.store.devices import Devices
+from gpuq.store.errands import Errands
+from gpuq.store.leases import Leases
+from gpuq.store.runs import Runs
+from gpuq.store.staging import Staging
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.connection = Connection(url)
+        self.runs = Runs(self.connection)
+        self.staging = Staging(self.connection)
+        self.leases = Leases(self.connection)
+        self.devices = Devices(self.connection)
+        self.errands = Errands(self.connection)
+        self.bus = Bus(self.connection)
+
+    @property
+    def id(self) -> str:
+        return self.connection.store_id

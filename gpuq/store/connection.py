@@ -1,0 +1,135 @@
+"""The connection to Redis, the store's identity, and the running of scripts."""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.commands.core import Script
+from redis.retry import Retry
+
+from gpuq import __version__, codec, settings
+from gpuq.errors import GpuqError, InvalidRequest, NoStore, Unavailable, WrongStore
+
+FORMAT = 1
+TIMEOUT_S = 5
+OLDEST_SERVER = 7
+
+_LUA = Path(__file__).with_name("lua")
+_LIBRARIES = ("lib", "lib_runs", "lib_leases")
+_REFUSALS = ("MISCONF", "BUSY ", "NOREPLICAS", "MASTERDOWN")
+# A link that was cut is noticed within half a minute, and not after the kernel's two hours.
+_KEEPALIVE = {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPCNT: 3, socket.TCP_USER_TIMEOUT: 25_000}
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    pid: int
+    version: str
+    warnings: tuple[str, ...]
+
+
+def connect(url: str, **options: Any) -> redis.Redis:
+    """A client that never retries by itself: a script that timed out may have run."""
+    if not url.startswith("unix:"):
+        options.update(socket_keepalive=True, socket_keepalive_options=_KEEPALIVE, socket_connect_timeout=TIMEOUT_S)
+    try:
+        return redis.Redis.from_url(url, socket_timeout=TIMEOUT_S, retry=Retry(NoBackoff(), 0), protocol=2, **options)
+    except ValueError as error:
+        raise InvalidRequest(f"GPUQ_REDIS_URL is not valid: {error}") from None
+
+
+@functools.cache
+def _source(name: str) -> str:
+    *libraries, body = ((_LUA / f"{part}.lua").read_text() for part in (*_LIBRARIES, name))
+    return f"{''.join(libraries)}return reply((function()\n{body}end)())"
+
+
+class Connection:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.store_id = ""
+        self._redis = connect(url, decode_responses=True, encoding_errors="surrogateescape")
+        self._scripts: dict[str, Script] = {}
+
+    @property
+    def identity(self) -> str:
+        return f"{FORMAT}:{self.store_id}"
+
+    @contextlib.contextmanager
+    def redis(self) -> Iterator[Any]:
+        """The client, with its failures turned into gpuq's errors."""
+        address = settings.without_password(self.url)
+        try:
+            yield self._redis
+        except redis.AuthenticationError:
+            raise WrongStore(f"Redis at {address} refused the password: check GPUQ_REDIS_URL") from None
+        except (redis.ConnectionError, redis.TimeoutError) as error:
+            raise Unavailable(f"the store is unreachable (Redis at {address}): {error}") from None
+        except redis.ResponseError as error:
+            if isinstance(error, redis.OutOfMemoryError | redis.ReadOnlyError) or str(error).startswith(_REFUSALS):
+                raise Unavailable(f"the store refuses writes (Redis at {address}): {error}") from None
+            raise
+
+    def open(self, *, create: bool = True) -> None:
+        """Checks that this version can use the server and its store, making an empty store if allowed."""
+        version = self.server_info().version
+        if int(version.partition(".")[0]) < OLDEST_SERVER:
+            raise GpuqError(f"Redis {version} is too old: point GPUQ_REDIS_URL at version {OLDEST_SERVER}.0 or later")
+        with self.redis() as client:
+            if create and not client.exists("gpuq:format"):
+                client.msetnx({"gpuq:format": FORMAT, "gpuq:id": os.urandom(6).hex()})
+        self.store_id = self._checked_id()
+
+    def run(self, script: str, **arguments: object) -> Any:
+        if script not in self._scripts:
+            self._scripts[script] = self._redis.register_script(_source(script))
+        present = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            with self.redis():
+                return json.loads(self._scripts[script](args=(self.identity, codec.dumps(present))))
+        except redis.ResponseError as error:
+            if "WRONGSTORE" not in str(error):
+                raise
+        self._checked_id()
+        raise WrongStore("Redis now holds another store than before: restart gpuq with `gpuq down` and `gpuq up`")
+
+    def now(self) -> float:
+        with self.redis() as client:
+            seconds, microseconds = client.time()
+        return float(seconds + microseconds / 1e6)
+
+    def server_info(self) -> ServerInfo:
+        with self.redis() as client:
+            info = client.info()
+            try:
+                fsync = client.config_get("appendfsync").get("appendfsync")
+            except redis.ResponseError:  # hosted servers forbid CONFIG
+                fsync = "unknown"
+        warnings = []
+        if not info.get("aof_enabled"):
+            warnings.append("Redis does not persist every write, so a restart loses runs: set `appendonly yes`")
+        elif fsync != "always":
+            warnings.append(f"Redis may not persist the last writes (appendfsync is {fsync}): set it to `always`")
+        if info.get("maxmemory") and str(info.get("maxmemory_policy")).startswith("allkeys"):
+            warnings.append("Redis may evict runs when it is full: set `maxmemory-policy noeviction`")
+        return ServerInfo(info["process_id"], str(info["redis_version"]), tuple(warnings))
+
+    def _checked_id(self) -> str:
+        with self.redis() as client:
+            found, store_id = client.mget("gpuq:format", "gpuq:id")
+        if found is None:
+            raise NoStore("Redis has lost gpuq's store. Restore its data, or restart gpuq to begin with an empty one")
+        if found != str(FORMAT):
+            raise WrongStore(
+                f"the store has format {found}, written by a newer gpuq, and gpuq {__version__} "
+                f"knows only format {FORMAT}: upgrade gpuq on {settings.host()}"
+            )
+        return str(store_id)

@@ -1,0 +1,57 @@
+"""What a service still has to do for runs that have ended: copy logs, and call webhooks."""
+
+from dataclasses import dataclass
+
+from gpuq import codec
+from gpuq.store.connection import Connection
+
+NOTICE_DELAYS_S = (15, 60, 300, 1800)
+
+
+@dataclass(frozen=True)
+class Notice:
+    first: int
+    last: int
+    is_last_try: bool
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """The log of an ended attempt, and the key of the device whose worker has it."""
+
+    run: int
+    attempt: int
+    worker: str
+
+
+class Errands:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def enrol(self, home_id: str) -> None:
+        """From now on this state directory gets a parcel for each log that is written in another."""
+        with self._connection.redis() as client:
+            client.sadd("gpuq:homes", home_id)
+
+    def homes(self) -> list[str]:
+        with self._connection.redis() as client:
+            return list(client.smembers("gpuq:homes"))
+
+    def parcels(self, home_id: str) -> list[Parcel]:
+        with self._connection.redis() as client:
+            entries = list(client.hscan_iter(f"gpuq:inbox:{home_id}", count=1000))
+        return [
+            Parcel(int(run), int(attempt), worker) for name, worker in entries for run, attempt in [name.split(".")]
+        ]
+
+    def received(self, home_id: str, parcel: Parcel) -> None:
+        with self._connection.redis() as client:
+            client.hdel(f"gpuq:inbox:{home_id}", f"{parcel.run}.{parcel.attempt}")
+
+    def take_notice(self) -> Notice | None:
+        reply = self._connection.run("take_notice", delays_s=NOTICE_DELAYS_S)
+        return None if reply is None else codec.load(Notice, reply)
+
+    def delivered(self, notice: Notice) -> None:
+        with self._connection.redis() as client:
+            client.zrem("gpuq:notices", notice.first)

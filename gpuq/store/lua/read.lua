@@ -1,0 +1,2 @@
+-- In: ids. Out: those of the runs that exist.
+return read_runs(input.ids)

@@ -1,0 +1,2 @@
+-- Adds a warning to a run, once. In: run, sentence.
+warn(input.run, input.sentence)
