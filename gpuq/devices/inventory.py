@@ -1,0 +1,129 @@
+"""The devices that this process may use: NVML's, narrowed by an inherited CUDA_VISIBLE_DEVICES."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from gpuq import settings
+from gpuq.devices import nvml
+from gpuq.devices.nvml import Found
+from gpuq.errors import GpuqError
+from gpuq.model import Card
+
+MASK = "CUDA_VISIBLE_DEVICES"
+_INDEX = re.compile(r"0|[1-9][0-9]{0,3}")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    physical: list[Found] | None  # None on a machine with no driver
+    mask: str | None
+
+    @classmethod
+    def read(cls) -> "Inventory":
+        try:
+            return cls(nvml.discover(), os.environ.get(MASK))
+        except nvml.NoDriver:
+            return cls(None, os.environ.get(MASK))
+
+    @property
+    def devices(self) -> list[Found]:
+        """What can run a process: a card in MIG mode counts as its instances."""
+        return [device for card in self.physical or [] for device in _units(card)]
+
+    @property
+    def visible(self) -> list[Found]:
+        if self.mask is None:
+            return [device for device in self.devices if not device.is_forbidden]
+        chosen: dict[str, Found] = {}
+        for entry in self.mask.split(","):
+            found = self._masked(entry.strip())
+            if found is None:
+                break  # as CUDA does at an entry that is not valid
+            chosen.update((device.index, device) for device in _units(found))
+        return list(chosen.values())
+
+    def usable(self) -> list[Found]:
+        """Every device that should get a worker, or an error that says why there is none."""
+        if self.physical is None and self.mask is None:
+            raise GpuqError(
+                "this machine has no NVIDIA driver, so there are no GPUs to find. "
+                "To run on unverified devices, name them: `gpuq up --gpus 0,1`"
+            )
+        self._check_mask()
+        if usable := [device for device in self.visible if not device.problem]:
+            return usable
+        problems = "".join(f"; GPU {card.index}: {card.problem}" for card in self.devices if card.problem)
+        raise GpuqError(f"the NVIDIA driver finds no usable GPU on {settings.host()}{problems}")
+
+    def choose(self, name: str) -> Found:
+        """The device that an index, a UUID or its prefix, or `0:1` stands for."""
+        name = name.strip()
+        if self.physical is None and not _INDEX.fullmatch(name):
+            raise GpuqError(f"GPU {name} can't be found without an NVIDIA driver: name it by an index, such as 0")
+        found = Found(name) if self.physical is None else self._named(name)
+        if found is None:
+            have = ", ".join(device.index for device in self.devices) or "none"
+            raise GpuqError(f"GPU {name} not found on {settings.host()}: it has {have}")
+        if found.problem:
+            raise GpuqError(f"GPU {found.index} can't be used: {found.problem}")
+        if found.instances is not None:
+            instances = ", ".join(instance.index for instance in found.instances) or "it has none"
+            raise GpuqError(f"GPU {found.index} is in MIG mode, so name one of its instances: {instances}")
+        self._check_mask()
+        if self.mask is not None and found not in self.visible:
+            allowed = ", ".join(device.index for device in self.visible)
+            raise GpuqError(f"GPU {found.index} is outside {MASK}={self.mask}, which allows {allowed}")
+        return found
+
+    def card(self, found: Found, shown_index: str | None = None) -> Card:
+        """A card shown under another index is in a container of its own, where no other can be reached."""
+        is_solo = ":" in found.index or shown_index is not None
+        links = {} if is_solo or self.physical is None else nvml.distances(found, self.physical)
+        index = shown_index or found.index
+        return Card(index, self._pin(found), found.uuid, found.name, found.memory_total_mib, is_solo, links)
+
+    @property
+    def _counted(self) -> list[Found]:
+        """The cards as CUDA numbers them under CUDA_DEVICE_ORDER=PCI_BUS_ID."""
+        return [card for card in self.physical or [] if not card.is_forbidden]
+
+    def _pin(self, found: Found) -> str:
+        """An index, which more programs understand, unless only the UUID is sure to mean this card."""
+        if self.physical is None:
+            return found.index
+        if found not in self._counted:
+            return str(found.uuid)
+        position = self._counted.index(found)
+        return str(found.uuid) if any(card.problem for card in self._counted[:position]) else str(position)
+
+    def _named(self, name: str) -> Found | None:
+        everything = [*(self.physical or []), *(each for card in self.physical or [] for each in card.instances or ())]
+        matches = [
+            found
+            for found in everything
+            if name == found.index or (len(name) > 4 and (found.uuid or "").lower().startswith(name.lower()))
+        ]
+        return matches[0] if len(matches) == 1 else None
+
+    def _masked(self, entry: str) -> Found | None:
+        if not _INDEX.fullmatch(entry):
+            return None if ":" in entry else self._named(entry)
+        if self.physical is None:
+            return Found(entry)
+        return self._counted[int(entry)] if int(entry) < len(self._counted) else None
+
+    def _check_mask(self) -> None:
+        if self.mask is None or self.visible:
+            return
+        if not self.mask.strip():
+            problem = f"{MASK} is empty, which hides every GPU"
+        elif self.mask.strip().lower() == "all":
+            problem = f"{MASK}=all hides every GPU: only NVIDIA_VISIBLE_DEVICES knows `all`"
+        else:
+            problem = f"{MASK}={self.mask} names no GPU of {settings.host()}"
+        raise GpuqError(f"{problem}. Unset it, or set it to indices such as 0,1")
+
+
+def _units(card: Found) -> tuple[Found, ...]:
+    return (card,) if card.instances is None else card.instances
