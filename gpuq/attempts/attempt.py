@@ -1,0 +1,114 @@
+"""One claimed attempt: stopping it, knowing when it is over, and recording how it ended."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from gpuq import files, procs
+from gpuq.attempts import record
+from gpuq.attempts.outcome import lost, outcome_of
+from gpuq.model import Board, Outcome, Verdict
+from gpuq.procs import Process
+from gpuq.scheduling.verdict import judge
+from gpuq.settings import Home
+from gpuq.source.tree import Tree
+from gpuq.spec import RunSpec
+from gpuq.store import Store
+from gpuq.store.leases import Assignment
+from gpuq.views import Cause, State
+
+NOT_MEASURED = "--vram auto could not measure its GPU memory, so the runs after it get a GPU to themselves too"
+
+
+class Attempt:
+    def __init__(self, store: Store, home: Home, assignment: Assignment) -> None:
+        assert assignment.lease.claim
+        self._store = store
+        self.lease, self.run = assignment.lease, assignment.run
+        self.spec = self.run.submission.spec if self.run else RunSpec()
+        self.record_path = Path(assignment.lease.claim.record)
+        self.is_of_this_boot = assignment.lease.claim.boot == procs.boot_id()
+        self.log = home.log(store.id, self.lease.run, self.lease.attempt)
+        source = self.spec.source if self.spec.snapshot else None
+        self.tree = source and Tree(home.trees / self.record_path.name, source)
+        self.warnings: list[str] = []
+        self._should_stop = False
+        self._timed_out = False
+        self._kill_at: float | None = None
+
+    @contextlib.contextmanager
+    def locked(self, *, wait: bool = True) -> Iterator[int | None]:
+        """The record's descriptor, once no shim has it. Raises BlockingIOError if one does and `wait` is off.
+
+        A shim that is handed the descriptor keeps the lock after this block. None means that the record is gone.
+        """
+        try:
+            descriptor = os.open(self.record_path, os.O_RDWR | os.O_APPEND)
+        except FileNotFoundError:
+            yield None
+            return
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    @property
+    def is_unstarted(self) -> bool:
+        """To be trusted under the lock. After a reboot an empty record proves nothing, as it was not synced."""
+        return self.is_of_this_boot and self.record_path.exists() and not record.read(self.record_path).shim
+
+    def stop(self) -> None:
+        self._should_stop = True
+        if self.is_of_this_boot and (shim := record.read(self.record_path).shim):
+            procs.send([Process(*shim)], signal.SIGUSR1, signal.SIGCONT)
+
+    def tend_survivors(self) -> bool:
+        """Stands in for a shim that was killed, one step at a time. Returns whether any process is left."""
+        facts = record.read(self.record_path)
+        if facts.duration_s is not None or not self.is_of_this_boot:
+            return False
+        survivors = record.survivors(self.record_path, facts)
+        if not survivors:
+            return False
+        now = time.clock_gettime(time.CLOCK_BOOTTIME)
+        is_running = not facts.command or Process(*facts.command) in survivors
+        if is_running and facts.began and self.spec.time_s and now > facts.began + self.spec.time_s:
+            self._timed_out = True
+        if self._kill_at is None and (self._should_stop or self._timed_out or not is_running):
+            self._kill_at = now + self.spec.grace_s
+            procs.send(survivors, signal.SIGTERM, signal.SIGCONT)
+        elif self._kill_at is not None and now >= self._kill_at:
+            procs.send(survivors, signal.SIGKILL)
+        return True
+
+    def outcome(self) -> Outcome:
+        facts = record.read(self.record_path)
+        facts = replace(facts, timed_out=facts.timed_out or self._timed_out)
+        if facts.error or facts.exit_code is not None or facts.signal or facts.timed_out:
+            return outcome_of(facts, self.log, self.spec)
+        if not self.is_of_this_boot:
+            return lost(f"{self.lease.host} rebooted while it ran", self.log)
+        if not self.record_path.exists():
+            return lost(f"its exit status is unknown, because {self.record_path} was deleted", self.log)
+        return lost("its exit status is unknown, because the shim that watched over it was killed", self.log)
+
+    def finish(self, outcome: Outcome) -> Board:
+        """Frees the devices, so every process must be gone. May be called again if the store is unreachable."""
+        if self.tree:
+            self.warnings += self.tree.hand_back(self.lease.run)
+        lease, verdict = self.lease, Verdict(State.FAILED, outcome.reason)
+        if outcome.cause is Cause.OUT_OF_MEMORY:
+            lease = self._store.leases.get(lease.id) or lease  # another run may have joined it since
+        if self.run:
+            verdict = judge(self.run, lease, outcome, self._store.leases.board)
+        is_unmeasured = lease.shape.auto and lease.exclusive and not outcome.cause and not outcome.peak_memory_mib
+        outcome = replace(outcome, log_bytes=files.size_of(self.log))
+        board = self._store.leases.finish(lease.id, outcome, verdict, self.warnings + [NOT_MEASURED] * is_unmeasured)
+        self.record_path.unlink(missing_ok=True)
+        return board

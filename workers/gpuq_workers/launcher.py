@@ -1,0 +1,122 @@
+"""Starting an attempt's command: what it will see, and the shim that runs it."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tarfile
+import threading
+from dataclasses import dataclass
+
+from gpuq import settings
+from gpuq.attempts.attempt import Attempt
+from gpuq.attempts.record import MARKER
+from gpuq.errors import InvalidRequest
+from gpuq.model import Device
+from gpuq.store import Store
+from gpuq.sweeps.template import command_of
+from gpuq_workers import mps
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the shim is told."""
+
+    run: int
+    devices: tuple[str, ...]
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    time_s: float | None
+    grace_s: float
+    records: str
+    mps_directory: str | None
+
+
+def _free_port() -> str:
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return str(probe.getsockname()[1])
+
+
+def _wrapped(module: str, *arguments: str) -> list[str]:
+    """One of gpuq's own programs, deaf to the run's PYTHON* variables and directory."""
+    return [sys.executable, "-E", "-P", "-m", module, *arguments]
+
+
+def plan_for(store: Store, attempt: Attempt, devices: tuple[Device, ...]) -> Plan:
+    """Also lays out the snapshot, if the run has one."""
+    run, lease, spec = attempt.run, attempt.lease, attempt.spec
+    assert run
+    assert lease.claim
+    inherited = {} if spec.inherit_env is False else os.environ
+    env = {name: value for name, value in inherited.items() if name not in settings.SECRETS}
+    env |= store.staging.environment(run.submission.env_blob)
+    env |= {
+        "CUDA_VISIBLE_DEVICES": ",".join(device.card.pin for device in devices),
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        "GPUQ_RUN_ID": str(run.id),
+        "GPUQ_ATTEMPT": str(lease.attempt),
+        MARKER: str(attempt.record_path),
+    }
+    env.setdefault("PYTHONUNBUFFERED", "1")
+    env.setdefault("MASTER_PORT", _free_port())
+    mps_directory = devices[0].worker.mps_directory if len(devices) == 1 and not lease.exclusive else None
+    if mps_directory:
+        env |= mps.client_environment(mps_directory, str(devices[0].card.uuid), lease.shape.vram_mib)
+
+    cwd = spec.cwd or lease.claim.cwd
+    if attempt.tree and spec.source:
+        try:
+            attempt.tree.build(store.staging.blob(str(run.submission.archive_blob)), cwd)
+        except (ValueError, EOFError, tarfile.TarError) as error:
+            raise InvalidRequest(f"its snapshot is damaged: {error}") from None
+        paths = [path for path in env.get("PYTHONPATH", "").split(":") if path]
+        paths += [os.path.join(spec.source.root, path) for path in spec.source.import_paths]
+        if paths:
+            env["PYTHONPATH"] = ":".join(map(attempt.tree.translate, paths))
+        cwd = attempt.tree.translate(cwd)
+    if "PWD" in env and os.path.realpath(env["PWD"]) != os.path.realpath(cwd):
+        env["PWD"] = cwd
+
+    argv = command_of(spec, run.row)
+    if spec.attach:
+        argv = _wrapped("gpuq_workers.attach", spec.attach, *argv)
+    records = str(attempt.record_path.parent)
+    return Plan(run.id, lease.devices, argv, env, cwd, spec.time_s, spec.grace_s, records, mps_directory)
+
+
+class Launcher:
+    """Keeps the warm process that shims are forked from: a fork takes 1 ms, a fresh Python 40."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._start()
+
+    def _start(self) -> None:
+        self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "gpuq_workers.shim", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def launch(self, plan: Plan, descriptors: list[int]) -> None:
+        """Returns once the shim has started the command, or has died. The record says which."""
+        ours, theirs = socket.socketpair()
+        with ours, contextlib.suppress(ConnectionError):
+            with theirs, self._lock:
+                if self._process.poll() is not None:
+                    self._requests.close()
+                    self._start()
+                socket.send_fds(self._requests, [b"."], [theirs.fileno(), *descriptors])
+            ours.sendall(json.dumps(vars(plan)).encode())
+            ours.shutdown(socket.SHUT_WR)
+            ours.recv(1)

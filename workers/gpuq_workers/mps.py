@@ -1,0 +1,75 @@
+"""A private MPS daemon for one card. Standard library only, because the shim uses it."""
+
+import contextlib
+import os
+import subprocess
+
+from gpuq.errors import GpuqError
+
+CONTROL = "nvidia-cuda-mps-control"
+ANSWER_S = 10
+
+
+def _environment(directory: str) -> dict[str, str]:
+    return {**os.environ, "CUDA_MPS_PIPE_DIRECTORY": directory, "CUDA_MPS_LOG_DIRECTORY": directory}
+
+
+def _ask(directory: str, command: str) -> str | None:
+    """The daemon's answer, or None if there is no daemon."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            [CONTROL],
+            input=f"{command}\n",
+            env=_environment(directory),
+            capture_output=True,
+            text=True,
+            timeout=ANSWER_S,
+            check=True,
+        ).stdout
+    return None
+
+
+def is_up(directory: str) -> bool:
+    return _ask(directory, "get_server_list") is not None
+
+
+def start(directory: str, uuid: str) -> None:
+    """Does nothing if an earlier worker left the daemon up for its runs."""
+    if is_up(directory):
+        return
+    os.makedirs(directory, 0o700, exist_ok=True)
+    try:
+        subprocess.run(
+            [CONTROL, "-d"],
+            env={**_environment(directory), "CUDA_VISIBLE_DEVICES": uuid},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            timeout=ANSWER_S,
+            check=True,
+        )
+    except FileNotFoundError:
+        raise GpuqError(f"--mps needs {CONTROL}, which comes with the NVIDIA driver and is not on PATH") from None
+    except subprocess.SubprocessError:
+        raise GpuqError(f"the MPS daemon did not start: see {directory}/control.log") from None
+
+
+def stop(directory: str) -> None:
+    if os.path.isdir(directory):
+        _ask(directory, "quit")
+
+
+def client_environment(directory: str, uuid: str, limit_mib: int | None) -> dict[str, str]:
+    """The daemon numbers its devices anew, so a client names its card by UUID."""
+    limit = {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": f"0={limit_mib}M"} if limit_mib else {}
+    return {"CUDA_MPS_PIPE_DIRECTORY": directory, "CUDA_VISIBLE_DEVICES": uuid, **limit}
+
+
+def end_clients(directory: str, pids: set[int]) -> None:
+    """Ends these clients' work on the card. A signal to one with work in flight can hang all the others."""
+    for server in (_ask(directory, "get_server_list") or "").split():
+        for client in (_ask(directory, f"get_client_list {server}") or "").split():
+            if client.isdecimal() and int(client) in pids:
+                _ask(directory, f"terminate_client {server} {client}")
