@@ -1,0 +1,88 @@
+"""The FastAPI application."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from gpuq import __version__
+from gpuq.errors import GpuqError
+from gpuq.text import some
+from gpuq_api.context import Context, Json
+from gpuq_api.guard import Guard
+from gpuq_api.routes import actions, gpus, health, logs, runs, submit
+
+_ERRORS = {
+    401: "The token is missing or wrong",
+    404: "No such run, sweep or GPU",
+    409: "Not possible in the present state",
+    413: "The body is larger than 32 MiB",
+    422: "The request is not valid",
+    503: "The store is unreachable",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    detail: str
+
+
+def create_app(context: Context) -> FastAPI:
+    # FastAPI's own documentation pages load their code from a CDN.
+    app = FastAPI(title="gpuq", version=__version__, docs_url=None, redoc_url=None)
+    app.state.context = context
+    app.add_middleware(Guard, token=context.token)
+    app.exception_handler(GpuqError)(_refused)
+    app.exception_handler(RequestValidationError)(_invalid)
+    app.exception_handler(HTTPException)(_not_served)
+
+    responses: dict[int | str, dict[str, Any]] = {
+        status: {"model": Problem, "description": text} for status, text in _ERRORS.items()
+    }
+    routers: list[APIRouter] = [submit.router, runs.router, logs.router, actions.router, gpus.router, health.router]
+    for router in routers:
+        app.include_router(router, responses=responses)
+    app.include_router(health.open_router)
+    _declare_token(app)
+    return app
+
+
+def _declare_token(app: FastAPI) -> None:
+    """The guard is middleware, which FastAPI's schema knows nothing of."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        schema = generate()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"token": []}]
+        return schema
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+async def _refused(request: Request, error: GpuqError) -> Json:
+    server = request.app.state.context.server
+    cause = f" {server.failure}" if error.status == 503 and server and server.failure else ""
+    return Json({"detail": f"{error}{cause}"}, error.status)
+
+
+async def _not_served(request: Request, error: HTTPException) -> Json:
+    if error.status_code == 400:  # FastAPI's word for a body that is not UTF-8, or is nested too deeply
+        return Json({"detail": "the body is not valid JSON"}, 422)
+    return Json({"detail": error.detail}, error.status_code, error.headers)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Json:
+    """Never repeats the input, as FastAPI's own reply does: it may hold the environment."""
+    if isinstance(error.body, bytes) and error.body:
+        return Json({"detail": "the body must be JSON, sent with `Content-Type: application/json`"}, 422)
+    problems: dict[str, str] = {}
+    for entry in error.errors():
+        place = str(entry["loc"][1 if len(entry["loc"]) > 1 else 0])[:100]
+        if entry["type"] == "json_invalid":
+            return Json({"detail": f"the body is not valid JSON: {entry['ctx']['error']} at character {place}"}, 422)
+        is_unknown = entry["type"] in ("unexpected_keyword_argument", "extra_forbidden")
+        problems.setdefault(place, f"{place}: {'unknown field' if is_unknown else entry['msg']}")
+    return Json({"detail": some(problems.values(), 5, "; ")}, 422)

@@ -1,0 +1,124 @@
+"""What the service hears from the other processes and keeps in memory: readings, and news of changes."""
+
+import asyncio
+import collections
+import contextlib
+import functools
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from gpuq import codec
+from gpuq.model import Activity, Reading
+from gpuq.settings import Home
+from gpuq.store import Store, bus, log_transfer
+
+STALE_S = 5.0
+FIRST_READING_S = 1.7
+HISTORY_POINTS = 600
+MAX_NAMED_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class Point:
+    at: float  # seconds since 1970
+    memory_used_mib: int | None
+    utilization: int | None
+
+
+@dataclass(eq=False)
+class Watcher:
+    """Collects changes for one request, so that a slow reader costs no more than a quick one."""
+
+    runs: set[int] = field(default_factory=set)
+    gpus: bool = False
+    _news: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def tell(self, runs: list[int], gpus: bool) -> None:
+        self.runs.update(runs[: MAX_NAMED_RUNS - len(self.runs)])
+        self.gpus |= gpus
+        self._news.set()
+
+    async def wait(self, timeout_s: float) -> bool:
+        """Whether anything has changed since the last call."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._news.wait()
+        had_news = self._news.is_set()
+        self._news.clear()
+        return had_news
+
+
+class Hub:
+    def __init__(self, store: Store, home: Home, on_reading: Callable[[Reading], None]) -> None:
+        self._on_reading = on_reading
+        self._readings: dict[str, tuple[float, Reading]] = {}
+        self._watchers: dict[Watcher, asyncio.AbstractEventLoop] = {}
+        self._connected_at = time.monotonic()
+        self.history: dict[str, collections.deque[Point]] = {}
+        self.is_closing = False
+        handlers: dict[str, Callable[[bytes], object]] = {
+            bus.EVENTS: self._on_event,
+            bus.READINGS: self._receive,
+            bus.SERVICES: functools.partial(log_transfer.answer, store, home),
+            bus.REMOVALS: functools.partial(log_transfer.remove, store, home),
+            bus.service_topic(home.id): lambda _: None,  # listening shows that this service is up
+        }
+        self._listener = bus.Listener(store.bus, handlers, self._on_connect)
+
+    def reading(self, device_key: str) -> Reading | None:
+        at, reading = self._readings.get(device_key, (0, None))
+        return reading if time.monotonic() - at < STALE_S else None
+
+    def await_readings(self, device_keys: list[str]) -> None:
+        """Gives workers that are up the second that they need to be heard by a service that has just started."""
+        deadline = time.monotonic() + FIRST_READING_S
+        while any(key not in self._readings for key in device_keys) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def silence_s(self, device_key: str) -> float:
+        """How long this service has listened for the device's worker in vain."""
+        if not self._listener.connected.is_set():
+            return 0
+        return time.monotonic() - max(self._connected_at, self._readings.get(device_key, (0, None))[0])
+
+    def activity(self, device_key: str, run: int, attempt: int) -> Activity | None:
+        reading = self.reading(device_key)
+        activities = reading.activities if reading else ()
+        return next((each for each in activities if (each.run, each.attempt) == (run, attempt)), None)
+
+    @contextlib.contextmanager
+    def watch(self) -> Iterator[Watcher]:
+        watcher = Watcher()
+        self._watchers[watcher] = asyncio.get_running_loop()
+        try:
+            yield watcher
+        finally:
+            del self._watchers[watcher]
+
+    def close(self) -> None:
+        """Tells long requests to end."""
+        self.is_closing = True
+        self._tell([], False)
+
+    def _on_connect(self) -> None:
+        self._connected_at = time.monotonic()
+        self._tell([], True)
+
+    def _on_event(self, payload: bytes) -> None:
+        if self._watchers:
+            event = json.loads(payload)
+            self._tell(list(event["runs"]), event["gpus"])
+
+    def _tell(self, runs: list[int], gpus: bool) -> None:
+        for watcher, loop in list(self._watchers.items()):
+            loop.call_soon_threadsafe(watcher.tell, runs, gpus)
+
+    def _receive(self, payload: bytes) -> None:
+        reading = codec.loads(Reading, payload.decode(errors="surrogateescape"))
+        self._readings[reading.device] = time.monotonic(), reading
+        history = self.history.setdefault(reading.device, collections.deque(maxlen=HISTORY_POINTS))
+        if not history or time.time() - history[-1].at > 0.9:
+            history.append(Point(round(time.time(), 1), reading.memory_used_mib, reading.utilization))
+        self._on_reading(reading)

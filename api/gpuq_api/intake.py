@@ -1,0 +1,72 @@
+"""From a request to staged runs."""
+
+import itertools
+import json
+import time
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import TypeVar
+
+from gpuq import codec, settings
+from gpuq.errors import Unavailable
+from gpuq.model import Row, StoredRun, Submission
+from gpuq.source import with_source
+from gpuq.spec import RunSpec, SweepSpec
+from gpuq.store import Store
+from gpuq.store.staging import Key, Staged, digest
+from gpuq.sweeps.grid import expand
+
+T = TypeVar("T")
+
+RECOVERY_S = 3
+
+
+def stage(store: Store, spec: RunSpec, key: str | None) -> Staged:
+    spec.check()
+    rows = expand(spec)
+    fingerprint = digest(json.dumps(spec, default=vars, sort_keys=True)) if key else ""
+    spec = with_source(spec)
+    environment = codec.dumps(dict(sorted(spec.env.items())))
+    archive = spec.source.archive if spec.source and spec.snapshot else None
+    common = {field.name: getattr(spec, field.name) for field in fields(RunSpec)}
+    stored = replace(
+        RunSpec(**common),
+        env={},
+        owner=spec.owner or settings.user(),
+        source=spec.source and replace(spec.source, archive=None),
+    )
+    submission = Submission(stored, digest(environment), archive and digest(archive))
+    if isinstance(spec, SweepSpec):
+        submission = replace(submission, is_sweep=True, max_parallel=spec.max_parallel, max_failures=spec.max_failures)
+    blobs = [environment, archive] if archive else [environment]
+    return _stage(store, submission, rows, blobs, Key(key, fingerprint) if key else None)
+
+
+def rerun(store: Store, runs: list[StoredRun], key: str | None) -> list[int]:
+    """Runs of one sweep become one new sweep. They don't wait for what the first ones waited for."""
+    ids: list[int] = []
+    for _, group in itertools.groupby(runs, lambda run: (run.sweep or -run.id, run.priority)):
+        first, *rest = group
+        before = first.submission
+        submission = replace(before, spec=replace(before.spec, hold=False, priority=first.priority))
+        blobs = [store.staging.blob(name) for name in (before.env_blob, before.archive_blob) if name]
+        rows = [run.row for run in (first, *rest)]
+        ids += _stage(store, submission, rows, blobs, Key(f"{key}:{first.id}", "rerun") if key else None).ids
+    return ids
+
+
+def _stage(store: Store, submission: Submission, rows: list[Row], blobs: list[str], key: Key | None) -> Staged:
+    """If Redis dies before it answers, only asking again under the same key tells whether the runs are staged."""
+    once = key or Key.unique()
+    return through_a_restart(lambda: store.staging.stage(submission, rows, blobs, once))
+
+
+def through_a_restart(action: Callable[[], T]) -> T:
+    deadline = time.monotonic() + RECOVERY_S
+    while True:
+        try:
+            return action()
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)

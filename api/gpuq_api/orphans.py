@@ -1,0 +1,48 @@
+"""Leases whose worker is down. Silence proves nothing, so the service acts only on what it can see itself."""
+
+import contextlib
+import threading
+
+from gpuq import settings
+from gpuq.attempts import record
+from gpuq.attempts.attempt import Attempt
+from gpuq.model import Board, Lease
+from gpuq.settings import Home
+from gpuq.store import Store
+
+
+class Orphans:
+    def __init__(self, store: Store, home: Home) -> None:
+        self._store, self._home = store, home
+        self._attempts: dict[int, Attempt] = {}
+        self._mutex = threading.Lock()
+
+    def tend(self, board: Board) -> None:
+        """Takes back leases that never started; of those in this state directory, stops and finishes the rest."""
+        online = {device.key for device in board.devices if device.online}
+        orphans = [lease for lease in board.leases if lease.worker not in online]
+        with self._mutex:
+            self._attempts = {lease.id: self._attempts[lease.id] for lease in orphans if lease.id in self._attempts}
+            for lease in orphans:
+                if lease.claim is None:
+                    self._store.leases.revoke(lease.id)
+                elif lease.claim.home == self._home.id:
+                    self._tend(lease)
+
+    def _tend(self, lease: Lease) -> None:
+        assert lease.claim
+        if lease.id not in self._attempts:
+            assignment = self._store.leases.claim(lease.id, lease.claim)
+            if assignment is None:
+                return
+            self._attempts[lease.id] = Attempt(self._store, self._home, assignment)
+        attempt = self._attempts[lease.id]
+        # An earlier Slurm allocation may have used this directory from another node, which may still be at work.
+        is_elsewhere = lease.host != settings.host() and not attempt.is_of_this_boot
+        if is_elsewhere and record.read(attempt.record_path).duration_s is None:
+            return
+        if lease.stop:
+            attempt.stop()
+        with contextlib.suppress(BlockingIOError), attempt.locked(wait=False):
+            if not attempt.is_unstarted and not attempt.tend_survivors():
+                attempt.finish(attempt.outcome())

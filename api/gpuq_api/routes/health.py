@@ -1,0 +1,59 @@
+"""Whether the service and its store are well."""
+
+import os
+from dataclasses import dataclass, replace
+
+from fastapi import APIRouter
+
+from gpuq import __version__, settings
+from gpuq.errors import GpuqError, Unavailable
+from gpuq.store.runs import Scope
+from gpuq.views import Status
+from gpuq_api.context import Json, Service
+from gpuq_api.intake import through_a_restart
+
+router = APIRouter(prefix="/v1", tags=["service"])
+open_router = APIRouter(tags=["service"])
+
+
+@dataclass(frozen=True)
+class Health:
+    ok: bool
+
+
+@open_router.get("/healthz", response_model=Health, responses={503: {"model": Health}}, openapi_extra={"security": []})
+def get_health(service: Service) -> Json:
+    try:
+        service.store.runs.counts(Scope())
+    except GpuqError:
+        return Json(Health(False), Unavailable.status)
+    return Json(Health(True))
+
+
+@router.get("/status", response_model=Status)
+def get_status(service: Service) -> Json:
+    """Answers also while the store is unreachable, with `ok` false and the cause in `warnings`."""
+    store, server = service.store, service.server
+    status = Status(
+        ok=False,
+        version=__version__,
+        url=service.url,
+        host=settings.host(),
+        home=str(service.home.path),
+        service_pid=os.getpid(),
+        redis_url=settings.without_password(store.connection.url),
+        redis_pid=None,
+        redis_version=None,
+        workers=None,
+        counts=None,
+        warnings=list(server.warnings) if server else [],
+    )
+    try:
+        info = through_a_restart(store.connection.server_info) if server else store.connection.server_info()
+        workers = sum(device.online for device in store.leases.board().devices)
+        status = replace(status, ok=True, redis_pid=info.pid if server else None, redis_version=info.version)
+        status = replace(status, workers=workers, counts=store.runs.counts(Scope()))
+        status.warnings.extend(info.warnings)
+    except GpuqError as error:
+        status.warnings.append((server and server.failure) or str(error))
+    return Json(status)

@@ -1,0 +1,88 @@
+"""A run's output."""
+
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from gpuq.errors import GpuqError, Unavailable
+from gpuq.logs.reader import Log
+from gpuq.logs.text import Cooker
+from gpuq_api.context import Context, Service
+
+router = APIRouter(prefix="/v1", tags=["runs"])
+
+POLL_S = 0.1
+# gpuq's own client asks again from where it was, so its connection is never idle for long.
+RESUMABLE_S = 30
+
+_TEXT = {"schema": {"type": "string"}}
+
+
+@router.get(
+    "/runs/{run_id}/logs",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/plain": _TEXT, "application/octet-stream": _TEXT}}},
+)
+def get_logs(
+    service: Service,
+    run_id: int,
+    raw: Annotated[
+        bool, Query(description="Byte for byte; otherwise as text, with a progress bar as one line")
+    ] = False,
+    follow: Annotated[bool, Query(description="Go on until the run has ended")] = False,
+    tail: Annotated[int | None, Query(ge=0, le=10**9, description="Only the last lines, within 16 MiB")] = None,
+    offset: Annotated[int | None, Query(ge=0, le=2**62, description="Begin at this byte")] = None,
+    attempt: Annotated[int | None, Query(ge=1, description="Default: all attempts, one after another")] = None,
+    resumable: Annotated[bool, Query(description="End a follow after 30 s, to be resumed by offset")] = False,
+) -> StreamingResponse:
+    """`Gpuq-Log-Offset` is the byte at which the answer begins; `Gpuq-Log-Final` says that the log is complete."""
+    log, is_final = _look(service, run_id, attempt)
+    start = log.tail_offset(tail) if tail is not None else offset or 0
+    deadline = time.monotonic() + (0 if not follow else RESUMABLE_S if resumable else float("inf"))
+
+    async def pieces(log: Log, is_final: bool, position: int) -> AsyncIterator[bytes]:
+        with service.hub.watch() as watcher:
+            while True:
+                while piece := await run_in_threadpool(log.read, position):
+                    position += len(piece)
+                    yield piece
+                if is_final or service.hub.is_closing or time.monotonic() >= deadline:
+                    return
+                await watcher.wait(POLL_S)
+                try:
+                    log, is_final = await run_in_threadpool(_look, service, run_id, attempt)
+                except Unavailable:
+                    continue
+                except GpuqError:  # the run has been removed
+                    return
+
+    body = pieces(log, is_final, start)
+    headers = {
+        "Gpuq-Log-Offset": str(start),
+        "Gpuq-Log-Final": str(is_final).lower(),
+        "X-Content-Type-Options": "nosniff",
+    }
+    if raw:
+        return StreamingResponse(body, headers=headers, media_type="application/octet-stream")
+    return StreamingResponse(_as_text(body, clip=tail is not None), headers=headers, media_type="text/plain")
+
+
+def _look(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool]:
+    """The log as it is now, and whether it will stay so."""
+    run = service.store.runs.get(run_id)
+    log, missing = service.logs.open(run, attempt)
+    is_final = run.state.has_ended if attempt is None else run.attempts[attempt - 1].outcome is not None
+    if missing and is_final and not log.size:
+        raise Unavailable(f"the log of run {run_id} is still on {missing[0]}, which has no worker up to send it")
+    return log, is_final and not missing
+
+
+async def _as_text(pieces: AsyncIterator[bytes], *, clip: bool) -> AsyncIterator[str]:
+    cooker = Cooker(clip=clip)
+    async for piece in pieces:
+        yield await run_in_threadpool(cooker.feed, piece)
+    yield cooker.finish()

@@ -1,0 +1,106 @@
+"""Looking at runs, and waiting for them."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+
+from gpuq import units
+from gpuq.spec import Selection
+from gpuq.store.runs import Scope
+from gpuq.text import id_ranges
+from gpuq.views import Overview, Report, Run, RunPage, State, Tally
+from gpuq_api.context import Context, Json, Service
+from gpuq_api.overview import overview
+from gpuq_api.reports import report
+
+router = APIRouter(prefix="/v1", tags=["runs"])
+
+MAX_PAGE = 10_000
+CURSOR = r"^[0-9]{1,12}$"
+# A busy queue changes hundreds of times a second, and a waiter need not count after each.
+RECOUNT_S = 0.02
+
+Order = Literal["oldest", "newest"]
+
+
+@dataclass(frozen=True)
+class Search(Selection):
+    limit: int = field(default=100, metadata={"strict": True, "ge": 1, "le": MAX_PAGE})
+    cursor: str | None = field(default=None, metadata={"pattern": CURSOR})
+    order: Order = "oldest"
+
+
+@dataclass(frozen=True)
+class Wait(Selection):
+    timeout: float = field(default=30, metadata={"strict": True, "ge": 0, "le": 60})
+
+
+@router.get("/runs", response_model=RunPage)
+def list_runs(
+    service: Service,
+    state: Annotated[list[str] | None, Query(description="Repeat it, or separate states with commas")] = None,
+    sweep: Annotated[int | None, Query(ge=0, le=units.MAX_ID)] = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{0,12}$", description="`next` of the page before")] = None,
+    order: Order = "oldest",
+) -> Json:
+    states = [name for names in state or [] for name in names.split(",") if name]
+    return search_runs(service, Search([], sweep, states, limit, cursor or None, order))
+
+
+@router.post("/search", response_model=RunPage)
+def search_runs(service: Service, search: Search) -> Json:
+    """As GET /v1/runs, with ids and ranges."""
+    scope, is_newest_first = service.store.runs.scope(search), search.order == "newest"
+    if search.cursor:
+        after = int(search.cursor)
+        scope = scope.between(1, after - 1) if is_newest_first else scope.between(after + 1, units.MAX_ID)
+    ids = service.store.runs.first_ids(scope, search.limit + 1, newest_first=is_newest_first)
+    return Json(RunPage(service.runs(ids[: search.limit]), str(ids[-2]) if len(ids) > search.limit else None))
+
+
+@router.get("/runs/{run_id}", response_model=Run)
+def get_run(service: Service, run_id: int) -> Json:
+    return Json(service.run(run_id))
+
+
+@router.post("/overview", response_model=Overview)
+def get_overview(service: Service, selection: Selection) -> Json:
+    """Running, next and latest runs, bounded, with totals."""
+    return Json(overview(service.store, service.hub, service.store.runs.scope(selection)))
+
+
+@router.post("/report", response_model=Report)
+def get_report(service: Service, selection: Selection) -> Json:
+    runs = service.store.runs
+    scope = runs.scope(selection)
+    return Json(report(runs.read(runs.ids(scope)), runs.counts(scope), service.store.connection.now()))
+
+
+@router.post("/wait", response_model=Tally)
+async def wait_for_runs(service: Service, wait: Wait) -> Json:
+    """Answers when none of the runs is staged or running, or after `timeout` seconds.
+
+    A selection by state is fixed when the request arrives. To go on waiting, send the `runs` of the answer.
+    """
+    deadline = time.monotonic() + wait.timeout
+    with service.hub.watch() as watcher:
+        scope = await run_in_threadpool(_fixed, service, wait)
+        while True:
+            counts = await run_in_threadpool(service.store.runs.counts, scope)
+            tally = Tally(counts, [f"{first}-{last}" for first, last in scope.ranges])
+            if tally.is_settled or service.hub.is_closing or time.monotonic() >= deadline:
+                return Json(tally)
+            await asyncio.sleep(RECOUNT_S)
+            await watcher.wait(min(5, deadline - time.monotonic()))
+
+
+def _fixed(service: Context, selection: Selection) -> Scope:
+    scope = service.store.runs.scope(selection)
+    if scope.states == tuple(State):
+        return scope
+    return Scope(tuple(map(units.id_range, id_ranges(service.store.runs.ids(scope)))))
