@@ -1,0 +1,63 @@
+"""The `gpuq` command. A command's module is imported only when it is used, to keep start-up short."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from gpuq import __version__
+from gpuq.errors import GpuqError, InvalidRequest
+from gpuq.text import printable
+
+# Each section of the help, with the module that holds each of its commands.
+_SECTIONS = {
+    "Stage runs": {"submit": "submit", "shell": "interactive"},
+    "Look": {**dict.fromkeys(["ls", "show", "wait", "report"], "inspect"), "logs": "logs", "gpus": "gpus"},
+    "Change runs": dict.fromkeys(["cancel", "hold", "release", "set", "rerun", "requeue", "abandon", "rm"], "control"),
+    "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "gpus"),
+    "Run gpuq": {
+        **dict.fromkeys(["up", "down", "worker", "serve"], "processes"),
+        **dict.fromkeys(["status", "url", "token", "completion"], "service"),
+    },
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        members = vars(importlib.import_module(f"gpuq.cli.{_MODULES[cmd_name]}")).values()
+        return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:<10}", each.get_short_help_str(64)) for each in commands])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="gpuq")
+def gpuq() -> None:
+    """A persistent run queue for a few GPUs.
+
+    \b
+      gpuq up
+      gpuq submit -p lr=0.1,0.01 -- python train.py
+      gpuq ls
+    """
+
+
+def main() -> None:
+    try:
+        gpuq(prog_name="gpuq")
+    except (GpuqError, OSError) as error:
+        where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
+        message = f"{error.strerror}{where}" if isinstance(error, OSError) and error.strerror else str(error)
+        os.write(2, f"gpuq: {printable(message)}\n".encode())
+        sys.exit(2 if isinstance(error, InvalidRequest) else 1)

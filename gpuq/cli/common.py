@@ -1,0 +1,89 @@
+"""What the commands share: selecting runs, and writing results and remarks."""
+
+import functools
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypedDict
+
+import click
+
+from gpuq import codec
+from gpuq.text import printable
+from gpuq.views import Run, State
+
+STATE_COLOURS = {
+    "running": "cyan",
+    "completed": "green",
+    "failed": "red",
+    "held": "yellow",
+    "cancelled": "bright_black",
+    "free": "green",
+    "busy": "cyan",
+    "foreign": "magenta",
+    "paused": "yellow",
+    "offline": "bright_black",
+    "error": "red",
+}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class Chosen(TypedDict):
+    runs: list[str] | None
+    sweep: int | None
+    state: list[str]
+
+
+def split_commas(words: Iterable[str]) -> list[str]:
+    return [item for word in words for item in word.replace(",", " ").split()]
+
+
+def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds RUNS, --sweep and --state, and hands them to the command as `chosen`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("runs", nargs=-1)
+        @click.option("--sweep", type=click.IntRange(0), metavar="ID", help="The runs of this sweep.")
+        @click.option("--state", multiple=True, metavar="STATE", help=f"The runs in this state: {', '.join(State)}.")
+        @functools.wraps(command)
+        def select(runs: tuple[str, ...], sweep: int | None, state: tuple[str, ...], **options: Any) -> None:
+            chosen = Chosen(runs=split_commas(runs) if runs else None, sweep=sweep, state=split_commas(state))
+            if required and not is_narrowed(chosen):
+                raise click.UsageError("name the runs: ids and ranges such as 7 9-12, --sweep ID or --state STATE")
+            command(chosen=chosen, **options)
+
+        return select
+
+    return decorate
+
+
+def is_narrowed(chosen: Chosen) -> bool:
+    return chosen["runs"] is not None or chosen["sweep"] is not None or bool(chosen["state"])
+
+
+def has_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def say(text: str) -> None:
+    """Writes a result. Users' text in it must have been through `printable`."""
+    click.echo(text, color=has_colour())
+
+
+def remark(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(codec.public_json(value, indent=2))
+
+
+def summary(counts: dict[str, int]) -> str:
+    order = ["running", "staged", "held", "completed", "failed", "cancelled"]
+    return ", ".join(f"{counts[state]:,} {state}" for state in order if counts.get(state)) or "no runs"
+
+
+def command_line(run: Run) -> str:
+    return shlex.join(run.command)

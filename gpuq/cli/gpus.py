@@ -1,0 +1,114 @@
+"""Who is on each GPU, and pausing GPUs."""
+
+import click
+
+from gpuq.cli.common import STATE_COLOURS, json_option, print_json, remark, say
+from gpuq.cli.table import Cell, Note, Row, render
+from gpuq.client import Client
+from gpuq.units import show_mib
+from gpuq.views import Gpu, GpuProcess
+
+BAR = 8
+_HEADER = ["GPU", "HOST", "NAME", "STATE", "MEMORY", "GiB", "UTIL", "TEMP", "POWER", "RUNS"]
+
+host_option = click.option("--host", metavar="H", help="The GPU's host, where several have that index.")
+
+
+@click.command()
+@json_option
+def gpus(as_json: bool) -> None:
+    """Show who is on each GPU.
+
+    A reading that is not known is shown as ?.
+
+    \b
+      gpuq gpus
+    """
+    found = Client().gpus()
+    if as_json:
+        print_json(found)
+    else:
+        say("\n".join(gpu_lines(found)))
+
+
+def gpu_lines(found: list[Gpu]) -> list[str]:
+    if not found:
+        return ["No GPU has a worker yet. `gpuq up` starts one for each."]
+    has_hosts = len({gpu.host for gpu in found}) > 1
+    rows: list[Row] = []
+    for gpu, following in zip(found, [*found[1:], None], strict=True):
+        used, total = gpu.memory_used_mib, gpu.memory_total_mib
+        filled = min(BAR, -(-BAR * used // total)) if used is not None and total else None
+        rows.append(
+            [
+                gpu.index,
+                gpu.host if has_hosts else "",
+                (gpu.name or "").removeprefix("NVIDIA ").removeprefix("GeForce ")
+                or ("?" if gpu.verified else "unverified"),
+                Cell(gpu.state, STATE_COLOURS.get(gpu.state)),
+                "?" if filled is None else "█" * filled + "░" * (BAR - filled),
+                f"{'?' if used is None else f'{used / 1024:.1f}'}/{total / 1024:.0f}" if total else "",
+                "?" if gpu.utilization is None else f"{gpu.utilization}%",
+                "" if gpu.temperature_c is None or has_hosts else f"{gpu.temperature_c}°C",
+                "" if gpu.power_w is None or has_hosts else f"{gpu.power_w:.0f}W",
+                ",".join(map(str, gpu.runs[:3])) + "…" * (len(gpu.runs) > 3),
+            ]
+        )
+        rows += [Note(_process(process), None) for process in gpu.processes or []]
+        if sharing := _sharing(gpu):
+            rows.append(Note(sharing))
+        if gpu.reason and gpu.reason not in gpu.warnings:
+            rows.append(Note(gpu.reason))
+        rows += [Note(each, "yellow") for each in gpu.warnings if not following or each not in following.warnings]
+    return render(_HEADER, rows, right=("GiB", "UTIL", "TEMP", "POWER"), flexible="NAME")
+
+
+def _process(process: GpuProcess) -> str:
+    whose = "outside gpuq" if process.run is None else f"run {process.run}"
+    facts = [f"pid {process.pid}", process.user or "?", process.command or "?", show_mib(process.memory_mib), whose]
+    return "  ".join(facts + ["MPS client"] * process.mps)
+
+
+def _sharing(gpu: Gpu) -> str | None:
+    if gpu.mps:
+        return f"MPS is in effect, with {sum(process.mps for process in gpu.processes or [])} connected"
+    return "no MPS: these processes are time-sliced" if len(gpu.processes or []) > 1 else None
+
+
+@click.command()
+@click.argument("gpu", metavar="G")
+@host_option
+def pause(gpu: str, host: str | None) -> None:
+    """Let a GPU finish its runs and take no more.
+
+    \b
+      gpuq pause 1
+    """
+    paused = Client().pause(gpu, host=host)
+    remark(f"GPU {paused.index} on {paused.host} is paused" + "; its runs go on" * bool(paused.runs))
+
+
+@click.command()
+@click.argument("gpu", metavar="G")
+@host_option
+def resume(gpu: str, host: str | None) -> None:
+    """Put a paused GPU back to work.
+
+    \b
+      gpuq resume 1
+    """
+    resumed = Client().resume(gpu, host=host)
+    remark(f"GPU {resumed.index} on {resumed.host} is {resumed.state}")
+
+
+@click.command()
+@click.argument("gpu", metavar="G")
+@host_option
+def forget(gpu: str, host: str | None) -> None:
+    """Drop an offline GPU from the listing.
+
+    \b
+      gpuq forget 3 --host node5
+    """
+    forgotten = Client().forget(gpu, host=host)
+    remark(f"forgot GPU {forgotten.index} on {forgotten.host}")

@@ -1,0 +1,181 @@
+"""Looking at runs: ls, show, wait and report."""
+
+import sys
+
+import click
+
+from gpuq import codec, units
+from gpuq.cli import table
+from gpuq.cli.common import (
+    STATE_COLOURS,
+    Chosen,
+    command_line,
+    is_narrowed,
+    json_option,
+    print_json,
+    remark,
+    say,
+    selects_runs,
+    summary,
+)
+from gpuq.cli.run_table import overview_lines, run_lines
+from gpuq.client import Client
+from gpuq.text import count, id_ranges, printable, some
+from gpuq.views import Attempt, Run
+
+TIMED_OUT = 124
+
+
+@click.command()
+@selects_runs(required=False)
+@click.option("--all", "-a", "everything", is_flag=True, help="Every run, however many.")
+@click.option("--watch", "-w", is_flag=True, help="Keep the table up to date until Ctrl-C.")
+@json_option
+def ls(chosen: Chosen, everything: bool, watch: bool, as_json: bool) -> None:
+    """List running, next and latest runs.
+
+    Up to 50 runs are all listed. With --json, a selection lists every run that it matches.
+
+    \b
+      gpuq ls --watch
+      gpuq ls --sweep 3 --state failed --all
+    """
+    client = Client()
+
+    def view() -> list[str]:
+        runs = list(client.runs(**chosen)) if everything else []
+        return run_lines(runs) if runs else overview_lines(client.overview(**chosen))
+
+    if watch and as_json:
+        raise click.UsageError("--watch and --json don't go together")
+    if watch:
+        from gpuq.cli import live
+
+        live.watch(view)
+    elif not as_json:
+        say("\n".join(view()))
+    elif everything or is_narrowed(chosen):
+        separator = "["
+        for run in client.runs(**chosen):
+            sys.stdout.write(f"{separator}\n{codec.public_json(run)}")
+            separator = ","
+        print("[]" if separator == "[" else "\n]")
+    else:
+        overview = client.overview()
+        print_json(overview.runs)
+        if hidden := max(0, sum(overview.counts.values()) - len(overview.runs)):
+            remark(f"{count(hidden, 'more run')} not shown: --all lists them")
+
+
+@click.command()
+@click.argument("run_id", metavar="ID", type=int)
+@json_option
+def show(run_id: int, as_json: bool) -> None:
+    """Show one run, with its attempts.
+
+    \b
+      gpuq show 7
+    """
+    run = Client().run(run_id)
+    if as_json:
+        print_json(run)
+        return
+    say(f"run {run.id}: {click.style(run.state, fg=STATE_COLOURS.get(run.state))}")
+    for label, value in _facts(run):
+        if value:
+            first, *rest = table.wrap(value, " " * 12, table.terminal_width()) or [""]
+            say("\n".join([f"  {label:<10}{first.lstrip()}", *rest]))
+
+
+def _facts(run: Run) -> list[tuple[str, str | None]]:
+    usage = [
+        run.peak_memory_mib and f"{units.show_mib(run.peak_memory_mib)} at its peak",
+        run.mean_utilization is not None and f"{run.mean_utilization:g}% mean utilization",
+    ]
+    code = [
+        run.git_commit and run.git_commit[:12],
+        run.git_dirty and "with uncommitted changes",
+        run.snapshot and "frozen",
+    ]
+    left = "" if run.time_left_s is None else f", {units.show_seconds(run.time_left_s)} left"
+    return [
+        ("reason", run.reason),
+        *(("warning", warning) for warning in run.warnings if warning not in (run.reason or "")),
+        ("name", run.name),
+        ("command", command_line(run)),
+        ("directory", run.cwd),
+        ("code", ", ".join(each for each in code if each)),
+        ("sweep", None if run.sweep is None else " ".join([str(run.sweep), *map("=".join, run.params.items())])),
+        ("priority", str(run.priority) if run.priority else None),
+        ("limit", units.show_seconds(run.time_limit_s) if run.time_limit_s else None),
+        ("submitted", f"{_local(run.submitted_at)} by {run.owner}"),
+        ("time", None if run.elapsed_s is None else units.show_seconds(run.elapsed_s)),
+        ("progress", None if run.progress is None else f"{run.progress:.0%}{left}"),
+        ("GPU use", ", ".join(each for each in usage if each)),
+        *((f"attempt {each.attempt}", _attempt(each)) for each in run.attempts),
+    ]
+
+
+def _attempt(attempt: Attempt) -> str:
+    where = f"GPU {','.join(attempt.gpus)}" if attempt.gpus else "no GPU"
+    ending = f" to {_local(attempt.ended_at)}: {attempt.reason}" if attempt.ended_at else ""
+    return f"{where} on {attempt.host}, from {_local(attempt.started_at)}{ending}"
+
+
+def _local(timestamp: str) -> str:
+    from datetime import datetime
+
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+@click.command()
+@selects_runs(required=False)
+@click.option("--timeout", metavar="TIME", help="Give up after this long, with exit status 124.")
+def wait(chosen: Chosen, timeout: str | None) -> None:
+    """Wait for runs to end.
+
+    Exits with 0 if all completed, and 1 if any ended otherwise or is held. With no RUNS, it waits for all that
+    have not ended.
+
+    \b
+      gpuq wait 7 9-12
+      gpuq wait --sweep 3 --timeout 2h
+    """
+    wait_and_exit(Client(), chosen, None if timeout is None else units.seconds(timeout))
+
+
+def wait_and_exit(client: Client, chosen: Chosen, timeout_s: float | None = None) -> None:
+    try:
+        tally = client.wait(**chosen, timeout=timeout_s)
+    except TimeoutError as error:
+        remark(f"timed out: {error}")
+        sys.exit(TIMED_OUT)
+    remark(summary(tally.counts))
+    if not tally.all_completed:
+        for run in client.overview(tally.runs, state=["failed", "cancelled", "held"]).runs[:5]:
+            remark(f"run {run.id} {run.state}: {run.reason}")
+        sys.exit(1)
+
+
+@click.command()
+@selects_runs(required=False)
+@json_option
+def report(chosen: Chosen, as_json: bool) -> None:
+    """Sum up outcomes, GPU-hours and failures by cause.
+
+    \b
+      gpuq report --sweep 3
+    """
+    result = Client().report(**chosen)
+    if as_json:
+        print_json(result)
+        return
+    say(summary(result.counts))
+    wasted = f", {result.failed_gpu_hours:.2f} of them in runs that failed" if result.failures else ""
+    say(f"{result.gpu_hours:.2f} GPU-hours{wasted}")
+    for group in result.failures:
+        say(f"\n{click.style(count(len(group.run_ids), 'run'), fg='red')}: {printable(group.title)}")
+        say(f"  runs      {some(id_ranges(group.run_ids), 12, ' ')}")
+        if group.evidence and group.evidence not in group.title:
+            say(f"  evidence  {printable(group.evidence)}")
+        say(f"  rerun     {group.rerun}")

@@ -1,0 +1,146 @@
+"""Starting and stopping gpuq's own processes."""
+
+import logging
+
+import click
+
+from gpuq import launch, settings
+from gpuq.cli.common import remark, say, split_commas
+from gpuq.client import Client
+from gpuq.errors import GpuqError, InvalidRequest
+from gpuq.settings import Home
+from gpuq.text import count, id_ranges, some
+
+mps_option = click.option("--mps", is_flag=True, help="Run a private MPS daemon, and connect shared runs to it.")
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.raiseExceptions = False  # as when the disk is full
+
+
+def _local_home() -> Home:
+    if settings.url():
+        raise InvalidRequest("this command is about this machine's own processes: unset GPUQ_URL")
+    return Home.from_environment()
+
+
+@click.command()
+@click.option("--gpu", required=True, metavar="G", help="nvidia-smi's index, a UUID, or 0:1 for a MIG instance.")
+@click.option("--burst", is_flag=True, help="Exit when no work is left.")
+@mps_option
+@click.option(
+    "--as-index", type=click.IntRange(0), metavar="N", help="In a container with one GPU: its index on the host."
+)
+def worker(gpu: str, burst: bool, mps: bool, as_index: int | None) -> None:
+    """Run the worker of one GPU in the foreground.
+
+    Stopping it leaves its runs going, and the next worker adopts them.
+
+    \b
+      gpuq worker --gpu 0
+    """
+    from gpuq_workers.main import run_worker
+
+    _log_to_stderr()
+    run_worker(gpu, burst=burst, with_mps=mps, shown_index=None if as_index is None else str(as_index))
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, metavar="H", help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="P", help="Default: GPUQ_PORT, 7463, or a free one.")
+def serve(host: str, port: int | None) -> None:
+    """Run the service in the foreground.
+
+    \b
+      gpuq serve --port 8000
+    """
+    from gpuq_api import server
+
+    _log_to_stderr()
+    server.serve(host, port)
+
+
+@click.command()
+@click.option("--gpus", multiple=True, metavar="0,1,2", help="Only these. Default: every usable GPU.")
+@mps_option
+def up(gpus: tuple[str, ...], mps: bool) -> None:
+    """Start the service and a worker for each GPU.
+
+    It starts only what is missing, and returns when all are ready.
+
+    \b
+      gpuq up
+      gpuq up --gpus 0,2
+    """
+    from gpuq.devices.inventory import Inventory
+
+    home, inventory = _local_home(), Inventory.read()
+    devices = [inventory.choose(name) for name in split_commas(gpus)] if gpus else inventory.usable()
+    for device in [] if gpus else inventory.visible:
+        if device.problem:
+            remark(f"warning: GPU {device.index} gets no worker: {device.problem}")
+    launch.check_same_store(home)
+    service = launch.ensure_service(home)
+    posts = {device.index: launch.worker_post(home, device.uuid or device.index) for device in devices}
+    children = {
+        index: launch.Child(home.workers / f"gpu{index}.log", "worker", "--gpu", index, *["--mps"] * mps)
+        for index, post in posts.items()
+        if not ((holder := post.holder()) and holder.is_ready)
+    }
+    failures = []
+    for index, child in children.items():
+        try:
+            child.wait_until_ready(posts[index])
+        except GpuqError as error:
+            failures.append(f"the worker for GPU {index} did not start: {error}")
+    if failures:
+        raise GpuqError("; ".join(failures))
+    say(f"gpuq is up at {service.url}, with {count(len(posts), 'worker')}: GPU {', '.join(posts)}")
+    if inventory.physical is None:
+        remark("warning: the devices are unverified: this machine has no NVIDIA driver, so runs are pinned by index")
+
+
+@click.command()
+@click.option("--cancel", is_flag=True, help="Also cancel the runs that are running on this host.")
+def down(cancel: bool) -> None:
+    """Stop the workers, the service and the private Redis.
+
+    Running commands go on, and are adopted after the next `gpuq up`. Waiting runs stay staged.
+
+    \b
+      gpuq down
+    """
+    from gpuq.store.connection import Connection
+    from gpuq.store.server import PrivateServer
+    from gpuq_workers import mps
+
+    home = _local_home()
+    if not home.attempts.is_dir():
+        remark("gpuq is not up")
+        return
+    service = launch.service_post(home)
+    if (holder := service.holder()) and not holder.is_here:
+        raise GpuqError(f"{home.path} is in use on {holder.host}: run `gpuq down` there")
+    workers = launch.stop(launch.worker_posts(home))
+    try:
+        if cancel and (running := _running_here(home)):
+            client = Client()
+            client.cancel(running)
+            client.wait(running)
+    finally:
+        services = launch.stop([service])
+        server = PrivateServer(home)
+        server.stop(Connection(server.url))
+    remark(f"stopped {'the service and ' * services}{count(workers, 'worker')}")
+    if running := _running_here(home):
+        remark(f"still running, to be adopted after `gpuq up`: run {some(id_ranges(running))}")
+    else:
+        for directory in home.sockets.glob("mps-*"):
+            mps.stop(str(directory))
+
+
+def _running_here(home: Home) -> list[int]:
+    from gpuq.attempts import record
+
+    return sorted({each.run for path, each in record.every(home) if each.run and record.is_active(path, each)})

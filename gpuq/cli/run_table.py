@@ -1,0 +1,87 @@
+"""Runs as a table."""
+
+import os
+import shlex
+
+from gpuq.cli.common import STATE_COLOURS, summary
+from gpuq.cli.table import Cell, Note, Row, clip, render
+from gpuq.text import printable
+from gpuq.units import show_seconds
+from gpuq.views import Overview, Run, State
+
+MAX_NOTE = 300
+_HEADER = ["ID", "STATE", "HOST", "GPU", "TIME", "PROGRESS", "SWEEP", "RUN"]
+
+
+def overview_lines(overview: Overview) -> list[str]:
+    total = sum(overview.counts.values())
+    if not total:
+        return ["No runs. Stage one with `gpuq submit -- python train.py`."]
+    lines = [*run_lines(overview.runs), ""] if overview.runs else []
+    for sweep in overview.sweeps:
+        if sum(run.sweep == sweep.id for run in overview.runs) < sum(sweep.counts.values()):
+            lines.append(f"sweep {sweep.id}: {summary(sweep.counts)}")
+    hidden = total - len(overview.runs)
+    return [*lines, summary(overview.counts) + (f" ({hidden:,} not shown: --all lists them)" if hidden > 0 else "")]
+
+
+def run_lines(runs: list[Run]) -> list[str]:
+    """Ended runs first, then running ones, then those that wait, in the order in which they will start."""
+    has_hosts = len({run.host for run in runs if run.host}) > 1
+    differing = _differing_params(runs)
+    ordered = sorted(runs, key=_order)
+    rows: list[Row] = []
+    for run, following in zip(ordered, [*ordered[1:], None], strict=True):
+        rows.append(
+            [
+                str(run.id),
+                Cell(run.state, STATE_COLOURS.get(run.state)),
+                (run.host or "") if has_hosts else "",
+                ",".join(run.gpus),
+                "" if run.elapsed_s is None else show_seconds(run.elapsed_s),
+                _progress(run),
+                str(run.sweep or ""),
+                _title(run, differing.get(run.sweep, [])),
+            ]
+        )
+        # Neighbours that wait for the same thing say so once, after the last of them.
+        said_next = _notes(following) if following and following.state is run.state and not run.state.has_ended else []
+        rows += [note for note in _notes(run) if note not in said_next]
+    return render(_HEADER, rows, right=("ID", "TIME", "SWEEP"), flexible="RUN")
+
+
+def _order(run: Run) -> tuple[int, int, int]:
+    rank = {State.RUNNING: 1, State.STAGED: 2, State.HELD: 3}.get(run.state, 0)
+    return rank, -run.priority if rank > 1 else 0, run.id
+
+
+def _differing_params(runs: list[Run]) -> dict[int | None, list[str]]:
+    values: dict[int | None, dict[str, set[str]]] = {}
+    for run in runs:
+        for name, value in run.params.items():
+            values.setdefault(run.sweep, {}).setdefault(name, set()).add(value)
+    return {
+        sweep: [name for name, seen in params.items() if len(seen) > 1] or list(params)
+        for sweep, params in values.items()
+    }
+
+
+def _title(run: Run, names: list[str]) -> str:
+    params = " ".join(f"{name}={run.params[name]}" for name in names if name in run.params)
+    if run.name or params:
+        return f"{run.name or ''} {params}".strip()
+    if run.command[:2] == ["sh", "-c"] and len(run.command) == 3:
+        return run.command[2]
+    return shlex.join([os.path.basename(run.command[0]), *run.command[1:]])
+
+
+def _progress(run: Run) -> str:
+    if run.progress is None or run.state is State.COMPLETED:
+        return ""
+    return f"{run.progress:.0%}" + ("" if run.time_left_s is None else f" {show_seconds(run.time_left_s)} left")
+
+
+def _notes(run: Run) -> list[Note]:
+    is_plain = run.state is State.COMPLETED or (run.reason or "").startswith(("cancelled before", "cancelled while"))
+    notes = [Note(clip(printable(run.reason), MAX_NOTE))] if run.reason and not is_plain else []
+    return notes + [Note(f"warning: {each}", "yellow") for each in run.warnings if each not in (run.reason or "")]

@@ -1,0 +1,72 @@
+"""Asking about the service: status, url and token. Also shell completion."""
+
+import sys
+
+import click
+from click.shell_completion import get_completion_class
+
+from gpuq.cli.common import json_option, print_json, say, summary
+from gpuq.client import Client
+from gpuq.text import printable
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the health of the service and its store.
+
+    \b
+      gpuq status --json
+    """
+    found = Client().status()
+    if as_json:
+        print_json(found)
+    else:
+        server = [
+            found.redis_version and f"version {found.redis_version}",
+            found.redis_pid and f"pid {found.redis_pid}",
+        ]
+        lines = [
+            ("service", f"{found.url} (gpuq {found.version}, pid {found.service_pid} on {found.host})"),
+            ("home", found.home),
+            ("redis", f"{found.redis_url} ({', '.join(each for each in server if each) or 'unreachable'})"),
+            ("workers", "none: `gpuq up` starts them" if found.workers == 0 else str(found.workers or "?")),
+            ("runs", "?" if found.counts is None else summary(found.counts)),
+            *(("warning", warning) for warning in found.warnings),
+        ]
+        say("\n".join(f"{label:<9}{printable(text)}" for label, text in lines))
+    sys.exit(0 if found.ok else 1)
+
+
+@click.command()
+def url() -> None:
+    """Print the service's base URL.
+
+    \b
+      curl "$(gpuq url)/healthz"
+    """
+    say(Client().status().url)
+
+
+@click.command()
+def token() -> None:
+    """Print the bearer token.
+
+    \b
+      curl -H "Authorization: Bearer $(gpuq token)" "$(gpuq url)/v1/gpus"
+    """
+    say(Client().token())
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script for shell completion.
+
+    \b
+      eval "$(gpuq completion bash)"
+    """
+    kind = get_completion_class(shell)
+    assert kind
+    say(kind(context.find_root().command, {}, "gpuq", "_GPUQ_COMPLETE").source())
