@@ -1,0 +1,50 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.machine import Machine, build_stand_in
+from tests.support.queue import Queue
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    return build_stand_in(tmp_path_factory.mktemp("nvml"))
+
+
+@pytest.fixture
+def scratch():
+    """Shorter than tmp_path, so that sockets fit in it."""
+    directory = Path(tempfile.mkdtemp(prefix="gpuq-test-"))
+    yield directory
+    shutil.rmtree(directory)
+
+
+@pytest.fixture
+def machine(scratch, stand_in):
+    """A machine with a driver and, until `add` or `queue.up`, no cards."""
+    return Machine(scratch / "machine", stand_in)
+
+
+@pytest.fixture
+def make_queue(scratch):
+    queues = []
+
+    def make(machine=None, **variables):
+        queues.append(Queue(scratch / f"q{len(queues)}", machine, **variables))
+        return queues[-1]
+
+    yield make
+    for queue in queues:
+        queue.close()
+    assert not [text for queue in queues for text in queue.tracebacks()]
+
+
+@pytest.fixture
+def queue(make_queue, machine):
+    return make_queue(machine)

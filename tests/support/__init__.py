@@ -1,0 +1,1 @@
+"""What tests, benchmarks and the chaos run have in common."""
