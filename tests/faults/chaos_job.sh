@@ -1,0 +1,45 @@
+# The command of a chaos run: bash chaos_job.sh TAG SEATS SECONDS MANNER CODE...
+#
+# It keeps the ledger, whose order is that of the events. It also locks its run and its cards, and its children
+# inherit the locks, so the kernel tells of an overlap even with a process that was killed without a word.
+tag=$1 seats=$2 seconds=$3 manner=$4
+shift 4
+codes=("$@") # one for each attempt
+code=${codes[GPUQ_ATTEMPT - 1]:-0}
+
+note() { echo "$1 $GPUQ_RUN_ID $GPUQ_ATTEMPT $tag ${2:--}" >>ledger; }
+
+is_taken() {
+    exec {descriptor}>>"locks/$2"
+    flock --nonblock --conflict-exit-code 75 "$1" "$descriptor"
+    (($? == 75))
+}
+
+note start "$CUDA_VISIBLE_DEVICES"
+is_taken --exclusive "run-$GPUQ_RUN_ID" && note doubled
+for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do
+    if ((seats == 1)); then
+        is_taken --exclusive "gpu-$gpu" && note overbooked "$gpu"
+    elif is_taken --shared "gpu-$gpu" || { is_taken --exclusive "gpu-$gpu-a" && is_taken --exclusive "gpu-$gpu-b"; }; then
+        note overbooked "$gpu"
+    fi
+done
+
+# Longer than any outage, so it ends by itself only if gpuq has failed to end it.
+linger() { sleep 150 && note overslept; }
+
+case $manner in
+litter) # a daemon that ignores TERM, in a session of its own
+    export -f linger note
+    (trap '' TERM && tag=$tag setsid bash -c linger &)
+    ;;
+hang) linger ;;
+stubborn) trap '' TERM && linger ;;
+esac
+sleep "$seconds"
+if [[ $manner == crash ]]; then
+    note signal 9
+    kill -KILL $$
+fi
+note exit "$code"
+exit "$code"

@@ -1,0 +1,61 @@
+"""The short form of `make chaos`, and proof that its checks can fail."""
+
+from collections import Counter
+
+import pytest
+
+from tests.faults.chaos import Chaos
+from tests.faults.chaos_audit import Audit, Entry, audit_ledger, read_ledger
+from tests.faults.chaos_load import JOB, Order, Receipts
+from tests.support.queue import eventually
+
+
+@pytest.mark.timeout(400)
+def test_the_promises_hold_under_kills_and_freezes(queue):
+    result = Chaos(queue, seed=1, runs=150, faults=25).run()
+    assert result.violations == []
+    assert (result.states.total(), result.faults.total()) == (150, 25)
+    assert result.states.keys() == {"completed", "failed", "cancelled"}
+
+
+@pytest.mark.parametrize(
+    ("runs_and_seats", "expected"),
+    [
+        ([(1, 2), (2, 2)], []),
+        ([(1, 1), (2, 2)], ["found GPU 0 over-booked"]),
+        ([(1, 2), (2, 1)], ["found GPU 0 over-booked"]),
+        ([(1, 2), (2, 2), (3, 2)], ["found GPU 0 over-booked"]),
+        ([(1, 2), (1, 2)], ["while a process of another attempt was alive", "started 2 times"]),
+    ],
+)
+def test_a_command_notices_what_an_earlier_one_left_behind(queue, runs_and_seats, expected):
+    (queue.work / "locks").mkdir()
+    for run, seats in runs_and_seats:
+        env = {"GPUQ_RUN_ID": str(run), "GPUQ_ATTEMPT": "1", "CUDA_VISIBLE_DEVICES": "0"}
+        job = queue.spawn("bash", JOB, "tag", seats, 0, "litter", 7, env=env)
+        assert eventually(job.poll) == 7
+    found = list(audit_ledger(read_ledger(queue.work / "ledger")))
+    assert len(found) == len(expected)
+    assert all(words in sentence for words, sentence in zip(expected, found, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, None),
+        ({"id": 2}, "was acknowledged, and is lost"),
+        ({"exit_code": 4}, "but the ledger has"),
+        ({"exit_code": None, "cause": "lost"}, "though its shim was spared"),
+        ({"exit_code": None, "signal": 15}, "but the ledger has"),
+        ({"gpus": ["1"]}, "was given GPUs"),
+        ({"state": "completed"}, "is completed"),
+        ({"state": "cancelled"}, "is cancelled"),
+    ],
+)
+def test_the_audit_notices_a_false_account(change, expected):
+    ledger = [Entry(1, "start", 1, 1, "tag", "0"), Entry(2, "exit", 1, 1, "tag", "3")]
+    ending = {"exit_code": 3, "signal": None, "cause": "exit_code", "reason": "ended"}
+    run = {"id": 1, "attempt": 1, "state": "failed", "gpus": ["0"], **ending, **change}
+    receipts = Receipts({1: Order("tag", {"retries": 0})})
+    found = list(Audit({run["id"]: {**run, "attempts": [run]}}, ledger, receipts, Counter()).violations())
+    assert expected in found[0] if expected else found == []
