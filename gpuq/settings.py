@@ -146,6 +146,12 @@ class Home:
             raise GpuqError(f"{short} is not your private directory: remove it, or use a shorter GPUQ_HOME")
         return short
 
+    def remove_sockets(self) -> None:
+        """Once nothing is up: the short directory goes too, if there is one and it is empty then."""
+        self.service_socket.unlink(missing_ok=True)
+        if self.sockets != self.path and not any(self.sockets.iterdir()):
+            self.sockets.rmdir()
+
     @property
     def service_socket(self) -> Path:
         return self.sockets / "service.sock"

@@ -138,6 +138,7 @@ def down(cancel: bool) -> None:
     else:
         for directory in home.sockets.glob("mps-*"):
             mps.stop(str(directory))
+    home.remove_sockets()
 
 
 def _running_here(home: Home) -> list[int]:
