@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from gpuq import units
 from gpuq.errors import InvalidRequest
@@ -16,6 +16,17 @@ MAX_PRIORITY = 2**31
 _IMPOSSIBLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 Value = str | bool | int | float
+
+
+class _Strict:
+    """Tells pydantic, without importing it, not to take `true` for 1."""
+
+    def __get_pydantic_core_schema__(self, kind: type, handler: Any) -> Any:
+        return {**handler(kind), "strict": True}
+
+
+Whole = Annotated[int, _Strict()]
+Number = Annotated[float, _Strict()]
 
 
 def _option(default: Any, description: str, **limits: Any) -> Any:
@@ -64,18 +75,18 @@ class RunSpec(Body):
     )
     shell: bool = _flag(False, "Join the command with spaces and give it to sh -c")
     gpus: int = _whole(1, "How many GPUs, all on one host", 0, 1024)
-    on: list[str | int] | str = _option(list, "Indices or UUIDs of the GPUs that may serve")
+    on: list[str | Whole] | str = _option(list, "Indices or UUIDs of the GPUs that may serve")
     gpu_type: str | None = _option(None, "Part of the GPU's name, in any case", max_length=200)
     host: str | None = _option(None, "The host that must serve", max_length=255)
     per_gpu: int | None = _whole(None, "Share a GPU among this many runs at most", 1, 1024)
-    vram: str | int | None = _option(None, "Share a GPU by memory: 6G, a number of MiB, or auto")
+    vram: str | Whole | None = _option(None, "Share a GPU by memory: 6G, a number of MiB, or auto")
     priority: int = _whole(0, "Higher goes first", -MAX_PRIORITY, MAX_PRIORITY)
-    after: list[int | str] = _option(list, "Ids and ranges of runs that must complete first")
-    after_any: list[int | str] = _option(list, "Runs that must end first, in any way")
-    after_failure: list[int | str] = _option(list, "Runs that must end first without completing")
+    after: list[Whole | str] = _option(list, "Ids and ranges of runs that must complete first")
+    after_any: list[Whole | str] = _option(list, "Runs that must end first, in any way")
+    after_failure: list[Whole | str] = _option(list, "Runs that must end first without completing")
     hold: bool = _flag(False, "Start nothing until it is released")
-    time: str | float | None = _option(None, "Time limit of an attempt: 90s, 2h, or a number of seconds")
-    grace: str | float = _option(30, "Wait between TERM and KILL")
+    time: str | Number | None = _option(None, "Time limit of an attempt: 90s, 2h, or a number of seconds")
+    grace: str | Number = _option(30, "Wait between TERM and KILL")
     retries: int = _whole(0, "Further attempts after a failure", 0, 100)
     snapshot: bool = _flag(False, "Run the code as it is now")
     notify: str | None = _option(None, "A URL to POST to when the run or sweep ends", max_length=2048)
@@ -168,7 +179,7 @@ class SweepSpec(RunSpec):
 class Selection(Body):
     """The runs that meet all of the conditions given."""
 
-    runs: list[int | str] = _option(list, "Ids and ranges such as 9-12", max_length=MAX_RUNS)
+    runs: list[Whole | str] = _option(list, "Ids and ranges such as 9-12", max_length=MAX_RUNS)
     sweep: int | None = _whole(None, "A sweep's id", 0, units.MAX_ID)
     states: list[str] = _option(list, "Any of these states", max_length=20)
 

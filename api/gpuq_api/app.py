@@ -64,8 +64,8 @@ def _declare_token(app: FastAPI) -> None:
 
 async def _refused(request: Request, error: GpuqError) -> Json:
     server = request.app.state.context.server
-    cause = f" {server.failure}" if error.status == 503 and server and server.failure else ""
-    return Json({"detail": f"{error}{cause}"}, error.status)
+    cause = server.failure if server and str(error).startswith("the store") else None
+    return Json({"detail": f"the store is unreachable: {cause}" if cause else str(error)}, error.status)
 
 
 async def _not_served(request: Request, error: HTTPException) -> Json:

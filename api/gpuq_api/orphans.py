@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 
 from gpuq import settings
 from gpuq.attempts import record
@@ -10,11 +11,14 @@ from gpuq.model import Board, Lease
 from gpuq.settings import Home
 from gpuq.store import Store
 
+STRAY_AFTER_S = 3600
+
 
 class Orphans:
     def __init__(self, store: Store, home: Home) -> None:
         self._store, self._home = store, home
         self._attempts: dict[int, Attempt] = {}
+        self._tidy_at = 0.0
         self._mutex = threading.Lock()
 
     def tend(self, board: Board) -> None:
@@ -28,6 +32,9 @@ class Orphans:
                     self._store.leases.revoke(lease.id)
                 elif lease.claim.home == self._home.id:
                     self._tend(lease)
+            if time.monotonic() > self._tidy_at:
+                self._tidy_at = time.monotonic() + STRAY_AFTER_S
+                self._drop_stray_records(board)
 
     def _tend(self, lease: Lease) -> None:
         assert lease.claim
@@ -44,5 +51,18 @@ class Orphans:
         if lease.stop:
             attempt.stop()
         with contextlib.suppress(BlockingIOError), attempt.locked(wait=False):
-            if not attempt.is_unstarted and not attempt.tend_survivors():
+            if attempt.is_unstarted:
+                # The record goes first: without it, a worker that was only frozen can't start the command.
+                attempt.record_path.unlink()
+                self._store.leases.revoke(lease.id, lease.claim.record)
+            elif not attempt.tend_survivors():
                 attempt.finish(attempt.outcome())
+
+    def _drop_stray_records(self, board: Board) -> None:
+        """A worker that is killed just before its claim leaves an empty one. Others may be of another store."""
+        claimed = {lease.claim.record for lease in board.leases if lease.claim}
+        for path, facts in record.every(self._home):
+            with contextlib.suppress(FileNotFoundError):
+                is_old = time.time() - path.stat().st_mtime > STRAY_AFTER_S
+                if is_old and str(path) not in claimed and not facts.shim:
+                    path.unlink()

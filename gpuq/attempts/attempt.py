@@ -22,6 +22,7 @@ from gpuq.store import Store
 from gpuq.store.leases import Assignment
 from gpuq.views import Cause, State
 
+SECOND_LOOK_S = 0.1
 NOT_MEASURED = "--vram auto could not measure its GPU memory, so the runs after it get a GPU to themselves too"
 
 
@@ -40,6 +41,7 @@ class Attempt:
         self._should_stop = False
         self._timed_out = False
         self._kill_at: float | None = None
+        self._empty_since: float | None = None
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[int | None]:
@@ -74,9 +76,12 @@ class Attempt:
         if facts.duration_s is not None or not self.is_of_this_boot:
             return False
         survivors = record.survivors(self.record_path, facts)
-        if not survivors:
-            return False
         now = time.clock_gettime(time.CLOCK_BOOTTIME)
+        if not survivors:
+            # One pass over /proc can miss a process that is being born, so it takes two.
+            self._empty_since = self._empty_since or now
+            return now - self._empty_since < SECOND_LOOK_S
+        self._empty_since = None
         is_running = not facts.command or Process(*facts.command) in survivors
         if is_running and facts.began and self.spec.time_s and now > facts.began + self.spec.time_s:
             self._timed_out = True
@@ -109,6 +114,9 @@ class Attempt:
             verdict = judge(self.run, lease, outcome, self._store.leases.board)
         is_unmeasured = lease.shape.auto and lease.exclusive and not outcome.cause and not outcome.peak_memory_mib
         outcome = replace(outcome, log_bytes=files.size_of(self.log))
-        board = self._store.leases.finish(lease.id, outcome, verdict, self.warnings + [NOT_MEASURED] * is_unmeasured)
+        warnings = self.warnings + [NOT_MEASURED] * is_unmeasured
+        began = record.read(self.record_path).began if self.is_of_this_boot else None
+        age_s = began and time.clock_gettime(time.CLOCK_BOOTTIME) - began
+        board = self._store.leases.finish(lease.id, outcome, verdict, warnings, age_s)
         self.record_path.unlink(missing_ok=True)
         return board

@@ -37,12 +37,16 @@ class CardLock:
         finally:
             os.close(descriptor)
 
+    def hold(self) -> int:
+        """A descriptor that holds the card whoever waits for it: for a run that is on it already."""
+        return self._lock(os.getuid() << _TAG_BITS | self._tag)
+
     def acquire(self) -> int | None:
         """A descriptor that holds the card, or None if it is another queue's turn.
 
         Locking before looking means that of two queues that try at once, at least one sees the other.
         """
-        descriptor = self._lock(os.getuid() << _TAG_BITS | self._tag)
+        descriptor = self.hold()
         if self._taken(descriptor):
             os.close(descriptor)
             return None

@@ -76,13 +76,15 @@ class Leases:
             text = client.hget("gpuq:leases", lease_id)
         return read_lease(text) if text else None
 
-    def finish(self, lease_id: int, outcome: Outcome, verdict: Verdict, warnings: list[str]) -> Board:
+    def finish(
+        self, lease_id: int, outcome: Outcome, verdict: Verdict, warnings: list[str], age_s: float | None = None
+    ) -> Board:
+        """`age_s` is how long ago the command started: a duration, since the hosts' clocks may disagree."""
         lane = verdict.shape and codec.dumps(verdict.shape)
-        return _decode_board(
-            self._connection.run(
-                "finish", lease=lease_id, outcome=outcome, verdict=verdict, lane=lane, warnings=warnings
-            )
+        reply = self._connection.run(
+            "finish", lease=lease_id, outcome=outcome, verdict=verdict, lane=lane, warnings=warnings, age_s=age_s
         )
+        return _decode_board(reply)
 
     def revoke(self, lease_id: int, record: str | None = None) -> None:
         self._connection.run("revoke", lease=lease_id, record=record)

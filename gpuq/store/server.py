@@ -68,7 +68,7 @@ class PrivateServer:
         self._process: subprocess.Popen[bytes] | None = None
         self.url = f"unix://{urllib.parse.quote(str(self._socket))}"
         self.warnings: list[str] = []
-        self.failure: str | None = None  # why it could not be started again
+        self._failure: str | None = None
 
     @property
     def is_running(self) -> bool:
@@ -81,6 +81,11 @@ class PrivateServer:
         if lock is not None:
             os.close(lock)
         return lock is None
+
+    @property
+    def failure(self) -> str | None:
+        """Why it is down, if that is known."""
+        return self._full_disk() or self._failure
 
     def open(self, connection: Connection) -> None:
         """Starts the server unless it is up, and returns once it serves the store that it had before."""
@@ -112,9 +117,9 @@ class PrivateServer:
         try:
             if not self.is_running:
                 self.open(connection)
-            self.failure = None
+            self._failure = None
         except (GpuqError, OSError) as error:
-            self.failure = str(error)
+            self._failure = str(error)
             raise
 
     def stop(self, connection: Connection) -> None:
@@ -167,6 +172,10 @@ class PrivateServer:
     def _warn(self, sentence: str) -> None:
         self.warnings = [*self.warnings[-2:], sentence]
 
+    def _full_disk(self) -> str | None:
+        is_full = self._directory.exists() and shutil.disk_usage(self._directory).free < 2**16
+        return f"the disk of {self._directory} is full, and all resumes once there is room" if is_full else None
+
     def _lost(self) -> str:
         return (
             f"the queue's data is missing from {self._data}. Restore it from a backup, "
@@ -176,8 +185,8 @@ class PrivateServer:
     def _why_it_stopped(self, log_start: int) -> str:
         output = files.read_from(self._log, log_start, 2**16).decode(errors="replace")
         last_line = output.strip().rpartition("\n")[2].rpartition(" # ")[2]
-        if shutil.disk_usage(self._directory).free < 2**16:
-            return f"Redis can't start because the disk of {self._directory} is full: make room on it"
+        if self._full_disk():
+            return f"Redis can't start: {self._full_disk()}"
         if re.search(r"append only file|AOF|manifest", last_line, re.IGNORECASE):
             return (
                 f"Redis's data file is damaged, and has been left as it is. Copy {self._data} somewhere safe, then run "

@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import select
 import subprocess
 
 import click
@@ -15,12 +16,15 @@ class Terminal:
     def __init__(self, queue, *arguments):
         self._ours, theirs = pty.openpty()
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-        self.process = queue.spawn("setsid", "-cw", *GPUQ, *arguments, env={"TERM": "xterm", "NO_COLOR": ""}, **streams)
+        self.process = queue.spawn(
+            "setsid", "-cw", *GPUQ, *arguments, env={"TERM": "xterm", "NO_COLOR": "", "PS1": "$ "}, **streams
+        )
         os.close(theirs)
         self._screen = b""
 
     def expect(self, pattern):
         while not (match := re.search(pattern.encode(), self._screen)):
+            assert select.select([self._ours], [], [], 60)[0], f"no {pattern} in {self._screen}"
             self._screen += os.read(self._ours, 4096)
         self._screen = self._screen[match.end() :]
         return match

@@ -19,6 +19,9 @@ from gpuq.store import Store
 from gpuq.sweeps.template import command_of
 from gpuq_workers import mps
 
+# Names the variables that gpuq chose for this run alone, so that runs submitted from it get their own.
+CHOSEN = "GPUQ_CHOSEN_VARIABLES"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -54,6 +57,8 @@ def plan_for(store: Store, attempt: Attempt, devices: tuple[Device, ...]) -> Pla
     inherited = {} if spec.inherit_env is False else os.environ
     env = {name: value for name, value in inherited.items() if name not in settings.SECRETS}
     env |= store.staging.environment(run.submission.env_blob)
+    for name in env.pop(CHOSEN, "").split():
+        env.pop(name, None)
     env |= {
         "CUDA_VISIBLE_DEVICES": ",".join(device.card.pin for device in devices),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
@@ -62,10 +67,11 @@ def plan_for(store: Store, attempt: Attempt, devices: tuple[Device, ...]) -> Pla
         MARKER: str(attempt.record_path),
     }
     env.setdefault("PYTHONUNBUFFERED", "1")
-    env.setdefault("MASTER_PORT", _free_port())
+    chosen = {} if "MASTER_PORT" in env else {"MASTER_PORT": _free_port()}
     mps_directory = devices[0].worker.mps_directory if len(devices) == 1 and not lease.exclusive else None
     if mps_directory:
-        env |= mps.client_environment(mps_directory, str(devices[0].card.uuid), lease.shape.vram_mib)
+        chosen |= mps.client_environment(mps_directory, str(devices[0].card.uuid), lease.shape.vram_mib)
+    env |= {**chosen, CHOSEN: " ".join(chosen)}
 
     cwd = spec.cwd or lease.claim.cwd
     if attempt.tree and spec.source:

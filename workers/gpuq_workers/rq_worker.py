@@ -59,8 +59,11 @@ class GpuWorker(BaseWorker):
         self._beat_at = 0.0
         self._books = threading.Lock()
         connection = connect(url)
-        with _best_effort():
-            super().__init__(queue_name(device_key), name, connection=connection, serializer=JSONSerializer)
+        while True:
+            with _best_effort():
+                super().__init__(queue_name(device_key), name, connection=connection, serializer=JSONSerializer)
+                break
+            time.sleep(RETRY_S)
         # RQ reports each try to reconnect, and the monitor says once that the store is away.
         self.log = logging.getLogger("gpuq_workers.rq")
         self.log.setLevel(logging.ERROR)

@@ -110,9 +110,11 @@ class Supervisor:
         on_started()
 
         with attempt.locked():
-            if attempt.tend_survivors():
-                self._outlast_survivors(charge, attempt, assignment.devices)
-            outcome = self._with_usage(lease_id, failure or attempt.outcome())
+            if attempt.is_unstarted and failure:
+                outcome = failure
+            else:
+                self._outlast_survivors(attempt)
+                outcome = self._with_usage(lease_id, attempt.outcome())
             charge.card_locks.close()
             board = persist(lambda: attempt.finish(outcome))
         with contextlib.suppress(Unavailable):  # whoever reconnects first places them
@@ -122,22 +124,28 @@ class Supervisor:
     def _start(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...]) -> bool:
         """Sees to it that the command has started, once. False if it has not and should not."""
         if not attempt.is_unstarted:
-            log.info("run %d was adopted", attempt.lease.run)
+            self._adopt(charge, attempt, devices)
             return True
-        for _ in range(MAX_LAUNCHES):
+        launches = 0
+        while attempt.is_unstarted:
             # The lock is taken if a request of the last worker is still on its way to becoming a shim.
             with contextlib.suppress(BlockingIOError), attempt.locked(wait=False) as descriptor:
-                is_due = descriptor is not None and attempt.is_unstarted
-                if is_due and (charge.should_stop or not self._launch(charge, attempt, devices, descriptor or 0)):
-                    return False
-            if not attempt.is_unstarted:
-                self._after_start(attempt)
-                return True
-            time.sleep(RETRY_S)
-        with attempt.locked():
+                if descriptor is not None and attempt.is_unstarted:
+                    if launches == MAX_LAUNCHES:
+                        raise OSError("its shim died before it started the command: is gpuq installed properly?")
+                    launches += 1
+                    if charge.should_stop or not self._launch(charge, attempt, devices, descriptor):
+                        return False
             if attempt.is_unstarted:
-                raise OSError("its shim died before it started the command: see that gpuq is installed properly")
-        return True
+                time.sleep(RETRY_S)
+        # The service takes an unstarted attempt from a worker that seems gone by deleting its record.
+        return launches > 0 or attempt.record_path.exists()
+
+    def _adopt(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...]) -> None:
+        log.info("run %d was adopted", attempt.lease.run)
+        with contextlib.suppress(GpuqError):  # the card's monitor reports it
+            for uuid in filter(None, (device.card.uuid for device in devices)):
+                charge.card_locks.callback(os.close, CardLock(uuid, self._store.id).hold())
 
     def _launch(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...], descriptor: int) -> bool:
         locks = self._take_cards(charge, devices)
@@ -160,10 +168,11 @@ class Supervisor:
         if devices:
             self.on_served()
             self._tell(devices[1:], b"served")
+        log.info("run %d started", attempt.lease.run)
+        self._compare_code(attempt)
         return True
 
-    def _after_start(self, attempt: Attempt) -> None:
-        log.info("run %d started", attempt.lease.run)
+    def _compare_code(self, attempt: Attempt) -> None:
         source = attempt.spec.source
         if source and not attempt.tree and (warning := change_since(source)):
             attempt.warnings.append(warning)
@@ -186,11 +195,11 @@ class Supervisor:
             charge.card_locks.enter_context(taken.pop_all())
         return locks
 
-    def _outlast_survivors(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...]) -> None:
-        log.warning("the shim of run %d was killed: its GPU is kept until its processes are gone", attempt.lease.run)
-        self._take_cards(charge, devices)
-        while attempt.tend_survivors():
-            time.sleep(RETRY_S)
+    def _outlast_survivors(self, attempt: Attempt) -> None:
+        if attempt.tend_survivors():
+            log.warning("the shim of run %d was killed: waiting for its processes to end", attempt.lease.run)
+            while attempt.tend_survivors():
+                time.sleep(RETRY_S)
 
     def _with_usage(self, lease_id: int, outcome: Outcome) -> Outcome:
         usage = self.usage.get(lease_id)

@@ -1,5 +1,5 @@
 -- Records how an attempt ended, frees its devices, and moves its run on. A second call changes nothing.
--- In: lease, outcome, verdict, lane (the verdict's shape), warnings. Out: the board.
+-- In: lease, outcome, verdict, lane (the verdict's shape), warnings, age_s. Out: the board.
 local STRIKES, FIRST_RESULTS = 3, 5
 local lease = get_lease(input.lease)
 if not lease then return read_board() end
@@ -48,6 +48,7 @@ end
 local attempt = cjson.decode(run[attempt_field(lease)])
 if lease.peak_mib then outcome.peak_memory_mib = math.max(lease.peak_mib, outcome.peak_memory_mib or 0) end
 attempt.outcome = outcome
+if input.age_s then attempt.started_at = math.max(attempt.started_at, now - input.age_s) end
 attempt.ended_at = math.min(now, attempt.started_at + (outcome.duration_s or math.huge))
 set_json(run_key(run.id), attempt_field(lease), attempt)
 call('HDEL', run_key(run.id), 'lease')

@@ -1,0 +1,115 @@
+"""Code as it was."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import redis
+
+MAIN = """
+import os, pathlib, helper, untracked
+print(helper.VALUE, untracked.VALUE, os.path.getsize("data/big"), open("../beside").read())
+pathlib.Path("out").mkdir(exist_ok=True)
+pathlib.Path("out", os.environ["GPUQ_RUN_ID"]).write_text("result")
+"""
+
+
+def git(project, *words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    return subprocess.check_output(["git", *identity, *words], cwd=project, text=True).strip()
+
+
+@pytest.fixture
+def project(queue):
+    root = queue.work
+    (root / "main.py").write_text(MAIN)
+    (root / "helper.py").write_text("VALUE = 'committed'")
+    (root / ".gitignore").write_text("data/\n__pycache__/\n")
+    (root / "data").mkdir()
+    with (root / "data/big").open("wb") as file:
+        file.truncate(10 * 2**30)
+    (root.parent / "beside").write_text("near")
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(root, *words)
+    (root / "untracked.py").write_text("VALUE = 'untracked'")
+    return root
+
+
+def test_a_snapshot_runs_the_old_code_and_a_plain_run_is_warned(queue, project):
+    (project / "helper.py").write_text("VALUE = 'old'")
+    frozen = queue.submit("--snapshot", "-p", "n=1,2", "python", "main.py")
+    (plain,) = queue.submit("python", "main.py")
+    (project / "helper.py").write_text("VALUE = 'edited'")
+    (project / "untracked.py").write_text("VALUE = 'edited'")
+    queue.up().cli("wait", *frozen, plain)
+
+    for run in frozen:
+        assert queue.log(run) == f"old untracked {10 * 2**30} near\n"
+        assert (project / "out" / str(run)).read_text() == "result"
+        assert queue.run(run)["warnings"] == []
+    assert queue.log(plain).startswith("edited edited")
+    assert "changed between submit and start" in queue.run(plain)["warnings"][0]
+    assert (queue.run(plain)["git_commit"], queue.run(plain)["git_dirty"]) == (git(project, "rev-parse", "HEAD"), True)
+    assert (project / "helper.py").read_text() == "VALUE = 'edited'"
+    assert not list((queue.home / "trees").iterdir())
+    with redis.Redis.from_url(queue.json("status")["redis_url"]) as connection:
+        assert len(connection.keys("gpuq:blob:*")) == 2  # one environment, one snapshot
+
+
+def test_committing_or_writing_results_is_no_change_of_code(queue, project):
+    ids = queue.submit("-p", "n=1,2", "python", "main.py")
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "Second")
+    (clean,) = queue.submit("true")
+    queue.up().cli("wait", *ids, clean)
+    assert [queue.run(run)["warnings"] for run in ids] == [[], []]
+    assert queue.run(clean)["git_dirty"] is False
+
+
+def test_what_a_snapshot_writes_never_destroys_a_newer_file(queue, project):
+    for name in ("kept.txt", "edited.txt"):
+        (project / name).write_text("before")
+    (run,) = queue.submit(
+        "--snapshot", "--shell", "echo run | tee kept.txt edited.txt; mkdir empty; ln -s kept.txt last"
+    )
+    (project / "edited.txt").write_text("by the user")
+    queue.up().cli("wait", run)
+    contents = {name: (project / name).read_text() for name in ("kept.txt", "edited.txt", "edited.run1.txt", "last")}
+    assert contents == {"kept.txt": "run\n", "edited.txt": "by the user", "edited.run1.txt": "run\n", "last": "run\n"}
+    assert (project / "empty").is_dir()
+    assert "edited.run1.txt" in queue.run(run)["warnings"][0]
+
+
+def test_editable_installs_are_frozen_inside_the_project_and_named_outside(queue, project, scratch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", scratch / "venv"], check=True)
+    (packages,) = scratch.glob("venv/lib/python*/site-packages")
+    for name, place in ("inner", project), ("outer", scratch / "library"):
+        (packages / f"{name}-1.dist-info").mkdir()
+        origin = {"url": place.as_uri(), "dir_info": {"editable": True}}
+        (packages / f"{name}-1.dist-info/direct_url.json").write_text(json.dumps(origin))
+    (packages / "inner.pth").write_text(str(project / "src"))
+    (project / "src").mkdir()
+    (project / "src/inner.py").write_text("print('old')")
+    (project / "weights.bin").write_bytes(bytes(2**21))
+
+    said = queue.cli(
+        "submit", "--snapshot", scratch / "venv/bin/python", "-c", "import inner; open('weights.bin')"
+    ).stderr
+    assert f"outer ({scratch}/library)" in said
+    assert "weights.bin" in said
+    (project / "src/inner.py").write_text("print('edited')")
+    queue.up().cli("wait", 1)
+    assert queue.log(1) == "old\n"
+
+
+def test_a_directory_outside_git_is_frozen_over_http_too(queue):
+    script = queue.work / "main.py"
+    script.write_text("print('old')")
+    frozen, plain = (
+        queue.post([sys.executable, "main.py"], cwd=str(queue.work), snapshot=each) for each in (True, False)
+    )
+    script.write_text("print('edited')")
+    queue.up().cli("wait", frozen, plain)
+    assert (queue.log(frozen), queue.log(plain)) == ("old\n", "edited\n")
+    assert (queue.run(plain)["git_commit"], len(queue.run(plain)["warnings"])) == (None, 1)
