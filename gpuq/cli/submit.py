@@ -159,7 +159,8 @@ def _read_files(rows: BinaryIO | None, commands: BinaryIO | None) -> dict[str, A
         except InvalidRequest as error:
             raise InvalidRequest(f"{file and file.name}: {error}") from None
 
-    return {"rows": read(rows, tables.read_rows), "commands": read(commands, tables.read_commands)}
+    read_rows = tables.read_json if rows and rows.name.lower().endswith((".json", ".jsonl")) else tables.read_rows
+    return {"rows": read(rows, read_rows), "commands": read(commands, tables.read_commands)}
 
 
 def _print_commands(spec: RunSpec) -> None:
@@ -173,6 +174,8 @@ def _print_commands(spec: RunSpec) -> None:
     for row in rows:
         argv = command_of(spec, row)
         line = argv[2] if spec.shell or row.line else shlex.join(argv)
-        sys.stdout.buffer.write(os.fsencode(f"{printable(line) if sys.stdout.isatty() else line}\n"))
+        sys.stdout.buffer.write(
+            f"{printable(line) if sys.stdout.isatty() else line}\n".encode(errors="surrogateescape")
+        )
     sys.stdout.flush()
     remark(f"{count(len(rows), 'run')} would be staged")

@@ -51,7 +51,9 @@ def read_commands(text: str) -> list[str]:
 
 
 def read_rows(text: str) -> list[dict[str, Value]]:
-    rows = _json_rows(text) if text.lstrip().startswith(("[", "{")) else _table_rows(text)
+    if text.lstrip().startswith(("[", "{")):
+        return read_json(text)
+    rows = _table_rows(text)
     if not rows:
         raise InvalidRequest("it holds no rows: it needs a header with the parameters' names, then a line for each run")
     return rows
@@ -79,7 +81,7 @@ def _spelled(value: Any) -> str:
     return str(value) if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
-def _json_rows(text: str) -> list[dict[str, Value]]:
+def read_json(text: str) -> list[dict[str, Value]]:
     """An array of objects, or objects one after another."""
     decoder = json.JSONDecoder(
         parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_object
@@ -91,6 +93,8 @@ def _json_rows(text: str) -> list[dict[str, Value]]:
             value, position = decoder.raw_decode(text, found.start())
             items += value if isinstance(value, list) else [value]
             _check_count(len(items))
+        if not items:
+            raise InvalidRequest("it holds no rows")
         for number, item in enumerate(items, 1):
             if not isinstance(item, dict) or not item:
                 raise InvalidRequest(f'row {number} is not an object like {{"lr": 0.1, "seed": 1}}')

@@ -105,7 +105,7 @@ class Launcher:
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "gpuq_workers.shim", str(theirs.fileno())],
+                [sys.executable, "-P", "-X", "utf8", "-m", "gpuq_workers.shim", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 cwd="/",
                 stdin=subprocess.DEVNULL,
