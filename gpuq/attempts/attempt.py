@@ -36,7 +36,7 @@ class Attempt:
         self.is_of_this_boot = assignment.lease.claim.boot == procs.boot_id()
         self.log = home.log(store.id, self.lease.run, self.lease.attempt)
         source = self.spec.source if self.spec.snapshot else None
-        self.tree = source and Tree(home.trees / self.record_path.name, source)
+        self.tree = Tree(home.trees / self.record_path.name, source) if source else None
         self.warnings: list[str] = []
         self._should_stop = False
         self._timed_out = False

@@ -104,7 +104,7 @@ def test_processes_with_the_hosts_pids_are_unknown_and_not_taken_for_outsiders(q
 def test_a_lost_or_hanging_card_is_unknown_while_the_others_carry_on(queue, machine, fault, cause):
     queue.up(2)
     machine.set(0, **fault)
-    gpu = queue.until_gpu(0, "error")
+    gpu = queue.until_gpu(0, lambda gpu: gpu["state"] == "error" and gpu["temperature_c"] is None)
     assert cause in gpu["reason"]
     assert (gpu["memory_used_mib"], gpu["utilization"], gpu["processes"]) == (None, None, None)
     assert queue.ended(queue.post(["true"]))["gpus"] == ["1"]
@@ -157,13 +157,14 @@ def test_one_command_tells_mps_clients_from_time_slicing(queue, machine):
     table = queue.cli("gpus").stdout
     assert "time-sliced" in table
     assert "MPS client" in table
-    assert table.count(getpass.getuser()) == 3
+    assert table.count(f"{getpass.getuser()}  sleep  2 GiB  outside gpuq") == 3
     run = queue.ended(queue.post(["printenv", "CUDA_VISIBLE_DEVICES"], gpus=0))
     assert queue.log(run["id"]) == "\n"
 
 
 def test_a_private_mps_daemon_serves_shared_runs_for_as_long_as_they_last(queue, machine, scratch):
     machine.add()
+    queue.cli("status")
     assert (
         "nvidia-cuda-mps-control" in queue.cli("worker", "--gpu", 0, "--mps", env={"PATH": "/nowhere"}, status=1).stderr
     )

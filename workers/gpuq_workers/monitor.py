@@ -110,12 +110,12 @@ class Monitor:
         self._reconcile(supervised)
 
         assessment = self._assess(on_card)
+        reading = replace(assessment.reading, activities=tuple(map(self._activity, supervised)))
+        self._store.bus.publish(READINGS, codec.dumps(reading))
         is_news = assessment.condition != occupied.device.condition or occupied.device.silent
         if is_news:
             self._log_change(occupied.device.condition, assessment.condition)
             self._store.devices.set_condition(key, assessment.condition)
-        reading = replace(assessment.reading, activities=tuple(map(self._activity, supervised)))
-        self._store.bus.publish(READINGS, codec.dumps(reading))
         for run, sentence in set(assessment.run_warnings) - self._warned:
             self._store.runs.warn(run, sentence)
         self._warned = set(assessment.run_warnings)
