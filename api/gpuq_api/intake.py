@@ -48,7 +48,9 @@ def rerun(store: Store, runs: list[StoredRun], key: str | None) -> list[int]:
     for _, group in itertools.groupby(runs, lambda run: (run.sweep or -run.id, run.priority)):
         first, *rest = group
         before = first.submission
-        submission = replace(before, spec=replace(before.spec, hold=False, priority=first.priority))
+        spec = replace(before.spec, hold=False, priority=first.priority)
+        # Without a snapshot it runs the code as it is now, so that is the state to record.
+        submission = replace(before, spec=spec if spec.snapshot else with_source(replace(spec, source=None)))
         blobs = [store.staging.blob(name) for name in (before.env_blob, before.archive_blob) if name]
         rows = [run.row for run in (first, *rest)]
         ids += _stage(store, submission, rows, blobs, Key(f"{key}:{first.id}", "rerun") if key else None).ids

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gpuq import files, procs
+from gpuq import files, procs, settings
 from gpuq.attempts import record
 from gpuq.attempts.outcome import lost, outcome_of
 from gpuq.model import Board, Outcome, Verdict
@@ -96,12 +96,23 @@ class Attempt:
         facts = record.read(self.record_path)
         facts = replace(facts, timed_out=facts.timed_out or self._timed_out)
         if facts.error or facts.exit_code is not None or facts.signal or facts.timed_out:
-            return outcome_of(facts, self.log, self.spec)
+            return self._with_circumstances(outcome_of(facts, self.log, self.spec), facts)
         if not self.is_of_this_boot:
             return lost(f"{self.lease.host} rebooted while it ran", self.log)
         if not self.record_path.exists():
             return lost(f"its exit status is unknown, because {self.record_path} was deleted", self.log)
         return lost("its exit status is unknown, because the shim that watched over it was killed", self.log)
+
+    def _with_circumstances(self, outcome: Outcome, facts: record.Record) -> Outcome:
+        """A command that fails as everything around it is stopped is not at fault."""
+        is_swept_away = facts.terminated or (facts.signal == signal.SIGTERM and not self.is_of_this_boot)
+        if not is_swept_away or outcome.cause not in (Cause.SIGNAL, Cause.EXIT_CODE, Cause.EXCEPTION):
+            return outcome
+        if self.is_of_this_boot or self.lease.host != settings.host():
+            event = "its host, container or allocation was shut down"
+        else:
+            event = f"{self.lease.host} rebooted"
+        return replace(outcome, cause=Cause.LOST, reason=f"{event} while it ran: it {outcome.reason}")
 
     def finish(self, outcome: Outcome) -> Board:
         """Frees the devices, so every process must be gone. May be called again if the store is unreachable."""

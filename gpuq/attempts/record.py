@@ -30,6 +30,7 @@ class Record:
     exit_code: int | None = None
     signal: int | None = None
     timed_out: bool = False
+    terminated: bool = False  # the shim got TERM too, as when the whole host or cgroup is being stopped
     duration_s: float | None = None  # set once the last process is gone
 
 

@@ -1,8 +1,10 @@
 """The `gpuq` command. A command's module is imported only when it is used, to keep start-up short."""
 
+import gc
 import importlib
 import os
 import sys
+from types import ModuleType
 
 import click
 
@@ -24,6 +26,16 @@ _SECTIONS = {
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 
+def _load(module: str) -> ModuleType:
+    """Imports make no garbage, and searching them for some, now and at exit, is a fifth of `gpuq ls`."""
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
@@ -31,7 +43,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        members = vars(importlib.import_module(f"gpuq.cli.{_MODULES[cmd_name]}")).values()
+        members = vars(_load(f"gpuq.cli.{_MODULES[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuq.errors import InvalidRequest
+from gpuq.settings import Home
 from gpuq.source import state
 from gpuq.spec import RunSpec, Source
 from gpuq.text import count, some
@@ -33,7 +34,8 @@ def freeze(spec: RunSpec, environment: Mapping[str, str]) -> Source:
         raise InvalidRequest(f"{cwd} can't be frozen: it is not a directory")
     repository = state.repository_of(cwd)
     root = repository or cwd
-    archive, large = _pack(root, _tracked(root) if repository else _walked(root))
+    names, home = _tracked(root) if repository else _walked(root), Home.from_environment().path
+    archive, large = _pack(root, (name for name in names if not _is_gpuqs(root / name, root, home)))
     inside, outside = _editable_installs(spec, environment, root)
     outside += [path for path in environment.get("PYTHONPATH", "").split(":") if _is_elsewhere(path, root)]
 
@@ -49,6 +51,11 @@ def freeze(spec: RunSpec, environment: Mapping[str, str]) -> Source:
     source = state.inspect(cwd) or Source(str(root), "")
     text = base64.b64encode(archive).decode()
     return replace(source, archive=text, import_paths=tuple(inside), warnings=tuple(warnings))
+
+
+def _is_gpuqs(path: Path, root: Path, home: Path) -> bool:
+    """A state directory inside the project holds the token and the store, which are nobody's source."""
+    return home.is_relative_to(root) and path.is_relative_to(home)
 
 
 def _tracked(root: Path) -> Iterator[str]:

@@ -66,6 +66,10 @@ def test_committing_or_writing_results_is_no_change_of_code(queue, project):
     assert [queue.run(run)["warnings"] for run in ids] == [[], []]
     assert queue.run(clean)["git_dirty"] is False
 
+    (project / "helper.py").write_text("VALUE = 'fixed'")
+    rerun = queue.ended(int(queue.cli("rerun", clean).stdout))
+    assert (rerun["git_dirty"], rerun["warnings"]) == (True, [])
+
 
 def test_what_a_snapshot_writes_never_destroys_a_newer_file(queue, project):
     for name in ("kept.txt", "edited.txt"):

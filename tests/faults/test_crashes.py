@@ -64,6 +64,14 @@ def test_the_card_is_kept_while_a_killed_shims_command_lives(busy, with_worker):
     assert "unknown" in assert_nothing_lost(busy, exit_code=None)["reason"]
 
 
+def test_a_shutdown_is_told_from_a_failure_of_the_run(busy):
+    os.kill(busy.shim_pid, signal.SIGTERM)
+    os.kill(busy.command_pid, signal.SIGTERM)
+    ended = busy.ended(1)
+    assert (ended["state"], ended["signal"]) == ("failed", signal.SIGTERM)
+    assert "shut down" in ended["reason"]
+
+
 def test_a_run_can_be_cancelled_without_its_shim(busy):
     kill(busy.shim_pid)
     busy.cli("cancel", 1)

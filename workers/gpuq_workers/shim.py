@@ -42,8 +42,9 @@ class Shim:
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         # A handler, unlike SIG_IGN, is not inherited. Whoever ends a whole cgroup signals the command too,
         # and the shim stays to record what became of it.
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR2):
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR2):
             signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: self.note(terminated=True))
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "should_stop", True))
 
     def note(self, **facts: object) -> None:
