@@ -52,9 +52,7 @@ class Orphans:
             attempt.stop()
         with contextlib.suppress(BlockingIOError), attempt.locked(wait=False):
             if attempt.is_unstarted:
-                # The record goes first: without it, a worker that was only frozen can't start the command.
-                attempt.record_path.unlink()
-                self._store.leases.revoke(lease.id, lease.claim.record)
+                attempt.withdraw()
             elif not attempt.tend_survivors():
                 attempt.finish(attempt.outcome())
 

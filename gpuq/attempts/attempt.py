@@ -65,6 +65,17 @@ class Attempt:
         """To be trusted under the lock. After a reboot an empty record proves nothing, as it was not synced."""
         return self.is_of_this_boot and self.record_path.exists() and not record.read(self.record_path).shim
 
+    @property
+    def is_withdrawn(self) -> bool:
+        return record.read(self.record_path).withdrawn
+
+    def withdraw(self) -> None:
+        """Under the lock, of an unstarted attempt. The note comes first, for a worker that is only frozen."""
+        with self.record_path.open("a") as file:
+            file.write('\n{"withdrawn": true}')
+        self._store.leases.revoke(self.lease.id, str(self.record_path))
+        self.record_path.unlink()
+
     def stop(self) -> None:
         self._should_stop = True
         if self.is_of_this_boot and (shim := record.read(self.record_path).shim):

@@ -23,6 +23,7 @@ class Record:
     run: int | None = None
     devices: tuple[str, ...] = ()
     boot: str | None = None
+    withdrawn: bool = False  # the service has taken it from a worker that seemed gone, so it must not start
     shim: tuple[int, ...] = ()  # pid and start time; empty until the command may have started
     command: tuple[int, ...] = ()
     began: float | None = None  # seconds since boot

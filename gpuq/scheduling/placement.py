@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from gpuq.model import Board, Device, Shape, Waiting
-from gpuq.scheduling.seats import PASSING, Demand, Hold, Obstacle, Seat, Tenant, demand_of, may_serve, seats_of
+from gpuq.scheduling.seats import PASSING, Demand, Hold, Obstacle, Seat, Tenant, demand_of, may_serve, seats_of, serving
 
 UNKNOWN_DISTANCE = 100
 
@@ -68,21 +68,25 @@ def place(board: Board, on_blocked: OnBlocked = lambda shape, survey: None) -> P
 
 def can_be_served(shape: Shape, devices: Iterable[Device]) -> bool:
     """Whether one host has enough devices of the right kind among these."""
-    hosts = Counter(device.host for device in devices if may_serve(device, shape))
+    hosts = Counter(device.host for device in serving(shape, devices))
     return any(number >= shape.gpus for number in hosts.values())
 
 
 class _Planner:
     def __init__(self, board: Board) -> None:
         self.board = board
-        self.seats = seats_of(board)
+        self.seats = {seat.device.key: seat for seat in seats_of(board)}
+        self.devices = [seat.device for seat in self.seats.values()]
+        self.serving: dict[Shape, list[Seat]] = {}
         without_gpu = [lease for lease in board.leases if not lease.devices]
         self.cpu_runs_by_host = Counter(lease.host for lease in without_gpu)
         self.cpu_runs_by_worker = Counter(lease.worker for lease in without_gpu)
         self.choosy = [lane.shape for lane in board.lanes if lane.shape.on or lane.shape.gpu_type]
 
     def survey(self, shape: Shape, waiting: Waiting) -> Survey:
-        return [(seat, self._obstacle(seat, shape, waiting)) for seat in self.seats if may_serve(seat.device, shape)]
+        if shape not in self.serving:
+            self.serving[shape] = [self.seats[each.key] for each in serving(shape, self.devices)]
+        return [(seat, self._obstacle(seat, shape, waiting)) for seat in self.serving[shape]]
 
     def seat(self, shape: Shape, waiting: Waiting, survey: Survey) -> Grant | None:
         fitting = sorted((seat for seat, obstacle in survey if obstacle is None), key=self._crowding)

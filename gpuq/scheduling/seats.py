@@ -2,6 +2,8 @@
 
 import enum
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpuq.model import Board, Device, Shape, Waiting
@@ -117,8 +119,21 @@ def is_named(device: Device, name: str) -> bool:
     return name == device.card.index or (len(name) > 4 and uuid.startswith(name.lower()))
 
 
+def serving(shape: Shape, devices: Iterable[Device]) -> list[Device]:
+    """The devices of the kind asked for, whatever is on them now.
+
+    A type is any part of the name, but a true match puts the rest out: given an A100, `a100` does not mean
+    a MIG slice of another, and given an A10, `a10` does not mean the A100.
+    """
+    found = [device for device in devices if may_serve(device, shape)]
+    if not shape.gpu_type:
+        return found
+    whole = re.compile("[ _-]*".join(map(re.escape, _plain(shape.gpu_type))) + r"(?!\d)", re.IGNORECASE)
+    exact = [device for device in found if whole.search(device.card.name or "")] or found
+    return [device for device in exact if ":" not in device.card.index] or exact
+
+
 def may_serve(device: Device, shape: Shape) -> bool:
-    """Whether the device is of the kind asked for, whatever is on it now."""
     card = device.card
     return (
         shape.host in (None, device.host)

@@ -41,4 +41,6 @@ def test_an_installed_gpuq_runs_a_command(queue, machine, scratch, origin):
     run(gpuq, "up", **options)
     assert run(gpuq, "submit", "--wait", "echo", "installed", **options) == "1\n"
     assert run(gpuq, "logs", "1", **options) == "installed\n"
-    assert queue.http("GET", "/openapi.json")[0] == 200
+    for path in queue.work.glob("*.py"):
+        path.unlink()
+    assert b"<title>" in queue.http("GET", "/")[1]

@@ -8,6 +8,11 @@ import psutil
 import pytest
 import redis
 
+from gpuq.attempts import record
+from gpuq.model import Claim
+from gpuq.procs import boot_id
+from gpuq.settings import Home
+from gpuq.store import Store
 from tests.support.queue import eventually, is_alive, kill
 
 
@@ -134,6 +139,20 @@ def test_a_lease_that_a_frozen_worker_never_took_goes_to_another(queue):
     assert (run["gpus"], run["attempt"]) == (["1"], 1)
     queue.ended(queue.post(queue.train(), on=["0"]))
     assert [entry["run"] for entry in queue.ledger()] == [1, 1, 2, 2]
+
+
+def test_an_attempt_that_was_claimed_but_never_started_goes_to_another_worker(queue):
+    pid = queue.up(2).gpus()["0"]["worker_pid"]
+    os.kill(pid, signal.SIGSTOP)
+    run = queue.post(queue.train())
+    store, home = Store(queue.json("status")["redis_url"]), Home(queue.home)
+    store.connection.open()
+    (lease,) = store.leases.board().leases
+    store.leases.claim(lease.id, Claim(str(record.create(home, lease.id)), boot_id(), home.id, "/"))
+    kill(pid)
+    ended = queue.ended(run)
+    assert (ended["state"], ended["gpus"], ended["attempt"]) == ("completed", ["1"], 1)
+    eventually(lambda: not list(home.attempts.iterdir()))
 
 
 def test_after_a_reboot_the_active_run_fails_and_the_backlog_goes_on(busy):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from gpuq.model import Board, Card, Condition, Device, Lane, Lease, Shape, Waiting, WorkerInfo
 from gpuq.scheduling.placement import place
 from gpuq.scheduling.reasons import explain
+from gpuq.scheduling.seats import serving
 
 CORES = 2
 
@@ -158,6 +159,13 @@ def test_seeing_only_the_heads_of_lanes_does_not_change_the_order(devices, submi
         day.dispatch()
         started.append([lease.run for lease in day.leases])
     assert started[0] == started[1]
+
+
+def test_a_true_match_of_the_type_puts_near_ones_out():
+    names = {"0": "NVIDIA A100", "1": "NVIDIA A10", "2:0": "NVIDIA A100 MIG 1g.5gb"}
+    devices = [replace(device(index), card=Card(index, index, index, name)) for index, name in names.items()]
+    wishes = {"a100": ["0"], "A10": ["1"], "1g.5gb": ["2:0"], "a1": ["0", "1"]}
+    assert {wish: [each.card.index for each in serving(Shape(gpu_type=wish), devices)] for wish in wishes} == wishes
 
 
 def test_priority_goes_before_age():

@@ -123,9 +123,6 @@ class Supervisor:
 
     def _start(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...]) -> bool:
         """Sees to it that the command has started, once. False if it has not and should not."""
-        if not attempt.is_unstarted:
-            self._adopt(charge, attempt, devices)
-            return True
         launches = 0
         while attempt.is_unstarted:
             # The lock is taken if a request of the last worker is still on its way to becoming a shim.
@@ -134,12 +131,14 @@ class Supervisor:
                     if launches == MAX_LAUNCHES:
                         raise OSError("its shim died before it started the command: is gpuq installed properly?")
                     launches += 1
-                    if charge.should_stop or not self._launch(charge, attempt, devices, descriptor):
+                    is_wanted = not charge.should_stop and not attempt.is_withdrawn
+                    if not is_wanted or not self._launch(charge, attempt, devices, descriptor):
                         return False
             if attempt.is_unstarted:
                 time.sleep(RETRY_S)
-        # The service takes an unstarted attempt from a worker that seems gone by deleting its record.
-        return launches > 0 or attempt.record_path.exists()
+        if not launches:
+            self._adopt(charge, attempt, devices)
+        return True
 
     def _adopt(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...]) -> None:
         log.info("run %d was adopted", attempt.lease.run)
