@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from gpuq import codec, settings
+from gpuq import codec, settings, units
 from gpuq.errors import InvalidRequest, Unavailable
 from gpuq.source import with_source
 from gpuq.spec import RunSpec, SweepSpec
@@ -30,6 +30,7 @@ Ids = int | str | Iterable[int | str]
 _LONG_POLL_S = 30.0
 _PATIENCE_S = 60.0
 _PAGE = 1000
+_NO_RUNS = f"{units.MAX_ID - 1}-{units.MAX_ID}"
 
 
 def _taking(
@@ -52,8 +53,8 @@ def _listed(items: Ids) -> list[int | str]:
 
 
 def _selection(runs: Ids | None, sweep: int | None, state: Ids) -> dict[str, Any]:
-    # An empty list selects nothing. Were it left out, it would select everything.
-    return {"runs": [] if runs is None else _listed(runs) or ["0-0"], "sweep": sweep, "states": _listed(state)}
+    # An empty list selects nothing. Were it left out, it would select everything, and a single id has to exist.
+    return {"runs": [] if runs is None else _listed(runs) or [_NO_RUNS], "sweep": sweep, "states": _listed(state)}
 
 
 class Client:
@@ -138,6 +139,8 @@ class Client:
                     while piece := response.read1(2**18):
                         offset += len(piece)
                         yield piece
+                    if host := urllib.parse.unquote(response.headers.get("Gpuq-Log-Missing", "")):
+                        raise Unavailable(f"the rest of this log is on {host}: start a worker there to have it sent")
                 heard_at = time.monotonic()
                 if was_final or not follow:
                     return

@@ -5,19 +5,25 @@ import threading
 import time
 from collections.abc import Callable
 
+from gpuq import codec
 from gpuq.errors import GpuqError, Unavailable
-from gpuq_api import webhooks
+from gpuq.model import Reading
+from gpuq.store.bus import READINGS
 from gpuq_api.context import Context
+from gpuq_api.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
-SILENT_AFTER_S = 10
+QUIET_S = 7
+LAST_CALL_S = 3
 
 
 def start(context: Context) -> None:
-    _repeat(context, 0.5, Rounds(context).tend_queue)
+    _repeat(context, 0.5, lambda: _tend_queue(context))
+    _repeat(context, 1, RollCall(context).take)
     _repeat(context, 0.5, context.logs.collect)
-    _repeat(context, 0.5, lambda: webhooks.deliver_due(context))
+    _repeat(context, 5, context.logs.dismiss_absent_services)
+    _repeat(context, 0.5, Webhooks(context).deliver_due)
     if server := context.server:
         _repeat(context, 0.1, lambda: server.keep_running(context.store.connection))
 
@@ -43,19 +49,32 @@ def _repeat(context: Context, interval_s: float, task: Callable[[], None]) -> No
     threading.Thread(target=loop, daemon=True).start()
 
 
-class Rounds:
+def _tend_queue(context: Context) -> None:
+    board = context.store.leases.board()
+    context.orphans.tend(board)
+    context.store.leases.dispatch(board)
+
+
+class RollCall:
+    """A worker that is cut off or frozen still seems to listen, so its readings are what shows it alive."""
+
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._store, self._hub = context.store, context.hub
         self._online_since: dict[str, float] = {}
 
-    def tend_queue(self) -> None:
-        """A worker that is cut off or frozen still seems to listen, so its readings are what shows it alive."""
-        context, now = self._context, time.monotonic()
-        board = context.store.leases.board()
-        online = [device.key for device in board.devices if device.online]
+    def take(self) -> None:
+        now = time.monotonic()
+        online = [device.key for device in self._store.leases.board().devices if device.online]
         self._online_since = {key: self._online_since.get(key, now) for key in online}
-        for key, since in self._online_since.items():
-            if min(now - since, context.hub.silence_s(key)) > SILENT_AFTER_S:
-                context.store.devices.mark_silent(key)
-        context.orphans.tend(board)
-        context.store.leases.dispatch(board)
+        quiet = {key for key in online if min(now - self._online_since[key], self._hub.silence_s(key)) > QUIET_S}
+        for key in self._still_quiet(quiet) if quiet else ():
+            self._store.devices.mark_silent(key)
+
+    def _still_quiet(self, keys: set[str]) -> set[str]:
+        """Listens on a new connection: it may be this service that was cut off, and its old one that is deaf."""
+        with self._store.bus.subscribe(READINGS) as readings:
+            deadline = time.monotonic() + LAST_CALL_S
+            while keys and (left := deadline - time.monotonic()) > 0:
+                if message := readings.receive(left):
+                    keys = keys - {codec.loads(Reading, message[1].decode(errors="surrogateescape")).device}
+        return keys

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ OLDEST_SERVER = 7
 _LUA = Path(__file__).with_name("lua")
 _LIBRARIES = ("lib", "lib_runs", "lib_leases")
 _REFUSALS = ("MISCONF", "BUSY ", "NOREPLICAS", "MASTERDOWN")
+_UNTRUSTED = " Use the host name that its certificate has, and add ?ssl_ca_certs=FILE if the authority is your own"
 # A link that was cut is noticed within half a minute, and not after the kernel's two hours.
 _KEEPALIVE = {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPCNT: 3, socket.TCP_USER_TIMEOUT: 25_000}
 
@@ -41,9 +43,21 @@ def connect(url: str, **options: Any) -> redis.Redis:
     if not url.startswith("unix:"):
         options.update(socket_keepalive=True, socket_keepalive_options=_KEEPALIVE, socket_connect_timeout=TIMEOUT_S)
     try:
-        return redis.Redis.from_url(url, socket_timeout=TIMEOUT_S, retry=Retry(NoBackoff(), 0), protocol=2, **options)
-    except ValueError as error:
-        raise InvalidRequest(f"GPUQ_REDIS_URL is not valid: {error}") from None
+        client = redis.Redis.from_url(url, socket_timeout=TIMEOUT_S, retry=Retry(NoBackoff(), 0), protocol=2, **options)
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)  # it connects to nothing yet, but refuses unknown options
+        is_valid = not re.search("://[^@]*[/?#].*@", url) or url.startswith("unix:")
+    except (ValueError, TypeError, redis.RedisError):  # their words may repeat a part of the password
+        is_valid = False
+    if not is_valid:
+        raise InvalidRequest(
+            "GPUQ_REDIS_URL is not valid. Write redis://:PASSWORD@HOST:6379/0, or for TLS "
+            "rediss://:PASSWORD@HOST:6379/0?ssl_ca_certs=FILE, with any / ? # or @ in the password percent-encoded"
+        )
+    for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if (path := pool.connection_kwargs.get(name)) and not os.access(path, os.R_OK):
+            raise InvalidRequest(f"the file {path}, which GPUQ_REDIS_URL names as {name}, can't be read")
+    return client
 
 
 @functools.cache
@@ -72,7 +86,10 @@ class Connection:
         except redis.AuthenticationError:
             raise WrongStore(f"Redis at {address} refused the password: check GPUQ_REDIS_URL") from None
         except (redis.ConnectionError, redis.TimeoutError) as error:
-            raise Unavailable(f"the store is unreachable (Redis at {address}): {error}") from None
+            hint = _UNTRUSTED if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+            raise Unavailable(f"the store is unreachable (Redis at {address}): {error}{hint}") from None
+        except redis.InvalidResponse:
+            raise WrongStore(f"what answers at {address} is not Redis: check GPUQ_REDIS_URL") from None
         except redis.ResponseError as error:
             if isinstance(error, redis.OutOfMemoryError | redis.ReadOnlyError) or str(error).startswith(_REFUSALS):
                 raise Unavailable(f"the store refuses writes (Redis at {address}): {error}") from None
@@ -80,10 +97,20 @@ class Connection:
 
     def open(self, *, create: bool = True) -> None:
         """Checks that this version can use the server and its store, making an empty store if allowed."""
+        try:
+            self._open(create)
+        except redis.ResponseError as error:
+            raise WrongStore(
+                f"Redis at {settings.without_password(self.url)} refuses what gpuq needs ({error}). gpuq takes one "
+                "database of a server that is not a cluster, as a user with `~gpuq:* ~rq:* &gpuq:* +@all`"
+            ) from None
+
+    def _open(self, create: bool) -> None:
         version = self.server_info().version
         if int(version.partition(".")[0]) < OLDEST_SERVER:
             raise GpuqError(f"Redis {version} is too old: point GPUQ_REDIS_URL at version {OLDEST_SERVER}.0 or later")
         with self.redis() as client:
+            client.publish("gpuq:hello", "")  # by default an ACL user has no channels, and would wait for ever
             if create and not client.exists("gpuq:format"):
                 client.msetnx({"gpuq:format": FORMAT, "gpuq:id": os.urandom(6).hex()})
         self.store_id = self._checked_id()

@@ -29,9 +29,24 @@ class Errands:
         self._connection = connection
 
     def enrol(self, home_id: str) -> None:
-        """From now on this state directory gets a parcel for each log that is written in another."""
+        """From now on this state directory gets a parcel for each log that is written in another.
+
+        It begins with those that others have yet to collect: an empty inbox tells a worker that its logs are safe.
+        """
         with self._connection.redis() as client:
-            client.sadd("gpuq:homes", home_id)
+            if home_id not in (homes := client.smembers("gpuq:homes")):
+                for other in homes:
+                    if waiting := dict(client.hscan_iter(f"gpuq:inbox:{other}", count=1000)):
+                        client.hset(f"gpuq:inbox:{home_id}", mapping=waiting)
+                client.sadd("gpuq:homes", home_id)
+
+    def dismiss(self, home_id: str) -> None:
+        with self._connection.redis() as client:
+            client.pipeline().srem("gpuq:homes", home_id).unlink(f"gpuq:inbox:{home_id}").execute()
+
+    def backlog(self, home_id: str) -> int:
+        with self._connection.redis() as client:
+            return int(client.hlen(f"gpuq:inbox:{home_id}"))
 
     def homes(self) -> list[str]:
         with self._connection.redis() as client:

@@ -1,16 +1,22 @@
 """Logs between hosts. The receiver asks for one chunk at a time, so Redis never holds more than that."""
 
+import contextlib
+import itertools
 import json
 import os
-from dataclasses import dataclass
+import queue
+import threading
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuq import codec, files
 from gpuq.settings import Home
 from gpuq.store import Store
-from gpuq.store.bus import REMOVALS, SERVICES, worker_logs_topic
+from gpuq.store.bus import REMOVALS, SERVICES, Listener, worker_logs_topic
 
-CHUNK_BYTES = 512 * 1024
+CHUNK_BYTES = 256 * 1024
 ANSWER_S = 3.0
 
 
@@ -19,45 +25,98 @@ class Request:
     run: int
     attempt: int
     offset: int
-    reply_to: str
+    reply_to: str = ""
+    number: int = 0
+    most: int = CHUNK_BYTES
+    home: str | None = None  # the only state directory that should answer
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One line of JSON, which the chunk follows."""
+
+    number: int
+    home: str
+    size: int  # of all that the sender has
 
 
 def answer(store: Store, home: Home, payload: bytes) -> None:
     request = codec.loads(Request, payload)
-    chunk = files.read_from(home.log(store.id, int(request.run), int(request.attempt)), request.offset, CHUNK_BYTES)
-    store.bus.publish(request.reply_to, b"%d\n%b" % (request.offset, chunk))
+    if request.home in (None, home.id):
+        path = home.log(store.id, int(request.run), int(request.attempt))
+        chunk = files.read_from(path, request.offset, min(request.most, CHUNK_BYTES))
+        head = codec.dumps(Answer(request.number, home.id, files.size_of(path)))
+        store.bus.publish(request.reply_to, b"%b\n%b" % (head.encode(), chunk))
 
 
-def fetch(store: Store, path: Path, run: int, attempt: int, worker: str, size: int | None) -> bool:
-    """Brings the copy at `path` up to date, from the attempt's worker or else from another service.
+class Fetcher:
+    """Brings copies of logs up to date. Any number of threads may use it at once."""
 
-    `size` is the log's length if the attempt has ended. Returns whether anybody answered with all they have.
-    """
-    reply_to = f"reply:{os.urandom(8).hex()}"
-    with store.bus.subscribe(reply_to) as replies:
+    def __init__(self, store: Store, home: Home) -> None:
+        self._store, self._home = store, home
+        self._reply_to = f"reply:{os.urandom(8).hex()}"
+        self._numbers = itertools.count(1)
+        self._open: dict[int, queue.SimpleQueue[tuple[Answer, bytes]]] = {}
+        self._listener: Listener | None = None
+        self._mutex = threading.Lock()
 
-        def ask(topic: str, offset: int) -> bytes | None:
-            empty = None
-            for _ in range(store.bus.publish(topic, codec.dumps(Request(run, attempt, offset, reply_to)))):
-                while message := replies.receive(ANSWER_S):
-                    start, _, chunk = message[1].partition(b"\n")
-                    if int(start) == offset:
-                        break
-                else:
-                    break
-                if chunk:
-                    return chunk
-                empty = chunk
-            return empty
+    def from_worker(self, run: int, attempt: int, worker: str, most: int | None = None) -> int | None:
+        """Copies up to `most` more bytes. Returns how many the worker has, or None if it stopped answering."""
+        return self._copy(worker_logs_topic(worker), Request(run, attempt, 0), most)
 
-        for topic in (worker_logs_topic(worker), SERVICES):
-            while (offset := files.size_of(path)) != size and (chunk := ask(topic, offset)):
-                _write(path, offset, chunk, sync=size is not None and offset + len(chunk) >= size)
-                if size is None and len(chunk) < CHUNK_BYTES:
-                    return True
-            if offset == size or (chunk is not None and topic != SERVICES):
-                return True
-    return False
+    def from_services(self, run: int, attempt: int, size: int | None) -> None:
+        """Asks all for their sizes and then one for the bytes, or each would send every chunk."""
+        path, request = self._path(run, attempt), Request(run, attempt, 0)
+        with contextlib.closing(self._ask(SERVICES, replace(request, most=0))) as answers:
+            for offer, _ in answers:
+                if offer.size > files.size_of(path):
+                    self._copy(SERVICES, replace(request, home=offer.home), None)
+                if size is not None and files.size_of(path) >= size:
+                    return
+
+    def _path(self, run: int, attempt: int) -> Path:
+        return self._home.log(self._store.id, run, attempt)
+
+    def _copy(self, topic: str, request: Request, most: int | None) -> int | None:
+        """Stops at the size of the first answer, since a log can grow faster than it travels."""
+        path = self._path(request.run, request.attempt)
+        start = end = files.size_of(path)
+        size = None
+        while (offset := files.size_of(path)) >= end:  # or else the run has been removed meanwhile
+            with contextlib.closing(self._ask(topic, replace(request, offset=offset))) as answers:
+                head, chunk = next(answers, (None, b""))
+            if head is None:
+                break
+            size = head.size if size is None else size
+            end = offset + len(chunk)
+            if chunk:
+                _write(path, offset, chunk)
+            if not chunk or end >= size or (most is not None and end - start >= most):
+                return size
+        return None
+
+    def _ask(self, topic: str, request: Request) -> Generator[tuple[Answer, bytes], None, None]:
+        """Ends when every listener has answered. One that was cut off still counts, and is waited for."""
+        with self._mutex:
+            number = next(self._numbers)
+            self._listener = self._listener or Listener(self._store.bus, {self._reply_to: self._receive}, lambda: None)
+        if not self._listener.connected.wait(ANSWER_S):
+            return
+        answers = self._open[number] = queue.SimpleQueue()
+        try:
+            payload = codec.dumps(replace(request, reply_to=self._reply_to, number=number))
+            listeners, deadline = self._store.bus.publish(topic, payload), time.monotonic() + ANSWER_S
+            with contextlib.suppress(queue.Empty):
+                for _ in range(listeners):
+                    yield answers.get(timeout=max(0, deadline - time.monotonic()))
+        finally:
+            del self._open[number]
+
+    def _receive(self, payload: bytes) -> None:
+        line, _, chunk = payload.partition(b"\n")
+        head = codec.loads(Answer, line)
+        if answers := self._open.get(head.number):
+            answers.put((head, chunk))
 
 
 def remove_everywhere(store: Store, home: Home, logs: list[tuple[int, int]]) -> None:
@@ -73,12 +132,10 @@ def remove(store: Store, home: Home, payload: bytes) -> None:
         home.log(store.id, int(run), int(attempt)).unlink(missing_ok=True)
 
 
-def _write(path: Path, offset: int, chunk: bytes, *, sync: bool) -> None:
+def _write(path: Path, offset: int, chunk: bytes) -> None:
     """At an offset and not at the end, so that two fetches of one log do no harm."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    flags = os.O_WRONLY | (0 if offset else os.O_CREAT)
+    with contextlib.suppress(FileNotFoundError), open(os.open(path, flags, 0o600), "wb") as file:
         file.seek(offset)
         file.write(chunk)
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())

@@ -1,6 +1,5 @@
 """One worker, from its start to its exit."""
 
-import contextlib
 import functools
 import logging
 import os
@@ -13,22 +12,20 @@ from dataclasses import replace
 from gpuq import launch, settings
 from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import Found
-from gpuq.errors import GpuqError, Unavailable
-from gpuq.model import Board, Device, WorkerInfo
-from gpuq.scheduling.placement import can_be_served
-from gpuq.scheduling.seats import may_serve
+from gpuq.errors import GpuqError
+from gpuq.model import Device, WorkerInfo
 from gpuq.settings import Home
 from gpuq.store import Store, bus, log_transfer
 from gpuq.text import count
 from gpuq.units import show_mib
 from gpuq_workers import mps
+from gpuq_workers.burst import Burst, ClosingSupervisor
 from gpuq_workers.monitor import Monitor
 from gpuq_workers.rq_worker import GpuWorker
-from gpuq_workers.supervisor import Supervisor, persist
+from gpuq_workers.supervisor import persist
 
 log = logging.getLogger(__name__)
 
-BURST_CHECK_S = 0.1
 UNVERIFIED = "unverified: this machine has no NVIDIA driver, so gpuq pins runs by index and can't see the device"
 
 
@@ -70,7 +67,8 @@ def run_worker(gpu: str, *, burst: bool = False, with_mps: bool = False, shown_i
 class Worker:
     def __init__(self, store: Store, home: Home, device: Device, found: Found) -> None:
         self._store, self._home, self._device = store, home, device
-        self.supervisor = Supervisor(store, home)
+        self.supervisor = ClosingSupervisor(store, home)
+        self._burst = Burst(store, device.key, self.supervisor)
         self._monitor = Monitor(store, home, device, found, self.supervisor)
         self.supervisor.on_served = self._monitor.served
         self._rq = GpuWorker(store.connection.url, device.key, device.worker.name, self.supervisor)
@@ -85,7 +83,7 @@ class Worker:
             store.devices.mark_silent(key)
         handlers: dict[str, Callable[[bytes], object]] = {
             bus.worker_topic(key): self._on_message,
-            bus.worker_logs_topic(key): functools.partial(log_transfer.answer, store, self._home),
+            bus.worker_logs_topic(key): self._send_log,
             bus.REMOVALS: functools.partial(log_transfer.remove, store, self._home),
         }
         bus.Listener(store.bus, handlers, self._monitor.reconnected).connected.wait()
@@ -99,7 +97,7 @@ class Worker:
     def work(self, *, burst: bool) -> None:
         self._stop_after(self._monitor.run)
         if burst:
-            self._stop_after(self._wait_until_done)
+            self._stop_after(self._burst.wait_until_done)
         self._rq.work()
         if self._failure:
             raise self._failure
@@ -108,6 +106,10 @@ class Worker:
         if message == b"served":
             self._monitor.served()
         self._monitor.wake()
+
+    def _send_log(self, request: bytes) -> None:
+        self._burst.note_log_request()
+        log_transfer.answer(self._store, self._home, request)
 
     def _stop_after(self, task: Callable[[], None]) -> None:
         def run() -> None:
@@ -120,35 +122,3 @@ class Worker:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
         threading.Thread(target=run, daemon=True).start()
-
-    def _wait_until_done(self) -> None:
-        has_said = False
-        while True:
-            time.sleep(BURST_CHECK_S)
-            with contextlib.suppress(Unavailable):
-                if self.supervisor.charges or self._has_work(self._store.leases.board()):
-                    continue
-                if not self._has_logs_to_hand_over():
-                    return
-                if not has_said:
-                    log.info("no work is left: waiting for a gpuq service to take the logs")
-                    has_said = True
-
-    def _has_work(self, board: Board) -> bool:
-        """Work includes runs that wait for other runs, but not those that no working device could serve."""
-        key = self._device.key
-        working = [each for each in board.devices if each.online and not each.paused and not each.condition.error]
-        shapes = [lane.shape for lane in board.lanes if can_be_served(lane.shape, working)]
-        has_dependants = board.staged > sum(lane.size for lane in board.lanes)
-        return (
-            any(key == lease.worker or key in lease.devices for lease in board.leases)
-            or any(each.key == key and may_serve(each, shape) for shape in shapes for each in working)
-            or bool(board.chores or (has_dependants and board.leases))
-        )
-
-    def _has_logs_to_hand_over(self) -> bool:
-        """To every service that is up or, if none is, to any one."""
-        errands, homes = self._store.errands, self._store.errands.homes()
-        owed = {home for home in homes if any(parcel.worker == self._device.key for parcel in errands.parcels(home))}
-        up = {home for home in homes if self._store.bus.is_heard(bus.service_topic(home))}
-        return bool(owed & up) or (bool(owed) and owed == set(homes))

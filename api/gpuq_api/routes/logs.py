@@ -1,6 +1,8 @@
 """A run's output."""
 
+import os
 import time
+import urllib.parse
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -39,8 +41,13 @@ def get_logs(
     attempt: Annotated[int | None, Query(ge=1, description="Default: all attempts, one after another")] = None,
     resumable: Annotated[bool, Query(description="End a follow after 30 s, to be resumed by offset")] = False,
 ) -> StreamingResponse:
-    """`Gpuq-Log-Offset` is the byte at which the answer begins; `Gpuq-Log-Final` says that the log is complete."""
-    log, is_final = _look(service, run_id, attempt)
+    """`Gpuq-Log-Offset` is the byte at which the answer begins, and `Gpuq-Log-Final` says that the run writes no more.
+
+    `Gpuq-Log-Missing` names a host, percent-encoded, that has a part of a final log and can't be reached.
+    """
+    log, is_final, holder = _look(service, run_id, attempt)
+    if holder and not log.size:
+        raise Unavailable(f"the log of run {run_id} is still on {holder}: start a worker there to have it sent")
     start = log.tail_offset(tail) if tail is not None else offset or 0
     deadline = time.monotonic() + (0 if not follow else RESUMABLE_S if resumable else float("inf"))
 
@@ -54,7 +61,7 @@ def get_logs(
                     return
                 await watcher.wait(POLL_S)
                 try:
-                    log, is_final = await run_in_threadpool(_look, service, run_id, attempt)
+                    log, is_final, _ = await run_in_threadpool(_look, service, run_id, attempt)
                 except Unavailable:
                     continue
                 except GpuqError:  # the run has been removed
@@ -66,19 +73,19 @@ def get_logs(
         "Gpuq-Log-Final": str(is_final).lower(),
         "X-Content-Type-Options": "nosniff",
     }
+    if holder:
+        headers["Gpuq-Log-Missing"] = urllib.parse.quote(os.fsencode(holder))
     if raw:
         return StreamingResponse(body, headers=headers, media_type="application/octet-stream")
     return StreamingResponse(_as_text(body, clip=tail is not None), headers=headers, media_type="text/plain")
 
 
-def _look(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool]:
-    """The log as it is now, and whether it will stay so."""
+def _look(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool, str | None]:
+    """The log as it is now, whether the run writes no more, and if so a host that still has a part of it."""
     run = service.store.runs.get(run_id)
     log, missing = service.logs.open(run, attempt)
     is_final = run.state.has_ended if attempt is None else run.attempts[attempt - 1].outcome is not None
-    if missing and is_final and not log.size:
-        raise Unavailable(f"the log of run {run_id} is still on {missing[0]}, which has no worker up to send it")
-    return log, is_final and not missing
+    return log, is_final, missing[0] if missing and is_final else None
 
 
 async def _as_text(pieces: AsyncIterator[bytes], *, clip: bool) -> AsyncIterator[str]:
