@@ -3,8 +3,13 @@
 Each card has one empty file that every user can read. A queue says "I am on this card" or "I have waited
 since t" with a read lock on one byte, whose offset is the message. So nothing needs root or a write, and
 a lock ends with its last holder: the shim inherits it, which makes it outlive the worker.
+
+An offset is 2 bits for the kind of message, 37 for its value and 24 for the queue. Other users may run other
+versions of gpuq, so that layout must stay.
 """
 
+import contextlib
+import enum
 import fcntl
 import os
 import struct
@@ -14,20 +19,30 @@ from gpuq import settings
 from gpuq.errors import GpuqError
 
 _TAG_BITS = 24
-_WAITING = 2**62
+_VALUE_BITS = 37
 _END = 2**63 - 1
 _FLOCK = struct.Struct("hhqqi4x")
+_TICKS_PER_S = 100
+# A worker that was stopped with Ctrl-Z keeps its locks, and must not keep the card idle.
+PULSE_LASTS_S = 8
+
+
+class _Kind(enum.IntEnum):
+    HOLDER = 0  # the uid of a queue that is on the card
+    TICKET = 1  # since when a queue has waited
+    PULSE = 2  # when that queue last said so
+    WAITER = 3  # its uid
 
 
 def ticket_now() -> int:
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * 1000)
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS_PER_S)
 
 
 class CardLock:
     def __init__(self, uuid: str, store_id: str) -> None:
         self._path = settings.lock_directory() / f"gpuq-{uuid.replace('/', '-')}.lock"
         self._tag = int(store_id, 16) % 2**_TAG_BITS
-        self._ticket: tuple[int, int] | None = None
+        self._place: int | None = None
 
     def taken(self) -> str | None:
         """Why this queue may not start a run on the card now."""
@@ -39,7 +54,7 @@ class CardLock:
 
     def hold(self) -> int:
         """A descriptor that holds the card whoever waits for it: for a run that is on it already."""
-        return self._lock(os.getuid() << _TAG_BITS | self._tag)
+        return self._say({_Kind.HOLDER: os.getuid()})
 
     def acquire(self) -> int | None:
         """A descriptor that holds the card, or None if it is another queue's turn.
@@ -53,29 +68,46 @@ class CardLock:
         return descriptor
 
     def wait_since(self, ticket: int | None) -> None:
-        """Joins the line of queues that wait for the card, or leaves it."""
-        old = self._ticket
-        if ticket != (old and old[0]):
-            self._ticket = None if ticket is None else (ticket, self._lock(_WAITING | ticket << _TAG_BITS | self._tag))
-            if old:
-                os.close(old[1])
+        """Joins the line of queues that wait for the card, or leaves it. A place lapses unless this is repeated."""
+        old, self._place = self._place, None
+        try:
+            if ticket is not None:
+                self._place = self._say({_Kind.WAITER: os.getuid(), _Kind.PULSE: ticket_now(), _Kind.TICKET: ticket})
+        finally:
+            if old is not None:
+                os.close(old)
 
     def _taken(self, descriptor: int) -> str | None:
+        said: list[dict[int, int]] = [{} for _ in _Kind]
         for offset in _locks(descriptor, 0, _END):
-            if offset >= _WAITING:
-                return None if self._is_ours(offset) else "promised to another gpuq queue, which has waited longer"
-            if not self._is_ours(offset):
-                return f"in use by another gpuq queue, of user {settings.user(offset >> _TAG_BITS)}"
-        return None
+            message, tag = divmod(offset, 2**_TAG_BITS)
+            kind, value = divmod(message, 2**_VALUE_BITS)
+            said[kind][tag] = value
+        holders, tickets, pulses, waiters = said
+        for tag, uid in holders.items():
+            if tag != self._tag:
+                return f"in use by another gpuq queue, of user {settings.user(uid)}"
+        # A pulse can be missed just as it is renewed, so only an old one counts against its queue.
+        now = ticket_now()
+        line = [tag for tag in tickets if now - pulses.get(tag, now) < PULSE_LASTS_S * _TICKS_PER_S]
+        first = min(line, key=lambda tag: (tickets[tag], tag), default=self._tag)
+        if first == self._tag:
+            return None
+        whose = f", of user {settings.user(waiters[first])}" if first in waiters else ""
+        return f"promised to another gpuq queue{whose}, which has waited longer"
 
-    def _is_ours(self, offset: int) -> bool:
-        return bool(offset % 2**_TAG_BITS == self._tag)
-
-    def _lock(self, offset: int) -> int:
+    def _say(self, messages: dict[_Kind, int]) -> int:
         descriptor = self._open()
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, offset, 1, 0))
-        # systemd-tmpfiles spares a file that has this kind of lock.
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        try:
+            for kind, value in messages.items():
+                offset = (kind << _VALUE_BITS | value) << _TAG_BITS | self._tag
+                fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, offset, 1, 0))
+        except OSError as error:
+            os.close(descriptor)
+            raise self._unusable(error) from None
+        # systemd-tmpfiles spares a file that has this kind of lock, and takes it itself while it looks.
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         return descriptor
 
     def _open(self) -> int:
@@ -83,18 +115,19 @@ class CardLock:
         try:
             # O_CREAT is refused on another user's file in /tmp, so it comes second.
             if not os.path.lexists(self._path):
-                try:
+                with contextlib.suppress(FileExistsError):
                     descriptor = os.open(self._path, flags | os.O_CREAT | os.O_EXCL, 0o444)
                     os.fchmod(descriptor, 0o444)
                     return descriptor
-                except FileExistsError:
-                    pass
             return os.open(self._path, flags)
         except OSError as error:
-            raise GpuqError(
-                f"can't open the GPU's lock {self._path}: {error.strerror}. "
-                "GPUQ_LOCK_DIR must be a directory that every user can write to"
-            ) from None
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> GpuqError:
+        return GpuqError(
+            f"can't use the GPU's lock {self._path}: {error.strerror}. "
+            "GPUQ_LOCK_DIR must be a local directory that every user can write to"
+        )
 
 
 def _locks(descriptor: int, start: int, end: int) -> list[int]:
