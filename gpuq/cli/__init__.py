@@ -21,6 +21,7 @@ _SECTIONS = {
     "Run gpuq": {
         **dict.fromkeys(["up", "down", "worker", "serve"], "processes"),
         **dict.fromkeys(["status", "url", "token", "completion"], "service"),
+        "systemd": "systemd",
     },
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

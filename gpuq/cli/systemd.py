@@ -1,0 +1,160 @@
+"""`gpuq systemd`: user units that bring gpuq back after a reboot."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from gpuq import files, launch, settings
+from gpuq.cli.common import remark, say, split_commas
+from gpuq.errors import GpuqError, InvalidRequest
+from gpuq.settings import Home
+from gpuq.text import count, printable
+
+# What decides where gpuq finds its store, its devices and its programs. The rest of this shell stays behind.
+_KEPT = re.compile(r"PATH|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|GPUQ_(?!RUN_ID|ATTEMPT|MASTER_PORT)[A-Z_]+")
+
+_UNIT = """\
+[Unit]
+Description={description}
+# A home directory may be shared by several hosts.
+ConditionHost={hostname}
+{after}StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+ExecStart={command}
+{environment}
+Restart=on-failure
+RestartSec=5
+# Runs are in this unit's control group: stopping the unit must not end them, nor one of them the unit.
+KillMode=process
+OOMPolicy=continue
+TasksMax=infinity
+
+[Install]
+WantedBy=default.target
+"""
+
+
+@click.command()
+@click.option("--install", is_flag=True, help="Also install, enable and start them.")
+@click.option("--gpus", multiple=True, metavar="0,1,2", help="Only these. Default: every usable GPU.")
+@click.option("--mps", is_flag=True, help="Start the workers with --mps.")
+@click.option("--no-service", is_flag=True, help="Workers only, on a host that joins a queue with GPUQ_REDIS_URL.")
+def systemd(install: bool, gpus: tuple[str, ...], mps: bool, no_service: bool) -> None:
+    """Print or install systemd user units.
+
+    They bring the service and the workers back after a reboot or a crash, with the GPUQ_* variables and the PATH
+    of this shell. Restarting them ends no run.
+
+    \b
+      gpuq systemd
+      gpuq systemd --install
+    """
+    from gpuq.devices.inventory import Inventory
+
+    if settings.url():
+        raise InvalidRequest("this command is about this machine's own processes: unset GPUQ_URL")
+    if no_service and not settings.redis_url():
+        raise InvalidRequest("--no-service needs GPUQ_REDIS_URL: without it, the service is what runs Redis")
+    home, inventory = Home.from_environment(), Inventory.read()
+    devices = [inventory.choose(name) for name in split_commas(gpus)] if gpus else inventory.usable()
+
+    variables = {name: value for name, value in sorted(os.environ.items()) if _KEPT.fullmatch(name)}
+    variables["GPUQ_HOME"] = str(home.path)
+    secrets = {name: variables.pop(name) for name in settings.SECRETS if name in variables}
+    secrets_file = home.path / "systemd.env"
+    environment = [f"Environment={_word(f'{name}={value}')}" for name, value in variables.items()]
+    environment += [f"EnvironmentFile={_plain(str(secrets_file)).replace('%', '%%')}"] * bool(secrets)
+
+    service = _name("service")
+    units = {} if no_service else {service: _unit("gpuq service", ["serve"], environment, None)}
+    for device in devices:
+        arguments = ["worker", "--gpu", device.index, *["--mps"] * mps]
+        description, after = f"gpuq worker for GPU {device.index}", None if no_service else service
+        units[_name(f"gpu{device.index}")] = _unit(description, arguments, environment, after)
+
+    if not install:
+        say("\n".join(f"# {name}\n{text}" for name, text in units.items()).rstrip())
+        if secrets:
+            remark(f"not shown: {' and '.join(secrets)}, which --install writes to {secrets_file}")
+        return
+    home.create()
+    if secrets:
+        quoted = {name: re.sub(r'(["\\$`])', r"\\\1", _plain(value)) for name, value in secrets.items()}
+        files.write_private(secrets_file, "".join(f'{name}="{value}"\n' for name, value in quoted.items()))
+    else:
+        secrets_file.unlink(missing_ok=True)
+    _install(units, home)
+
+
+def _name(part: str) -> str:
+    host = re.sub(r"[^A-Za-z0-9.-]", "_", settings.host())
+    return f"gpuq-{host}-{part}.service"
+
+
+def _plain(text: str) -> str:
+    if printable(text) != text:
+        raise InvalidRequest("a GPUQ_* variable or a path holds a control character, which a unit can't")
+    return text
+
+
+def _word(text: str) -> str:
+    """One word of a unit's setting, which systemd reads back unchanged."""
+    text = re.sub(r'(["\\])', r"\\\1", _plain(text)).replace("%", "%%")
+    return text if re.fullmatch(r"[\w/.:=,-]+", text) else f'"{text}"'
+
+
+def _unit(description: str, arguments: list[str], environment: list[str], after: str | None) -> str:
+    return _UNIT.format(
+        description=description,
+        hostname=os.uname().nodename,
+        after=f"After={after}\n" if after else "",
+        command=" ".join(map(_word, [sys.executable, "-P", "-m", "gpuq", *arguments])),
+        environment="\n".join(environment),
+    )
+
+
+def _install(units: dict[str, str], home: Home) -> None:
+    directory = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, text in units.items():
+        (directory / name).write_text(text)
+    pattern = re.escape(_name("PART")).replace("PART\\.service", r"(service|gpu[\d:]+)\.service")
+    stale = sorted({path.name for path in directory.iterdir() if re.fullmatch(pattern, path.name)} - set(units))
+
+    def systemctl(*arguments: str) -> None:
+        if why := _failure("systemctl", "--user", *arguments):
+            raise GpuqError(
+                f"the units are in {directory}, but `systemctl --user {arguments[0]}` failed: {why}. It needs a "
+                "session of your own, as from ssh and not from su or sudo. Without systemd, use `gpuq up`"
+            )
+
+    if stale:
+        systemctl("disable", "--now", *stale)
+        for name in stale:
+            (directory / name).unlink()
+    systemctl("daemon-reload")
+    systemctl("enable", *units)
+    # What `gpuq up` started would keep the units' own processes out. Its runs go on, and are adopted.
+    launch.stop([*launch.worker_posts(home), launch.service_post(home)])
+    systemctl("restart", *units)
+    say(f"installed and started {count(len(units), 'unit')} in {printable(str(directory))}")
+    if why := _failure("loginctl", "--no-ask-password", "enable-linger", settings.user()):
+        remark(
+            f"warning: lingering could not be turned on ({why}), so gpuq and its runs stop when you log out, and "
+            f"gpuq does not start at boot. Ask for `sudo loginctl enable-linger {shlex.quote(settings.user())}`"
+        )
+
+
+def _failure(*command: str) -> str | None:
+    try:
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
+    except FileNotFoundError:
+        return f"{command[0]} is not installed"
+    return (result.stderr.strip().rstrip(".") or f"exit status {result.returncode}") if result.returncode else None
