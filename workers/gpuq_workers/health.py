@@ -1,0 +1,26 @@
+"""A container's health check: exits 0 if the store counts a worker of this state directory as online."""
+
+import sys
+
+from gpuq import settings
+from gpuq.errors import GpuqError
+from gpuq.settings import Home
+from gpuq.store import Store
+
+
+def complaint() -> str | None:
+    home, url = Home.from_environment(), settings.redis_url()
+    if url is None:
+        return "GPUQ_REDIS_URL is not set"
+    try:
+        store = Store(url)
+        store.connection.open(create=False)
+        if any(device.online and device.worker.home == home.id for device in store.leases.board().devices):
+            return None
+    except (GpuqError, OSError) as error:
+        return str(error)
+    return f"no worker of {home.path} is online"
+
+
+if __name__ == "__main__":
+    sys.exit(complaint())
