@@ -14,13 +14,15 @@ from gpuq_api.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
+TEND_EVERY_S = 0.5
+ROLL_CALL_EVERY_S = 1
 QUIET_S = 7
 LAST_CALL_S = 3
 
 
 def start(context: Context) -> None:
-    _repeat(context, 0.5, lambda: _tend_queue(context))
-    _repeat(context, 1, RollCall(context).take)
+    _repeat(context, TEND_EVERY_S, lambda: _tend_queue(context))
+    _repeat(context, ROLL_CALL_EVERY_S, RollCall(context).take)
     _repeat(context, 0.5, context.logs.collect)
     _repeat(context, 5, context.logs.dismiss_absent_services)
     _repeat(context, 0.5, Webhooks(context).deliver_due)

@@ -25,15 +25,18 @@ def succeeds(*command):
 
 
 @pytest.fixture(scope="module")
-def compose():
+def compose(tmp_path_factory):
     tools = (["docker", "compose"], ["docker-compose"])
     tool = next((each for each in tools if succeeds(*each, "version")), None)
     if tool is None:
         pytest.skip("neither `docker compose` nor `docker-compose` is installed")
 
+    no_variables = tmp_path_factory.mktemp("compose") / "env"
+    no_variables.touch()
+
     def config(variables, *profiles):
         env = {name: value for name, value in os.environ.items() if not name.startswith(("GPUQ_", "COMPOSE_"))}
-        options = ["-f", ROOT / "docker-compose.yml", "--env-file", os.devnull]
+        options = ["-f", ROOT / "docker-compose.yml", "--env-file", no_variables]
         options += [word for profile in profiles for word in ("--profile", profile)]
         return subprocess.run([*tool, *options, "config"], env=env | variables, capture_output=True, text=True)
 
