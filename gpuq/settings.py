@@ -107,7 +107,8 @@ class Home:
         if named := os.environ.get("GPUQ_HOME"):
             return cls(Path(named).expanduser().resolve())
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-        allocation = os.environ.get("SLURM_JOB_ID")
+        # A batch job of gpuq's own has SLURM_* variables too, and belongs to the queue that runs it.
+        allocation = None if "GPUQ_SLURM_JOB" in os.environ else os.environ.get("SLURM_JOB_ID")
         return cls((state / "gpuq" / (f"{host()}-job{allocation}" if allocation else host())).resolve())
 
     def create(self) -> None:

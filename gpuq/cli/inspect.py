@@ -1,6 +1,7 @@
 """Looking at runs: ls, show, wait and report."""
 
 import sys
+from collections import Counter
 
 import click
 
@@ -44,7 +45,10 @@ def ls(chosen: Chosen, everything: bool, watch: bool, as_json: bool) -> None:
 
     def view() -> list[str]:
         runs = list(client.runs(**chosen)) if everything else []
-        return run_lines(runs) if runs else overview_lines(client.overview(**chosen))
+        if runs:
+            return [*run_lines(runs), "", summary(Counter(run.state.value for run in runs))]
+        overview = client.overview(**chosen)
+        return ["No runs match."] if is_narrowed(chosen) and not overview.runs else overview_lines(overview)
 
     if watch and as_json:
         raise click.UsageError("--watch and --json don't go together")

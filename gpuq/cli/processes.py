@@ -1,13 +1,14 @@
 """Starting and stopping gpuq's own processes."""
 
 import logging
+import os
 
 import click
 
-from gpuq import launch, settings
+from gpuq import launch
 from gpuq.cli.common import remark, say, split_commas
 from gpuq.client import Client
-from gpuq.errors import GpuqError, InvalidRequest
+from gpuq.errors import GpuqError
 from gpuq.settings import Home
 from gpuq.text import count, id_ranges, some
 
@@ -20,8 +21,8 @@ def _log_to_stderr() -> None:
 
 
 def _local_home() -> Home:
-    if settings.url():
-        raise InvalidRequest("this command is about this machine's own processes: unset GPUQ_URL")
+    if os.environ.pop("GPUQ_URL", None):
+        remark("GPUQ_URL is ignored: this command is about this machine's own processes")
     return Home.from_environment()
 
 

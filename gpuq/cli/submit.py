@@ -125,6 +125,8 @@ def submit(
         run = client.submit(**fields)
         ids, warnings = [run.id], run.warnings + [str(run.reason)] * (run.state is State.CANCELLED)
         print_ids(ids)
+        if sys.stdout.isatty() and not warnings and run.state in (State.RUNNING, State.STAGED):
+            remark(run.reason or f"it is running on {'GPU ' + ','.join(run.gpus) if run.gpus else run.host}")
     if "cwd" in fields and not os.path.isdir(fields["cwd"]) and not fields.keys() & {"host"}:
         warnings.append(
             f"the directory {fields['cwd']} does not exist here: the run fails unless it does when it starts"
