@@ -105,6 +105,7 @@ class Chaos:
     def _leftovers(self):
         queue = self._queue
         queue.cli("up")
+        self._faults.await_restarts()
         if not _comes_true(lambda: all(gpu["state"] == "free" for gpu in queue.json("gpus"))):
             yield f"not every GPU is free: {[(gpu['state'], gpu['reason']) for gpu in queue.json('gpus')]}"
         queue.cli("down")

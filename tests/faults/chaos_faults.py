@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -34,13 +35,14 @@ SIGNALS = {"kill": signal.SIGKILL, "term": signal.SIGTERM, "freeze": signal.SIGS
 # The rare long ones outlast the time-out of a call to Redis, and the silence after which a worker counts as down.
 FREEZES_S = [(50, 0.2), (42, 1.3), (4, 6), (4, 12)]
 VICTIM_WAIT_S = 2
+RESTART_WAIT_S = 5
 
 
 class Faults:
     def __init__(self, queue, random):
         self._queue, self._random = queue, random
         self._home = Home(queue.home)
-        self._thaws = []
+        self._thaws, self._restarts = [], []
         self._runs_of_shims = {}
         self.done = Counter()
         self.shims_killed = Counter()
@@ -68,9 +70,16 @@ class Faults:
         self._note(f"{verb} {kind} {' '.join(str(each.pid) for each in victims)}{details}")
 
     def restart(self):
-        """What an operator or systemd would do. It may itself be struck, and is then done again."""
+        """What an operator or systemd would do. If a fault makes it fail or hang, it is done again."""
         if len(self._find("worker")) < len(self._queue.machine.cards) or not self._find("service"):
-            self._note(f"gpuq up: exit {self._queue.spawn(*GPUQ, 'up').wait()}")
+            self._note("gpuq up")
+            self._restarts.append(self._queue.spawn(*GPUQ, "up"))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._restarts[-1].wait(RESTART_WAIT_S)
+
+    def await_restarts(self):
+        for restart in self._restarts:
+            restart.wait()
 
     def await_thaws(self):
         for thaw in self._thaws:
