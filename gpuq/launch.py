@@ -12,7 +12,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -117,7 +117,7 @@ class Child:
                 start_new_session=True,
             )
 
-    def wait_until_ready(self, post: Post) -> None:
+    def wait_until_ready(self, post: Post, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Also content if another process has won the post."""
         deadline = time.monotonic() + START_S
         while not ((holder := post.holder()) and holder.is_ready):
@@ -125,6 +125,7 @@ class Child:
                 raise GpuqError(self._last_words())
             if time.monotonic() > deadline:
                 raise Unavailable(f"not ready after {START_S} s: see {self._log}")
+            meanwhile()
             time.sleep(POLL_S)
         self.process.returncode = 0  # it is meant to outlive us, which Popen would warn of
 

@@ -92,7 +92,10 @@ def up(gpus: tuple[str, ...], mps: bool) -> None:
     failures = []
     for index, child in children.items():
         try:
-            child.wait_until_ready(posts[index])
+            # Were the service and Redis to die now, the worker would wait for them in vain.
+            child.wait_until_ready(
+                posts[index], lambda: launch.service_post(home).holder() or launch.ensure_service(home)
+            )
         except GpuqError as error:
             failures.append(f"the worker for GPU {index} did not start: {error}")
     if failures:

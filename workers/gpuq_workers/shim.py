@@ -14,6 +14,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -24,6 +25,7 @@ from gpuq_workers import mps
 PR_SET_CHILD_SUBREAPER = 36
 MAX_DESCRIPTORS = 253
 KILL_AGAIN_S = 0.05
+UNLOCK_ALL = struct.pack("hhqqi4x", fcntl.F_UNLCK, os.SEEK_SET, 0, 0, 0)
 
 _prctl = ctypes.CDLL(None).prctl
 
@@ -131,8 +133,8 @@ def run_shim(channel: int, record: int, log: int, *card_locks: int) -> None:
         os.dup2(log, 2)
         shim.start()
     shim.watch()
-    for lock in card_locks:
-        os.close(lock)
+    for lock in card_locks:  # closing would not do while a frozen worker has its copy
+        fcntl.fcntl(lock, fcntl.F_OFD_SETLK, UNLOCK_ALL)
     # The worker need not wait for the disk: it makes the outcome durable in the store by itself.
     fcntl.flock(record, fcntl.LOCK_UN)
     os.fsync(record)
