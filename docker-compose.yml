@@ -72,6 +72,8 @@ services:
     command: [gpuq, serve, --host, 0.0.0.0, --port, "7463"]
     environment:
       <<: *environment
+      # Not the workers' name: it can't see their processes, and must not speak as if it could.
+      GPUQ_HOST: service
       GPUQ_TOKEN: ${GPUQ_TOKEN:?set it in .env}
     ports: ["127.0.0.1:${GPUQ_PORT:-7463}:7463"]
     volumes: ["service:/state", *work]

@@ -47,13 +47,14 @@ class Load:
     cpu_s: float
     sent_bytes: float
     commands: float
+    kept_bytes: float
 
     @classmethod
     def of(cls, store: Store) -> "Load":
         with store.connection.redis() as client:
             info = client.info()
         cpu_s = info["used_cpu_sys"] + info["used_cpu_user"]
-        return cls(cpu_s, info["total_net_output_bytes"], info["total_commands_processed"])
+        return cls(cpu_s, info["total_net_output_bytes"], info["total_commands_processed"], info["used_memory"])
 
     def since(self, before: "Load", per: float) -> "Load":
         return Load(*((now - then) / per for now, then in zip(vars(self).values(), vars(before).values(), strict=True)))
@@ -154,8 +155,10 @@ def _spread(seconds: list[float]) -> str:
 @click.option("--hosts", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--gpus-per-host", type=click.IntRange(4), default=8, show_default=True)
 @click.option("--runs", type=click.IntRange(1), default=100_000, show_default=True, help="How many to stage.")
-@click.option("--finish", type=click.IntRange(1), help="Stop after this many have ended. Default: all.")
-def main(hosts: int, gpus_per_host: int, runs: int, finish: int | None) -> None:
+@click.option(
+    "--finish", type=click.IntRange(1), default=2000, show_default=True, help="Stop when this many have ended."
+)
+def main(hosts: int, gpus_per_host: int, runs: int, finish: int) -> None:
     """Report placement time and Redis's load for a simulated lab."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     devices = list(_devices(hosts, gpus_per_host))
@@ -172,16 +175,16 @@ def main(hosts: int, gpus_per_host: int, runs: int, finish: int | None) -> None:
         print(f"Redis, each second in which no run ends: {quiet}", flush=True)
 
         before = Load.of(store)
-        placements, hand_overs = _drain(store, finish or runs)
+        placements, hand_overs = _drain(store, finish)
         each = Load.of(store).since(before, len(hand_overs))
-        if (completed := store.runs.counts(Scope())[State.COMPLETED]) != min(runs, finish or runs):
+        if (completed := store.runs.counts(Scope())[State.COMPLETED]) != min(runs, finish):
             raise click.ClickException(f"only {completed:,} runs completed")
         with store.connection.redis() as client:
             memory = client.info("memory")["used_memory_peak"]
     print(f"runs completed: {completed:,}")
     print(f"placement: {_spread(placements)}")
     print(f"from a run's end to the next lease, by the wall clock: {_spread(hand_overs)}")
-    print(f"Redis, for each run: {each}")
+    print(f"Redis, for each run: {each}, {each.kept_bytes:,.0f} more bytes kept")
     print(f"Redis's peak memory: {memory / 2**20:.0f} MiB")
     print(f"one core of Redis would be full at {max(0, 1 - quiet.cpu_s) / each.cpu_s:,.0f} runs a second")
 

@@ -176,6 +176,7 @@ def test_a_containers_restart_loses_its_attempt_and_a_retry_makes_up_for_it(stac
     worker.terminate()
     first.wait(60)
     assert not any(is_alive(process.pid) for process in others)
+    eventually(lambda: "unreachable" in (queue.json("show", 1)["reason"] or ""))
 
     stack.start("cpu0", prefix=container)
     queue.cli("wait", 1)
