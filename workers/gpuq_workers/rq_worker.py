@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 FUNCTION = "gpuq_workers.supervise"
 HEARTBEAT_S = 30
+# Closing a job's books waits this long, so that the next run has the interpreter and Redis to itself as it starts.
+HAND_OVER_S = 0.03
 
 
 class _NoDeadline(BaseDeathPenalty):
@@ -104,6 +106,7 @@ class GpuWorker(BaseWorker):
             self._supervisor.supervise(lease_id, open_books)
         except Exception:
             log.exception("supervising lease %d failed, and will be tried again", lease_id)
+        time.sleep(HAND_OVER_S)
         with self._books, _best_effort():
             if execution is None or job.started_at is None:
                 queue.intermediate_queue.remove(job.id)
