@@ -222,7 +222,8 @@ def _as_submitted(spec: RunSpec) -> RunSpec:
         raise InvalidRequest("command must be a list of words; for a line of shell, pass [line] and shell=True")
     spec = replace(spec, command=list(map(os.fspath, spec.command)), owner=spec.owner or settings.user())
     if not spec.inherit_env:
-        spec = replace(spec, env={**os.environ, **spec.env}, inherit_env=False)
+        # A Slurm job's env is complete already: --export has said what goes into it.
+        spec = replace(spec, env=spec.env if spec.slurm else {**os.environ, **spec.env}, inherit_env=False)
     if not spec.inherit_env or spec.snapshot or spec.cwd:
         try:
             spec = replace(spec, cwd=os.path.abspath(spec.cwd or "."))

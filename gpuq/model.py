@@ -56,6 +56,7 @@ class Submission:
     is_sweep: bool = False
     max_parallel: int | None = None
     max_failures: int | None = None
+    script_blob: str | None = None  # of a batch job
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from gpuq.errors import InvalidRequest
 MAX_RUNS = 100_000
 MAX_PARENTS = 10_000
 MAX_COMMAND_BYTES = 2**20
+MAX_SCRIPT_BYTES = 4 * 2**20
 MAX_PRIORITY = 2**31
 
 # What JSON can spell and a program's arguments can't: NUL, and surrogates that stand for no byte.
@@ -64,6 +65,28 @@ class Source(Body):
 
 
 @dataclass(frozen=True)
+class SlurmJob(Body):
+    """What makes a run a job of the Slurm dialect. `gpuq sbatch`, `srun` and `salloc` fill this in."""
+
+    script: str | None = _option(None, "Runs in place of the command's first word", max_length=MAX_SCRIPT_BYTES)
+    tasks: int = _whole(1, "How many tasks srun starts", 1, MAX_RUNS)
+    cpus: int = _whole(1, "Reported to the job, and not enforced", 1, MAX_RUNS)
+    gpu_bind: str | None = _option(
+        None,
+        "Which GPUs each task sees",
+        pattern=r"^(none|(single|per_task):[1-9][0-9]{0,5}|map_gpu:[0-9]+(,[0-9]+)*)$",
+    )
+    input: str | None = _option(None, "A file name, with Slurm's % codes", max_length=4096)
+    output: str | None = _option(None, "Likewise", max_length=4096)
+    error: str | None = _option(None, "Likewise. Default: output", max_length=4096)
+    append: bool = _flag(False, "Keep what output and error hold")
+    signal: int | None = _whole(None, "Sent to the tasks ahead of the time limit", 1, 64)
+    signal_before_s: int = _whole(60, "How far ahead", 0, 99_999)
+    signal_script: bool = _flag(False, "Send it to the script instead")
+    requeue: bool | None = _option(None, "True: also after a lost attempt. False: never", strict=True)
+
+
+@dataclass(frozen=True)
 class RunSpec(Body):
     command: list[str] = _option(list, "The program and its arguments")
     _: KW_ONLY
@@ -93,6 +116,7 @@ class RunSpec(Body):
     owner: str | None = _option(None, "Default: the user of the service", max_length=200)
     source: Source | None = _option(None, "Default: what the service finds in cwd")
     attach: str | None = _option(None, "Internal: the socket of the terminal that waits for this run")
+    slurm: SlurmJob | None = _option(None, "Internal: set by gpuq sbatch, srun and salloc")
 
     @property
     def time_s(self) -> float | None:
@@ -145,6 +169,8 @@ class RunSpec(Body):
             raise InvalidRequest("on is longer than 4,096 characters")
         if self.notify is not None and not re.fullmatch(r"https?://[^\s/?#]+\S*", self.notify, re.IGNORECASE):
             raise InvalidRequest("notify must be an http:// or https:// URL")
+        if self.slurm and (self.shell or not self.command):
+            raise InvalidRequest("a Slurm job takes a command, and neither shell nor commands")
         if self.snapshot and self.cwd is None:
             raise InvalidRequest("snapshot needs cwd, the directory to freeze")
         _ = self.grace_s, self.vram_mib, self.parents  # each raises if its text can't be read

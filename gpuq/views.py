@@ -60,6 +60,20 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class SlurmDetails:
+    """Of a run that came from sbatch, srun or salloc. Only a batch job has files."""
+
+    array_job_id: int | None
+    array_task_id: int | None
+    array_limit: int | None
+    tasks: int
+    cpus: int
+    output: str | None
+    error: str | None
+    requeue: bool
+
+
+@dataclass(frozen=True)
 class Run:
     id: int
     name: str | None
@@ -91,6 +105,7 @@ class Run:
     started_at: str | None
     ended_at: str | None
     attempts: list[Attempt]
+    slurm: SlurmDetails | None = None
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from dataclasses import fields, replace
 from typing import TypeVar
 
 from gpuq import codec, settings
-from gpuq.errors import Unavailable
+from gpuq.errors import InvalidRequest, Unavailable
 from gpuq.model import Row, StoredRun, Submission
+from gpuq.scheduling import reasons
 from gpuq.source import with_source
 from gpuq.spec import RunSpec, SweepSpec
 from gpuq.store import Store
-from gpuq.store.staging import Key, Staged, digest
+from gpuq.store.staging import Key, Staged, digest, shape_of
 from gpuq.sweeps.grid import expand
 
 T = TypeVar("T")
@@ -28,18 +29,31 @@ def stage(store: Store, spec: RunSpec, key: str | None) -> Staged:
     spec = with_source(spec)
     environment = codec.dumps(dict(sorted(spec.env.items())))
     archive = spec.source.archive if spec.source and spec.snapshot else None
+    script = spec.slurm.script if spec.slurm else None
     common = {field.name: getattr(spec, field.name) for field in fields(RunSpec)}
     stored = replace(
         RunSpec(**common),
         env={},
         owner=spec.owner or settings.user(),
         source=spec.source and replace(spec.source, archive=None),
+        slurm=spec.slurm and replace(spec.slurm, script=None),
     )
-    submission = Submission(stored, digest(environment), archive and digest(archive))
+    submission = Submission(
+        stored, digest(environment), archive and digest(archive), script_blob=script and digest(script)
+    )
     if isinstance(spec, SweepSpec):
         submission = replace(submission, is_sweep=True, max_parallel=spec.max_parallel, max_failures=spec.max_failures)
-    blobs = [environment, archive] if archive else [environment]
+    if spec.slurm:
+        _refuse_the_impossible(store, submission)
+    blobs = [blob for blob in (environment, archive, script) if blob]
     return _stage(store, submission, rows, blobs, Key(key, fingerprint) if key else None)
+
+
+def _refuse_the_impossible(store: Store, submission: Submission) -> None:
+    """As Slurm does. A script often names the GPUs of the cluster that it was written for."""
+    board = through_a_restart(store.leases.board)
+    if board.devices and (why := reasons.cannot_be_met(shape_of(submission), board)):
+        raise InvalidRequest(f"{why}. Change the request, or overrule it on the command line, as with --gpus=1")
 
 
 def rerun(store: Store, runs: list[StoredRun], key: str | None) -> list[int]:
@@ -51,7 +65,8 @@ def rerun(store: Store, runs: list[StoredRun], key: str | None) -> list[int]:
         spec = replace(before.spec, hold=False, priority=first.priority)
         # Without a snapshot it runs the code as it is now, so that is the state to record.
         submission = replace(before, spec=spec if spec.snapshot else with_source(replace(spec, source=None)))
-        blobs = [store.staging.blob(name) for name in (before.env_blob, before.archive_blob) if name]
+        names = (before.env_blob, before.archive_blob, before.script_blob)
+        blobs = [store.staging.blob(name) for name in names if name]
         rows = [run.row for run in (first, *rest)]
         ids += _stage(store, submission, rows, blobs, Key(f"{key}:{first.id}", "rerun") if key else None).ids
     return ids

@@ -19,6 +19,7 @@ from gpuq.model import (
 )
 from gpuq.scheduling import reasons
 from gpuq.scheduling.seats import device_order
+from gpuq.slurm.job import details_of
 from gpuq.sweeps.template import command_of, name_of
 from gpuq.text import some
 from gpuq.views import Attempt, Gpu, GpuState, Run, State
@@ -54,9 +55,9 @@ class Presenter:
         activity = activity or Activity(run.id, 0, progress=outcome.progress)
         return Run(
             id=run.id,
-            name=name_of(spec, run.row),
+            name=spec.name if spec.slurm else name_of(spec, run.row),
             owner=spec.owner,
-            command=command_of(spec, run.row),
+            command=spec.command if spec.slurm else command_of(spec, run.row),
             cwd=spec.cwd or (last.cwd if last else None),
             state=run.state,
             reason=self._reason(run, lease),
@@ -83,6 +84,7 @@ class Presenter:
             started_at=timestamp(last.started_at) if last else None,
             ended_at=None if run.ended_at is None else timestamp(run.ended_at),
             attempts=[_attempt(number, attempt) for number, attempt in enumerate(run.attempts, 1)],
+            slurm=details_of(run, last.host if last else None),
         )
 
     def gpus(self) -> list[Gpu]:

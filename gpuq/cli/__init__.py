@@ -18,6 +18,12 @@ _SECTIONS = {
     "Look": {**dict.fromkeys(["ls", "show", "wait", "report"], "inspect"), "logs": "logs", "gpus": "gpus"},
     "Change runs": dict.fromkeys(["cancel", "hold", "release", "set", "rerun", "requeue", "abandon", "rm"], "control"),
     "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "gpus"),
+    "Slurm's spellings": {
+        "sbatch": "slurm.sbatch",
+        **dict.fromkeys(["srun", "salloc"], "slurm.srun"),
+        **dict.fromkeys(["squeue", "sacct", "sinfo"], "slurm.listings"),
+        **dict.fromkeys(["scancel", "scontrol", "slurm-bin"], "slurm.control"),
+    },
     "Run gpuq": {
         **dict.fromkeys(["up", "down", "worker", "serve"], "processes"),
         **dict.fromkeys(["status", "url", "token", "completion"], "service"),

@@ -15,6 +15,8 @@ from gpuq.attempts.attempt import Attempt
 from gpuq.attempts.record import MARKER
 from gpuq.errors import InvalidRequest
 from gpuq.model import Device
+from gpuq.slurm import job as slurm
+from gpuq.slurm.environment import for_ordinary_run
 from gpuq.store import Store
 from gpuq.sweeps.template import command_of
 from gpuq_workers import mps
@@ -87,11 +89,30 @@ def plan_for(store: Store, attempt: Attempt, devices: tuple[Device, ...]) -> Pla
     if "PWD" in env and os.path.realpath(env["PWD"]) != os.path.realpath(cwd):
         env["PWD"] = cwd
 
-    argv = command_of(spec, run.row)
+    if spec.slurm:
+        argv, env = _as_slurm_job(store, attempt, devices, env)
+    else:
+        argv, env = command_of(spec, run.row), for_ordinary_run(env)
     if spec.attach:
         argv = _wrapped("gpuq_workers.attach", spec.attach, *argv)
     records = str(attempt.record_path.parent)
     return Plan(run.id, lease.devices, argv, env, cwd, spec.time_s, spec.grace_s, records, mps_directory)
+
+
+def _as_slurm_job(
+    store: Store, attempt: Attempt, devices: tuple[Device, ...], env: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Lays out the job's directory, and returns its argv and environment."""
+    run, spec, directory = attempt.run, attempt.spec, slurm.JobDirectory.of(attempt.record_path)
+    assert run
+    assert spec.slurm
+    mask = [entry for entry in env["CUDA_VISIBLE_DEVICES"].split(",") if entry]
+    indices = [device.card.index for device in devices]
+    facts = slurm.Facts(slurm.identity_of(run, attempt.lease.host), spec.slurm, mask, indices, spec.time_s)
+    script = run.submission.script_blob
+    directory.create(facts, store.staging.blob(script) if script else None)
+    argv = spec.command if spec.attach else _wrapped("gpuq.slurm.batch", str(directory.path), *spec.command)
+    return argv, env | slurm.variables(directory, facts, attempt.lease.attempt, env)
 
 
 class Launcher:

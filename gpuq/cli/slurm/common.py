@@ -1,0 +1,49 @@
+"""What Slurm's commands share."""
+
+import re
+from collections.abc import Iterable
+
+import click
+
+from gpuq import __version__
+from gpuq.cli.common import remark, say
+from gpuq.errors import InvalidRequest
+from gpuq.slurm.options import Options
+from gpuq.slurm.request import Request
+
+# Slurm gives -h other meanings.
+SETTINGS = {"help_option_names": ["--help"]}
+
+
+class Unparsed(click.Command):
+    """Takes its words as they are, since directives and the command line share a grammar that is not click's."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.params["words"] = args
+        return []
+
+
+class Strict(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            raise InvalidRequest(
+                f"{self.name} {error.option_name} is not supported: `gpuq {self.name} --help` lists what is"
+            ) from None
+
+
+def answer_help(options: Options) -> None:
+    context = click.get_current_context()
+    if options.flag("help") or options.flag("version"):
+        say(context.get_help() if options.flag("help") else f"gpuq {__version__}")
+        context.exit()
+
+
+def report(request: Request, warnings: Iterable[str]) -> None:
+    command = click.get_current_context().command.name
+    if request.ignored and not request.options.flag("quiet"):
+        names = (re.sub("^gres:", "gres=", name) for name in request.ignored)
+        remark(f"{command}: ignored here: {', '.join(f'--{name}' for name in names)}")
+    for warning in warnings:
+        remark(f"{command}: warning: {warning}")

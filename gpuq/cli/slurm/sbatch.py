@@ -1,0 +1,106 @@
+"""`gpuq sbatch`."""
+
+import os
+import shutil
+import sys
+import time
+
+import click
+
+from gpuq.cli.common import print_json, remark
+from gpuq.cli.slurm.common import Unparsed, answer_help, report
+from gpuq.client import Client
+from gpuq.errors import InvalidRequest
+from gpuq.slurm import ids, request, script
+from gpuq.slurm.options import Grammar, Options, from_variables
+from gpuq.slurm.script import Script
+from gpuq.spec import MAX_SCRIPT_BYTES
+from gpuq.text import id_ranges
+from gpuq.views import State
+
+HELD_POLL_S = 1
+
+
+@click.command(cls=Unparsed, options_metavar="[OPTIONS] [SCRIPT [ARGUMENTS]...]")
+def sbatch(words: list[str]) -> None:
+    """Stage a Slurm batch script.
+
+    Options come from the command line, then SBATCH_* variables, then #SBATCH lines. Those with no meaning here are
+    listed and ignored. With no SCRIPT, it is read from stdin.
+
+    \b
+      GPUs    --gres=gpu[:TYPE][:N], --gres=shard:N, --gres=mps:N, -G/--gpus,
+              --gpus-per-node, --gpus-per-task, --ntasks-per-gpu, --gpu-bind
+      Job     -J/--job-name, -t/--time, -a/--array, -n/--ntasks, --signal,
+              --ntasks-per-node, -d/--dependency, -H/--hold, --nice, --requeue
+      Files   -o/--output, -e/--error, -i/--input, --open-mode, -D/--chdir
+      Others  --export, --wrap, -W/--wait, --parsable, --test-only
+      --explain prints how the script was read, and stages nothing.
+
+    \b
+      gpuq sbatch train.sbatch
+      gpuq sbatch --gpus=1 --array=0-9%2 --wrap 'python train.py'
+    """
+    given, operands = Grammar("sbatch").parse(words)
+    typed = Options(given)
+    answer_help(typed)
+    if (line := typed.read("wrap", str)) is not None:
+        if operands or not line.strip():
+            typed.refuse("wrap", "it takes the place of a script: put the whole command in one pair of quotes")
+        text, name, command = None, "wrap", ["/bin/sh", "-c", line]
+    else:
+        text = _read_script(operands[0] if operands else "-")
+        name = os.path.basename(operands[0]) if operands and operands[0] != "-" else "sbatch"
+        command = [text.label, *operands[1:]]
+
+    options = Options([*(text.directives if text else []), *from_variables(os.environ), *given])
+    explain, test_only, parsable, wait = map(options.flag, ("explain", "test-only", "parsable", "wait"))
+    if not text:  # in a script, it is ignored
+        options.flag("wrap")
+    job = request.batch(options, text, name)
+    warnings = (text.warnings if text else []) + job.warnings(text.text if text else line)
+    if explain:
+        try:
+            job.check_nodes()
+        except InvalidRequest as error:
+            warnings.append(f"it would be refused: {error}")
+        report(job, warnings)
+        print_json(job.explanation())
+        return
+
+    fields = job.fields(command, os.environ)
+    if text:
+        script.check_interpreter(text, fields["cwd"], fields["env"].get("PATH", os.defpath))
+    if test_only:
+        report(job, warnings)
+        remark("sbatch: the script is valid, and nothing was staged")
+        return
+    client = Client()
+    parents, differences = ids.parents(client, job)
+    fields |= parents
+    if job.array:
+        sweep = client.sweep(**fields)
+        run_ids, first = sweep.run_ids, client.run(sweep.run_ids[0])
+    else:
+        first = client.submit(**fields)
+        run_ids = [first.id]
+    report(job, warnings + differences + first.warnings + [str(first.reason)] * (first.state is State.CANCELLED))
+    print(first.id if parsable else f"Submitted batch job {first.id}", flush=True)
+    if wait:
+        sys.exit(_wait(client, id_ranges(run_ids)))
+
+
+def _read_script(name: str) -> Script:
+    if name == "-":
+        if sys.stdin.isatty():
+            raise click.UsageError("name a script, or give a command with --wrap")
+        return script.read("stdin", sys.stdin.buffer.read(MAX_SCRIPT_BYTES + 1))
+    with open(name if os.path.exists(name) else shutil.which(name, os.R_OK) or name, "rb") as file:
+        return script.read(name, file.read(MAX_SCRIPT_BYTES + 1))
+
+
+def _wait(client: Client, runs: list[str]) -> int:
+    """The highest exit code, where a job that ended without one counts as 1."""
+    while client.wait(runs).counts[State.HELD]:
+        time.sleep(HELD_POLL_S)
+    return max((run.exit_code or 1 for run in client.runs(runs, state=["failed", "cancelled"])), default=0)

@@ -1,0 +1,73 @@
+"""`gpuq srun` and `gpuq salloc`."""
+
+import os
+import sys
+from dataclasses import replace
+
+import click
+
+from gpuq.cli.slurm.common import Unparsed, answer_help, report
+from gpuq.slurm import request
+from gpuq.slurm.job import JobDirectory
+from gpuq.slurm.options import Grammar, Options
+from gpuq.slurm.request import Request
+from gpuq.slurm.step import Manner, Step
+
+
+@click.command(cls=Unparsed, options_metavar="[OPTIONS] COMMAND...")
+def srun(words: list[str]) -> None:
+    """Start tasks in a job, or wait for GPUs and start them.
+
+    Outside a job it takes the GPU and job options of sbatch too, and runs attached to this terminal.
+
+    \b
+      Tasks  -n/--ntasks, -l/--label, -u/--unbuffered, -K/--kill-on-bad-exit,
+             -t/--time, -D/--chdir, --export
+      GPUs   -G/--gpus, --gres, --gpus-per-task, --ntasks-per-gpu,
+             --gpu-bind=single:N, --overlap
+      Files  -o/--output, -e/--error, -i/--input, --open-mode
+
+    \b
+      gpuq srun --gpus=1 --pty bash
+      gpuq srun -n 12 --ntasks-per-gpu=3 python task.py
+    """
+    given, command = Grammar("srun").parse(words)
+    options = Options(given)
+    answer_help(options)
+    if not command:
+        raise click.UsageError("name a command: gpuq srun --gpus=1 python train.py")
+    if directory := JobDirectory.around_us():
+        sys.exit(Step(directory, options).run(command))
+    Manner.read(options)
+    job = request.allocation(options, os.path.basename(command[0]))
+    # The job's only command is this same srun, which then finds itself inside it, and changes directory itself.
+    _attach(replace(job, chdir=None), ["srun", *words])
+
+
+@click.command(cls=Unparsed, options_metavar="[OPTIONS] [COMMAND]...")
+def salloc(words: list[str]) -> None:
+    """Wait for GPUs, then hold them for a shell that has srun.
+
+    It takes the GPU and job options of sbatch. Leaving the shell frees the GPUs.
+
+    \b
+      gpuq salloc --gpus=2 --time=1:00:00
+    """
+    given, command = Grammar("salloc").parse(words)
+    options = Options(given)
+    answer_help(options)
+    options.refuse("no-shell", "it is not supported: GPUs are held only while a command runs")
+    job = request.allocation(options, os.path.basename(command[0]) if command else "interactive")
+    _attach(job, command or [os.environ.get("SHELL") or "/bin/sh"])
+
+
+def _attach(job: Request, command: list[str]) -> None:
+    # Imported late: a step inside a job needs neither.
+    from gpuq.cli.interactive import run_attached
+    from gpuq.client import Client
+    from gpuq.slurm import ids
+
+    client, fields = Client(), job.fields(command, os.environ)
+    parents, differences = ids.parents(client, job)
+    report(job, job.warnings() + differences)
+    sys.exit(run_attached(client, **fields, **parents))
