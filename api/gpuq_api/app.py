@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gpuq import __version__
 from gpuq.errors import GpuqError
 from gpuq.text import some
+from gpuq_api import dashboard
 from gpuq_api.context import Context, Json
 from gpuq_api.guard import Guard
-from gpuq_api.routes import actions, gpus, health, logs, runs, submit
+from gpuq_api.routes import actions, events, find, gpus, health, history, logs, metrics, runs, submit
 
 _ERRORS = {
     401: "The token is missing or wrong",
@@ -41,10 +42,10 @@ def create_app(context: Context) -> FastAPI:
     responses: dict[int | str, dict[str, Any]] = {
         status: {"model": Problem, "description": text} for status, text in _ERRORS.items()
     }
-    routers: list[APIRouter] = [submit.router, runs.router, logs.router, actions.router, gpus.router, health.router]
-    for router in routers:
-        app.include_router(router, responses=responses)
+    for module in (submit, runs, find, logs, actions, gpus, history, health, events, metrics):
+        app.include_router(module.router, responses=responses)
     app.include_router(health.open_router)
+    app.include_router(dashboard.router)
     _declare_token(app)
     return app
 

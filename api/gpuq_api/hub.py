@@ -17,7 +17,8 @@ from gpuq.store import Store, bus, log_transfer
 STALE_S = 5.0
 FIRST_READING_S = 1.7
 HISTORY_POINTS = 600
-MAX_NAMED_RUNS = 1000
+MAX_NAMED_RUNS = 200
+NAMED_BY_A_SCRIPT = 100  # lib.lua names no more
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,31 @@ class Point:
     utilization: int | None
 
 
+@dataclass(frozen=True)
+class Changed:
+    runs: list[int]
+    is_partial: bool  # others may have changed too
+
+
 @dataclass(eq=False)
 class Watcher:
     """Collects changes for one request, so that a slow reader costs no more than a quick one."""
 
-    runs: set[int] = field(default_factory=set)
-    gpus: bool = False
+    _runs: set[int] = field(default_factory=set)
+    _is_partial: bool = False
     _news: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def tell(self, runs: list[int], gpus: bool) -> None:
-        self.runs.update(runs[: MAX_NAMED_RUNS - len(self.runs)])
-        self.gpus |= gpus
+    def tell(self, runs: list[int], is_partial: bool) -> None:
+        room = MAX_NAMED_RUNS - len(self._runs)
+        self._runs.update(runs[:room])
+        self._is_partial |= is_partial or len(runs) > room
         self._news.set()
+
+    def take(self) -> Changed:
+        """What has changed since the last call."""
+        changed = Changed(sorted(self._runs), self._is_partial)
+        self._runs, self._is_partial = set(), False
+        return changed
 
     async def wait(self, timeout_s: float) -> bool:
         """Whether anything has changed since the last call."""
@@ -108,12 +122,12 @@ class Hub:
 
     def _on_event(self, payload: bytes) -> None:
         if self._watchers:
-            event = json.loads(payload)
-            self._tell(list(event["runs"]), event["gpus"])
+            runs = list(json.loads(payload)["runs"])
+            self._tell(runs, len(runs) >= NAMED_BY_A_SCRIPT)
 
-    def _tell(self, runs: list[int], gpus: bool) -> None:
+    def _tell(self, runs: list[int], is_partial: bool) -> None:
         for watcher, loop in list(self._watchers.items()):
-            loop.call_soon_threadsafe(watcher.tell, runs, gpus)
+            loop.call_soon_threadsafe(watcher.tell, runs, is_partial)
 
     def _receive(self, payload: bytes) -> None:
         reading = codec.loads(Reading, payload.decode(errors="surrogateescape"))

@@ -15,7 +15,10 @@ from gpuq.text import printable
 # Each section of the help, with the module that holds each of its commands.
 _SECTIONS = {
     "Stage runs": {"submit": "submit", "shell": "interactive"},
-    "Look": {**dict.fromkeys(["ls", "show", "wait", "report"], "inspect"), "logs": "logs", "gpus": "gpus"},
+    "Look": {
+        **dict.fromkeys(["ls", "show", "wait", "report"], "inspect"),
+        **{name: name for name in ["logs", "gpus", "top", "web"]},
+    },
     "Change runs": dict.fromkeys(["cancel", "hold", "release", "set", "rerun", "requeue", "abandon", "rm"], "control"),
     "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "gpus"),
     "Slurm's spellings": {
@@ -28,6 +31,7 @@ _SECTIONS = {
         **dict.fromkeys(["up", "down", "worker", "serve"], "processes"),
         **dict.fromkeys(["status", "url", "token", "completion"], "service"),
         "systemd": "systemd",
+        "doctor": "doctor",
     },
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

@@ -37,18 +37,13 @@ def gpu_lines(found: list[Gpu]) -> list[str]:
     has_hosts = len({gpu.host for gpu in found}) > 1
     rows: list[Row] = []
     for gpu, following in zip(found, [*found[1:], None], strict=True):
-        used, total = gpu.memory_used_mib, gpu.memory_total_mib
-        filled = min(BAR, -(-BAR * used // total)) if used is not None and total else None
+        name = (gpu.name or "").removeprefix("NVIDIA ").removeprefix("GeForce ")
         rows.append(
             [
                 gpu.index,
                 gpu.host if has_hosts else "",
-                (gpu.name or "").removeprefix("NVIDIA ").removeprefix("GeForce ")
-                or ("?" if gpu.verified else "unverified"),
-                Cell(gpu.state, STATE_COLOURS.get(gpu.state)),
-                "?" if filled is None else "█" * filled + "░" * (BAR - filled),
-                f"{'?' if used is None else f'{used / 1024:.1f}'}/{total / 1024:.0f}" if total else "",
-                "?" if gpu.utilization is None else f"{gpu.utilization}%",
+                name or ("?" if gpu.verified else "unverified"),
+                *_load(gpu),
                 "" if gpu.temperature_c is None or has_hosts else f"{gpu.temperature_c}°C",
                 "" if gpu.power_w is None or has_hosts else f"{gpu.power_w:.0f}W",
                 ",".join(map(str, gpu.runs[:3])) + "…" * (len(gpu.runs) > 3),
@@ -61,6 +56,34 @@ def gpu_lines(found: list[Gpu]) -> list[str]:
             rows.append(Note(gpu.reason))
         rows += [Note(each, "yellow") for each in gpu.warnings if not following or each not in following.warnings]
     return render(_HEADER, rows, right=("GiB", "UTIL", "TEMP", "POWER"), flexible="NAME")
+
+
+def brief_gpu_lines(found: list[Gpu]) -> list[str]:
+    """One line for each GPU."""
+    has_hosts = len({gpu.host for gpu in found}) > 1
+    rows: list[Row] = [[gpu.index, gpu.host if has_hosts else "", *_load(gpu), _who(gpu)] for gpu in found]
+    header = ["GPU", "HOST", "STATE", "MEMORY", "GiB", "UTIL", "WHO"]
+    return render(header, rows, right=("GiB", "UTIL"), flexible="WHO")
+
+
+def _load(gpu: Gpu) -> list[str | Cell]:
+    used, total = gpu.memory_used_mib, gpu.memory_total_mib
+    filled = min(BAR, -(-BAR * used // total)) if used is not None and total else None
+    return [
+        Cell(gpu.state, STATE_COLOURS.get(gpu.state)),
+        "?" if filled is None else "█" * filled + "░" * (BAR - filled),
+        f"{'?' if used is None else f'{used / 1024:.1f}'}/{total / 1024:.0f}" if total else "",
+        "?" if gpu.utilization is None else f"{gpu.utilization}%",
+    ]
+
+
+def _who(gpu: Gpu) -> Cell:
+    runs = [f"run {','.join(map(str, gpu.runs))}"] if gpu.runs else []
+    outside = [f"pid {each.pid} ({each.user or '?'})" for each in gpu.processes or [] if each.run is None]
+    who = ", ".join([*runs, *outside, *["MPS"] * bool(gpu.mps)])
+    if gpu.verified and gpu.warnings:
+        return Cell(gpu.warnings[0], "yellow")
+    return Cell(who) if who else Cell(gpu.reason or "", "bright_black")
 
 
 def _process(process: GpuProcess) -> str:

@@ -1,48 +1,93 @@
-"""Redrawing a view until Ctrl-C."""
+"""Redrawing a view until the user quits."""
 
 import contextlib
+import os
+import re
+import select
+import signal
 import sys
+import termios
 import time
-from collections.abc import Callable
+import tty
+from collections.abc import Callable, Iterator
 
 import click
 
 from gpuq.cli.common import has_colour, say
+from gpuq.cli.table import terminal_width, wrap
 from gpuq.errors import Unavailable
-from gpuq.text import printable
 
 INTERVAL_S = 1.0
 
+_KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
+_LINE_KEYS = {"j": 1, "\x1b[B": 1, "\x1bOB": 1, "k": -1, "\x1b[A": -1, "\x1bOA": -1}
+_PAGE_KEYS = {" ": 1, "\x1b[6~": 1, "b": -1, "\x1b[5~": -1}
+
+# Takes the number of lines that there is room for.
+View = Callable[[int], list[str]]
+
 
 def watch(view: Callable[[], list[str]]) -> None:
-    """In a pipe, it prints the view again each time that it has changed."""
+    """Keeps the header and the end of a long view. In a pipe, it prints the view each time that it has changed."""
 
-    def current() -> str:
-        try:
-            return "\n".join(view())
-        except Unavailable as error:
-            return f"{printable(str(error))}\nTrying again…"
+    def cropped(height: int) -> list[str]:
+        lines = view()
+        return lines if len(lines) <= height else [lines[0], "…", *lines[len(lines) - height + 2 :]]
 
+    if sys.stdout.isatty():
+        return browse(cropped)
     with contextlib.suppress(KeyboardInterrupt):
-        if sys.stdout.isatty():
-            _redraw(current)
         shown = None
         while True:
-            if (text := current()) != shown:
-                say(f"{text}\n")
-            shown = text
+            if (lines := _lines(cropped, sys.maxsize)) != shown:
+                say("\n".join([*lines, ""]))
+            shown = lines
             time.sleep(INTERVAL_S)
 
 
-def _redraw(current: Callable[[], str]) -> None:
+def browse(view: View) -> None:
+    """Fills the terminal, and scrolls what does not fit."""
     from rich.live import Live
     from rich.text import Text
 
-    with Live(screen=True, auto_refresh=False) as live:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the terminal is put back
+    first, due = 0, 0.0
+    with contextlib.suppress(KeyboardInterrupt), _keyboard() as keys, Live(screen=True, auto_refresh=False) as live:
         while True:
-            text = current()
-            lines, height = (text if has_colour() else click.unstyle(text)).split("\n"), live.console.height
-            if len(lines) > height:  # the header and the end matter most: ended runs are at the top
-                lines = [lines[0], "…", *lines[len(lines) - height + 2 :]]
-            live.update(Text.from_ansi("\n".join(lines), no_wrap=True), refresh=True)
-            time.sleep(INTERVAL_S)
+            height = max(3, live.console.height - 1)
+            if time.monotonic() >= due:
+                lines, due = _lines(view, height), time.monotonic() + INTERVAL_S
+            first = max(0, min(first, len(lines) - height))
+            shown = lines[first : first + height]
+            place = f" · ↑↓ scroll · lines {first + 1}-{first + height} of {len(lines)}" * (len(lines) > height)
+            text = "\n".join([*shown, *[""] * (height - len(shown)), click.style(f"q quits{place}", dim=True)])
+            screen = Text.from_ansi(text if has_colour() else click.unstyle(text), no_wrap=True, overflow="ellipsis")
+            live.update(screen, refresh=True)
+            for key in keys(max(0, due - time.monotonic())):
+                if key in ("q", "Q"):
+                    return
+                first += _LINE_KEYS.get(key, 0) + _PAGE_KEYS.get(key, 0) * (height - 1)
+
+
+def _lines(view: View, height: int) -> list[str]:
+    try:
+        return view(height)
+    except Unavailable as error:
+        return [*wrap(str(error), "", terminal_width()), "Trying again…"]
+
+
+@contextlib.contextmanager
+def _keyboard() -> Iterator[Callable[[float], list[str]]]:
+    """Yields a function that waits so many seconds for keys."""
+    terminals = [0] if os.isatty(0) else []
+
+    def keys(timeout_s: float) -> list[str]:
+        if not select.select(terminals, [], [], timeout_s)[0]:
+            return []
+        return _KEY.findall(os.read(0, 256).decode(errors="replace")) or ["q"]  # nothing: the terminal has hung up
+
+    with contextlib.ExitStack() as stack:
+        for terminal in terminals:
+            stack.callback(termios.tcsetattr, terminal, termios.TCSAFLUSH, termios.tcgetattr(terminal))
+            tty.setcbreak(terminal)
+        yield keys

@@ -1,0 +1,55 @@
+"""Finding runs by their text. There is no index, so each request reads a bounded stretch."""
+
+import time
+from dataclasses import dataclass, field
+
+from fastapi import APIRouter
+
+from gpuq.model import StoredRun
+from gpuq.spec import Selection
+from gpuq.sweeps.template import command_of, name_of
+from gpuq.views import RunPage
+from gpuq_api.context import Json, Service
+from gpuq_api.routes.runs import CURSOR
+
+router = APIRouter(prefix="/v1", tags=["runs"])
+
+STRETCH = 5000
+PATIENCE_S = 0.25
+
+
+@dataclass(frozen=True)
+class Find(Selection):
+    text: str = field(default="", metadata={"max_length": 500})
+    limit: int = field(default=100, metadata={"strict": True, "ge": 1, "le": 1000})
+    cursor: str | None = field(default=None, metadata={"pattern": CURSOR})
+
+
+@router.post("/find", response_model=RunPage)
+def find_runs(service: Service, find: Find) -> Json:
+    """Runs whose name, owner, command or NAME=VALUE parameters hold every word of `text`, newest first.
+
+    A page may be short or empty and still have a `next`: go on until that is null.
+    """
+    runs, words = service.store.runs, find.text.casefold().split()
+    scope = runs.scope(find)
+    if find.cursor:
+        scope = scope.between(1, int(find.cursor) - 1)
+    ids = runs.first_ids(scope, STRETCH + 1, newest_first=True)
+    found, deadline = [], time.monotonic() + PATIENCE_S
+    last = ids[:STRETCH][-1] if ids else None
+    for run in runs.read(ids[:STRETCH]):
+        text = _text(run)
+        if all(word in text for word in words):
+            found.append(run)
+        if len(found) == find.limit or time.monotonic() > deadline:
+            last = run.id
+            break
+    has_more = bool(ids) and last != ids[-1]
+    return Json(RunPage(list(map(service.presenter().run, found)), str(last) if has_more else None))
+
+
+def _text(run: StoredRun) -> str:
+    spec, row = run.submission.spec, run.row
+    params = (f"{name}={value}" for name, value in row.params.items())
+    return " ".join([name_of(spec, row) or "", spec.owner or "", *command_of(spec, row), *params]).casefold()

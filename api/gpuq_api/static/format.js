@@ -1,0 +1,39 @@
+// Numbers, times and runs in words, as the CLI has them.
+
+export const number = (value) => value.toLocaleString("en-US");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+export const percent = (share) => `${(100 * share).toFixed(3)}%`;
+export const gpuKey = (gpu) => `${gpu.host}/${gpu.index}`;
+export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(run.state);
+
+export function memory(mib) {
+  if (mib === null) return "?";
+  return mib < 1024 ? `${mib} MiB` : `${(mib / 1024).toFixed(1)} GiB`;
+}
+
+export function duration(seconds) {
+  const whole = Math.round(seconds);
+  const pair = (large, name, small, unit) => `${Math.floor(large)}${name} ${String(Math.floor(small)).padStart(2, "0")}${unit}`;
+  if (seconds < 1) return `${Math.max(0, seconds).toFixed(1)}s`;
+  if (whole < 60) return `${whole}s`;
+  if (whole < 3600) return pair(whole / 60, "m", whole % 60, "s");
+  if (whole < 86400) return pair(whole / 3600, "h", (whole % 3600) / 60, "m");
+  return pair(whole / 86400, "d", (whole % 86400) / 3600, "h");
+}
+
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+export const moment = (time) => MOMENT.format(new Date(time));
+
+const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
+
+export function commandLine({ command }) {
+  const isShell = command.length === 3 && command[0] === "sh" && command[1] === "-c";
+  return isShell ? command[2] : command.map(quoted).join(" ");
+}
+
+export const title = (run) => clip(run.name || commandLine(run), 200);
+export const parameters = (run) => Object.entries(run.params).map(([name, value]) => clip(`${name}=${value}`, 80));
+
+/** For where a run gets one line. */
+export const shortTitle = (run) => clip([title(run), ...(run.name ? parameters(run) : [])].join(" "), 200);

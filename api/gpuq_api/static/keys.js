@@ -1,0 +1,27 @@
+// Getting around: keyboard shortcuts, and the jumps that spare a phone the scrolling.
+
+import { $, onAction } from "./dom.js";
+
+function moveFocus(step) {
+  const rows = [...document.querySelectorAll("#runs tbody tr")];
+  const from = rows.indexOf(document.activeElement.closest("tr"));
+  rows[from < 0 ? 0 : from + step]?.querySelector("a").focus();
+}
+
+onAction("jump", ({ to }) => document.getElementById(to).scrollIntoView());
+
+const SHORTCUTS = {
+  n: () => $("#new-run").click(),
+  "/": () => $("#filters").elements.text.focus(),
+  j: () => moveFocus(1),
+  k: () => moveFocus(-1),
+};
+
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target.matches("input, textarea");
+  if (isTyping && event.key === "Escape" && event.target.form?.id === "filters") event.target.blur();
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]") || $("main").hidden) return;
+  if (!Object.hasOwn(SHORTCUTS, event.key)) return;
+  event.preventDefault();
+  SHORTCUTS[event.key]();
+});

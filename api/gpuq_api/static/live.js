@@ -1,0 +1,91 @@
+// Keeping the page current: the stream of events, and what is fetched again and again.
+
+import { ApiError, pieces, request } from "./api.js";
+
+const RETRY_MS = 1000;
+// The service sends something every 5 s. A dead tunnel or a stopped service sends no error, only nothing.
+const SILENCE_MS = 12_000;
+const REST_MS = 400;
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** For a catch block: a failed request is left to the banner that tells of outages, and a bug is not hidden. */
+export function expectOutage(error) {
+  if (!(error instanceof ApiError)) reportError(error);
+}
+
+/** Calls `on[name]` for each event, and `on.lost` after each break. EventSource can't send the token. */
+export async function listen(on, signal) {
+  while (!signal.aborted) {
+    const attempt = new AbortController();
+    const abort = () => attempt.abort();
+    let watchdog = setTimeout(abort, SILENCE_MS);
+    signal.addEventListener("abort", abort);
+    try {
+      const decoder = new TextDecoder();
+      let open = "";
+      for await (const piece of pieces(await request("GET", "v1/events", { signal: attempt.signal }))) {
+        clearTimeout(watchdog);
+        watchdog = setTimeout(abort, SILENCE_MS);
+        const events = (open + decoder.decode(piece, { stream: true })).split("\n\n");
+        open = events.pop();
+        for (const event of events) {
+          const [name, data] = [/^event: (.*)$/m, /^data: (.*)$/m].map((field) => field.exec(event)?.[1]);
+          if (name) on[name]?.(JSON.parse(data));
+        }
+      }
+    } catch (error) {
+      expectOutage(error);
+    }
+    clearTimeout(watchdog);
+    signal.removeEventListener("abort", abort);
+    abort();
+    if (!signal.aborted) on.lost();
+    await sleep(RETRY_MS);
+  }
+}
+
+/** Runs a task at an interval and on demand, never twice at once. */
+export class Refresher {
+  static #all = [];
+  static #isOn = false;
+  #task;
+  #intervalMs;
+  #timer;
+  #startedAt = -Infinity;
+  #isBusy = false;
+  #isWanted = false;
+
+  constructor(intervalMs, task) {
+    [this.#intervalMs, this.#task] = [intervalMs, task];
+    Refresher.#all.push(this);
+  }
+
+  static turn(isOn) {
+    Refresher.#isOn = isOn;
+    for (const each of Refresher.#all) each.now();
+  }
+
+  /** For what the user did. */
+  now() {
+    this.#plan(0);
+  }
+
+  /** For news, of which there may be a flood. */
+  soon(restMs = REST_MS) {
+    this.#plan(this.#startedAt + Math.min(restMs, this.#intervalMs) - performance.now());
+  }
+
+  #plan(delayMs) {
+    clearTimeout(this.#timer);
+    if (this.#isBusy) this.#isWanted = true;
+    else if (Refresher.#isOn) this.#timer = setTimeout(() => this.#run(), delayMs);
+  }
+
+  async #run() {
+    [this.#isBusy, this.#isWanted, this.#startedAt] = [true, false, performance.now()];
+    await this.#task().catch(expectOutage);
+    this.#isBusy = false;
+    this.#plan(this.#isWanted ? 100 : this.#intervalMs);
+  }
+}

@@ -1,0 +1,60 @@
+// Runs as a table.
+
+import { runButtons, runLink } from "./actions.js";
+import { h, onAction, sentence } from "./dom.js";
+import { clip, duration, memory, moment, parameters, percent, title } from "./format.js";
+
+const COLUMNS = { id: "ID", status: "State", run: "Run", sweep: "Sweep", owner: "Owner", gpu: "GPU", progress: "Progress", time: "Time", peak: "Peak memory" };
+const MOST_PARAMETERS = 8;
+
+onAction("open", ({ key }, _, event) => {
+  if (!event.target.closest("a") && getSelection().isCollapsed) location.hash = `run=${key}`;
+});
+
+export function runTable(runs, hasHosts) {
+  const headers = Object.entries(COLUMNS).map(([name, text]) => h(`th.${name}`, { scope: "col" }, text));
+  return h(
+    hasHosts ? "table.hosts" : "table",
+    h("thead", h("tr", headers, h("th.buttons", { scope: "col", "aria-label": "Actions" }))),
+    h("tbody", runs.map((run, index) => row(run, runs[index - 1], hasHosts))),
+  );
+}
+
+export function parameterChips(run, most = Infinity) {
+  const all = parameters(run);
+  return [all.slice(0, most).map((text) => [h("span.chip", text), " "]), all.length > most && h("span.chip", `+${all.length - most}`)];
+}
+
+export function progress(run) {
+  if (run.progress === null || run.state === "completed") return null;
+  const left = run.time_left_s !== null && ` · ${duration(run.time_left_s)} left`;
+  return h("span.progress", h(`span.meter.${run.state}`, h("i", { style: `width:${percent(run.progress)}` })), h("span", `${Math.floor(100 * run.progress)}%`, left));
+}
+
+export function notes(run) {
+  const isPlain = run.state === "completed" || /^cancelled (before|while)/.test(run.reason);
+  return [
+    run.reason && !isPlain && h(run.state === "failed" ? "p.note.problem" : "p.note", sentence(clip(run.reason, 600))),
+    run.warnings.filter((each) => !run.reason?.includes(each)).map((each) => h("p.note.warning", sentence(each))),
+  ];
+}
+
+function row(run, above, hasHosts) {
+  // Neighbours that wait for the same thing say so once.
+  const isSaid = run.state === "staged" && above?.state === "staged" && `${above.reason}${above.warnings}` === `${run.reason}${run.warnings}`;
+  const sweep = { type: "button", "data-action": "sweep", "data-sweep": run.sweep, "aria-label": `Only sweep ${run.sweep}` };
+  return h(
+    "tr",
+    { "data-key": run.id, "data-action": "open" },
+    h("td.id", runLink(run.id, String(run.id))),
+    h("td.status", h(`span.state.${run.state}`, { title: isSaid && run.reason }, run.state)),
+    h("td.run", h(run.name ? "span.title" : "span.title.command", title(run)), " ", parameterChips(run, MOST_PARAMETERS), !isSaid && notes(run)),
+    h("td.sweep", run.sweep !== null && h("button.link", sweep, run.sweep)),
+    h("td.owner", run.owner),
+    h("td.gpu", run.gpus.length > 0 && [hasHosts && h("span.muted", `${run.host} `), run.gpus.join(", ")]),
+    h("td.progress", progress(run)),
+    h("td.time", { title: run.started_at && `Started ${moment(run.started_at)}` }, run.elapsed_s !== null && duration(run.elapsed_s)),
+    h("td.peak", run.peak_memory_mib !== null && memory(run.peak_memory_mib)),
+    h("td.buttons", runButtons(run)),
+  );
+}

@@ -1,0 +1,24 @@
+// Light or dark: the system's choice, until the user makes another.
+
+import { recall, remember } from "./api.js";
+import { $ } from "./dom.js";
+
+const STORED = "gpuq-theme";
+const system = matchMedia("(prefers-color-scheme: dark)");
+const systemTheme = () => (system.matches ? "dark" : "light");
+const otherTheme = () => ((chosen ?? systemTheme()) === "dark" ? "light" : "dark");
+let chosen = recall(STORED);
+
+function apply() {
+  document.documentElement.style.colorScheme = chosen ?? "";
+  $("#theme").textContent = otherTheme() === "dark" ? "Dark" : "Light";
+  $("#theme").ariaLabel = `Switch to the ${otherTheme()} theme`;
+}
+
+$("#theme").addEventListener("click", () => {
+  chosen = otherTheme() === systemTheme() ? null : otherTheme();
+  remember(STORED, chosen);
+  apply();
+});
+system.addEventListener("change", apply);
+apply();

@@ -1,0 +1,39 @@
+"""All of the checks, in order. None depends on the success of another."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from gpuq.cli.doctor import devices, installation, pytorch, sharing
+from gpuq.cli.doctor.findings import Finding, Level
+
+
+@dataclass(frozen=True)
+class Examination:
+    ok: bool
+    physical_gpus: int | None
+    mig_instances: int | None
+    visible_devices: int | None
+    findings: list[Finding]
+
+
+def examine(python: str | None, on_finding: Callable[[Finding], None]) -> Examination:
+    findings: list[Finding] = []
+
+    def add(found: Iterable[Finding]) -> None:
+        for finding in found:
+            findings.append(finding)
+            on_finding(finding)
+
+    inventory, driver = devices.check_driver()
+    add([driver])
+    add(devices.check_devices(inventory))
+    add(devices.check_mask(inventory))
+    add(sharing.check_sharing(inventory))
+    add(installation.check_disk())
+    add(installation.check_queue(inventory))
+    add(pytorch.check_pytorch(inventory, python))
+    is_well = all(finding.level is not Level.ERROR for finding in findings)
+    if inventory.physical is None:
+        return Examination(is_well, None, None, None, findings)
+    instances = sum(len(card.instances or ()) for card in inventory.physical)
+    return Examination(is_well, len(inventory.physical), instances, len(inventory.visible), findings)

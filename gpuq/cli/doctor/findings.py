@@ -1,0 +1,40 @@
+"""What the checks report, and how they keep from hanging."""
+
+import enum
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Level(enum.StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    summary: str
+    remedy: str | None = None
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """Raises TimeoutError if the call hangs, and leaves its thread behind, which an executor would wait for."""
+    from concurrent.futures import Future
+
+    future = Future[T]()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future.result(seconds)

@@ -1,0 +1,125 @@
+"""Whether PyTorch, pinned as a run would be, sees the card that gpuq means."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from gpuq import codec
+from gpuq.cli.doctor.devices import names, working
+from gpuq.cli.doctor.findings import Finding, Level
+from gpuq.devices.inventory import MASK, Inventory
+from gpuq.devices.nvml import Found
+
+ANSWER_S = 90
+AT_ONCE = 4
+
+_MARK = "gpuq-probe:"
+_IS_INSTALLED = "import importlib.util, sys; sys.exit(importlib.util.find_spec('torch') is None)"
+# The interpreter may be old and need not have gpuq. Nothing here allocates on the card, which may be busy.
+_PROBE = f"""
+import json, torch
+seen = dict(version=str(torch.__version__), cuda=torch.version.cuda)
+if torch.cuda.is_available():
+    card = torch.cuda.get_device_properties(0)
+    seen.update(count=torch.cuda.device_count(), name=card.name, uuid=str(getattr(card, "uuid", "")))
+print({_MARK!r} + json.dumps(seen))
+"""
+
+
+@dataclass(frozen=True)
+class Seen:
+    version: str = ""
+    cuda: str | None = None
+    count: int = 0
+    name: str = ""
+    uuid: str = ""
+    failure: str | None = None
+
+
+def check_pytorch(inventory: Inventory, named: str | None) -> Iterator[Finding]:
+    found = [shutil.which(name) for name in ([named] if named else ["python", "python3", sys.executable])]
+    candidates = dict.fromkeys(os.path.abspath(path) for path in found if path)
+    python = next((path for path in candidates if _ask(path, _IS_INSTALLED, "")[0]), None)
+    if python is None:
+        yield Finding(
+            "pytorch",
+            Level.ERROR if named else Level.NOTE,
+            f"{named} is not a Python with PyTorch"
+            if named
+            else "PyTorch is not installed, so pinning was not checked",
+            "Name the interpreter that your runs use: `gpuq doctor --python PATH`",
+        )
+        return
+    devices = working(inventory)
+    if not devices:
+        yield Finding("pytorch", Level.NOTE, "PyTorch is installed, but there is no visible GPU to pin it to")
+        return
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        sights = list(pool.map(lambda device: _probe(python, inventory.card(device).pin), devices))
+    alike: dict[tuple[Level, str, str | None], list[Found]] = {}
+    for device, seen in zip(devices, sights, strict=True):
+        alike.setdefault(_judge(inventory, device, seen), []).append(device)
+    for (level, summary, remedy), group in alike.items():
+        yield Finding("pytorch", level, f"pinned to {names(group)}, {summary} ({python})", remedy)
+
+
+def _ask(python: str, program: str, pin: str) -> tuple[bool, str]:
+    """Whether the program succeeded, with its output or else its last complaint."""
+    environment = {**os.environ, MASK: pin, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    try:
+        process = subprocess.Popen(
+            [python, "-c", program],
+            env=environment,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+        )
+        output, complaints = process.communicate(timeout=ANSWER_S)
+    except OSError as error:
+        return False, str(error)
+    except subprocess.TimeoutExpired:
+        process.kill()  # and no waiting: a process that hangs in the driver can't die
+        return False, f"no answer in {ANSWER_S} s"
+    if process.returncode:
+        return False, complaints.strip().rpartition("\n")[2][:300] or f"exit status {process.returncode}"
+    return True, output
+
+
+def _probe(python: str, pin: str) -> Seen:
+    succeeded, text = _ask(python, _PROBE, pin)
+    if not succeeded or _MARK not in text:
+        return Seen(failure=text[:300] or "no answer")
+    return codec.loads(Seen, text.rpartition(_MARK)[2].partition("\n")[0])
+
+
+def _judge(inventory: Inventory, device: Found, seen: Seen) -> tuple[Level, str, str | None]:
+    torch = f"PyTorch {seen.version}"
+    if seen.failure:
+        return Level.ERROR, f"PyTorch fails: {seen.failure}", "Try `import torch` there, and reinstall it if it fails"
+    if not seen.cuda:
+        return Level.ERROR, f"{torch} sees no GPU, because it was built without CUDA", "Install a CUDA build of it"
+    if not seen.count:
+        remedy = (
+            f"Upgrade the driver, or install a build for a CUDA older than {seen.cuda}: `nvidia-smi` shows the limit"
+        )
+        return Level.ERROR, f"{torch} says that CUDA is not available", remedy
+    remedy = f"Look for something that sets {MASK} or CUDA_DEVICE_ORDER as Python starts, such as a sitecustomize.py"
+    if seen.count > 1:
+        return Level.ERROR, f"{torch} sees {seen.count} devices and not one", remedy
+    # For a MIG instance, CUDA gives its own UUID or its card's, depending on the version.
+    parents = [card for card in inventory.physical or [] if device in (card.instances or ())]
+    if _bare(seen.uuid) == _bare(device.uuid):
+        return Level.OK, f"{torch} sees that device and no other", None
+    if _bare(seen.uuid) in map(_bare, (card.uuid for card in parents)) or (not seen.uuid and seen.name == device.name):
+        return Level.NOTE, f"{torch} sees one device of the right kind, but does not tell which", None
+    return Level.ERROR, f"{torch} sees another card: {seen.name} {seen.uuid}".rstrip(), remedy
+
+
+def _bare(uuid: str | None) -> str:
+    return (uuid or "").lower().removeprefix("gpu-").removeprefix("mig-")
