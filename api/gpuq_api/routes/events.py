@@ -54,7 +54,7 @@ async def _events(service: Context) -> AsyncIterator[ServerSentEvent]:
             news = await run_in_threadpool(_look, service, changed)
             for name, data in news.items():
                 if name == "runs" or last.get(name) != data:
-                    yield ServerSentEvent(data, event=name)
+                    yield ServerSentEvent(data, event=name, sep="\n")
             last = news
             await asyncio.sleep(GATHER_S)
             await watcher.wait(READINGS_S - GATHER_S)
