@@ -45,7 +45,7 @@ function showSummary() {
   const totals = ["running", "staged", "held", "failed"].filter((state) => counts[state]);
   show(
     $("#summary"),
-    h("span", h("b", working), ` of ${count(gpus.length, "GPU")} with runs`),
+    gpus.length > 0 && h("span", h("b", working), ` of ${count(gpus.length, "GPU")} with runs`),
     totals.map((state) => h("span", h("b", number(counts[state])), ` ${state}`)),
   );
   document.title = counts.running + counts.staged ? `${counts.running} running, ${number(counts.staged)} staged · gpuq` : "gpuq";
