@@ -51,4 +51,5 @@ def open_output(path: str, *, append: bool) -> int:
     """Writes always go to the end, so that tasks which share a file don't write over each other."""
     if not os.path.lexists(os.path.dirname(path)):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC), 0o666)
+    keeps = append or path in ("/dev/stdout", "/dev/stderr")
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if keeps else os.O_TRUNC), 0o666)

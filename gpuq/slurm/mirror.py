@@ -50,5 +50,6 @@ class Mirror:
 
     def _add(self, path: str, offset: int, is_error: bool) -> None:
         found = os.stat(path)
-        if (found.st_dev, found.st_ino) not in self._sources:
+        is_the_log = os.path.samestat(found, os.fstat(LOG))  # as with --output=/dev/stdout
+        if not is_the_log and (found.st_dev, found.st_ino) not in self._sources:
             self._sources[found.st_dev, found.st_ino] = _Source(os.open(path, os.O_RDONLY), offset, is_error)

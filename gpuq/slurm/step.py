@@ -121,7 +121,8 @@ class Step:
             fcntl.flock(turn, fcntl.LOCK_EX)
             while True:
                 for place in places:
-                    if place not in taken and locks.try_lock(self._directory.path / f"gpu-{family}-{place}"):
+                    lock = self._directory.path / f"gpu-{family}-{place}"
+                    if place not in taken and locks.try_lock(lock) is not None:
                         taken.append(place)
                         if len(taken) == self._wanted:
                             return sorted(taken)

@@ -79,6 +79,7 @@ def test_files_go_where_the_options_say_and_failures_are_diagnosed_from_them(que
     assert queue.log(run_id) == "fed\nRuntimeError: CUDA out of memory\n"
     assert queue.run(run_id)["attempts"][0]["cause"] == "out_of_memory"
 
+    assert queue.log(sbatch("echo 1\nsrun -o /dev/stdout echo 2", "--wait", "-o", "/dev/stdout")) == "1\n2\n"
     assert "Not a directory" in queue.log(sbatch("true", "--wait", "-o", "job.sh/out", status=1))
     assert queue.run(sbatch("kill -SEGV $$", "--wait", status=1))["signal"] == 11
 
