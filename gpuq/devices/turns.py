@@ -52,6 +52,14 @@ class CardLock:
         finally:
             os.close(descriptor)
 
+    def is_held(self) -> bool:
+        """Whether a run of this queue is on the card."""
+        descriptor = self._open()
+        try:
+            return self._tag in _read(descriptor)[_Kind.HOLDER]
+        finally:
+            os.close(descriptor)
+
     def hold(self) -> int:
         """A descriptor that holds the card whoever waits for it: for a run that is on it already."""
         return self._say({_Kind.HOLDER: os.getuid()})
@@ -78,12 +86,7 @@ class CardLock:
                 os.close(old)
 
     def _taken(self, descriptor: int) -> str | None:
-        said: list[dict[int, int]] = [{} for _ in _Kind]
-        for offset in _locks(descriptor, 0, _END):
-            message, tag = divmod(offset, 2**_TAG_BITS)
-            kind, value = divmod(message, 2**_VALUE_BITS)
-            said[kind][tag] = value
-        holders, tickets, pulses, waiters = said
+        holders, tickets, pulses, waiters = _read(descriptor)
         for tag, uid in holders.items():
             if tag != self._tag:
                 return f"in use by another gpuq queue, of user {settings.user(uid)}"
@@ -128,6 +131,16 @@ class CardLock:
             f"can't use the GPU's lock {self._path}: {error.strerror}. "
             "GPUQ_LOCK_DIR must be a local directory that every user can write to"
         )
+
+
+def _read(descriptor: int) -> list[dict[int, int]]:
+    """For each kind of message, what each queue says."""
+    said: list[dict[int, int]] = [{} for _ in _Kind]
+    for offset in _locks(descriptor, 0, _END):
+        message, tag = divmod(offset, 2**_TAG_BITS)
+        kind, value = divmod(message, 2**_VALUE_BITS)
+        said[kind][tag] = value
+    return said
 
 
 def _locks(descriptor: int, start: int, end: int) -> list[int]:

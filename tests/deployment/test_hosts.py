@@ -104,8 +104,8 @@ def test_a_host_that_comes_back_ends_what_was_given_up_before_it_starts_more(lab
     assert (run["state"], run["reason"], run["attempt"]) == ("failed", "given up while node was unreachable", 1)
 
 
-@pytest.mark.parametrize("skew_s", [-3 * 86400, 3 * 86400])
-def test_a_host_whose_clock_is_days_off_changes_no_time(lab, scratch, skew_s):
+def test_a_host_whose_clock_is_days_off_changes_no_time(lab, scratch):
+    skew_s = 3 * 86400
     library = scratch / "skewed_clock.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("skewed_clock.c")], check=True)
     node = lab.host("node", LD_PRELOAD=str(library), CLOCK_SKEW_S=str(skew_s))

@@ -10,6 +10,8 @@ from gpuq import settings
 from gpuq.devices import turns
 from gpuq.devices.turns import CardLock
 from gpuq.errors import GpuqError
+from gpuq.model import Board, Card, Device, Lease, Shape, WorkerInfo
+from gpuq_workers.turn_taker import TurnTaker
 from tests.deployment.lab import until_in_line
 from tests.support.queue import eventually, kill
 
@@ -87,6 +89,21 @@ def test_a_lock_directory_that_will_not_do_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUQ_LOCK_DIR", str(tmp_path / "missing"))
     with pytest.raises(GpuqError, match=r"missing/gpuq-GPU-1\.lock: No such file.*GPUQ_LOCK_DIR"):
         CardLock("GPU-1", "a1").acquire()
+
+
+def test_a_leased_run_keeps_its_place_until_it_has_the_lock_and_no_longer(locks):
+    ours, theirs, _ = locks
+    device = Device("node/GPU-1", "node", Card("0", "0", "GPU-1"), WorkerInfo(1, "worker", "home", 1))
+    board = Board(0, (device,), (Lease(1, 1, "node", device.key, Shape(), (device.key,)),))
+    taker, held = TurnTaker(ours, device), theirs.acquire()
+    taker.update(lambda: board)
+    os.close(held)
+    assert "promised" in theirs.taken()
+
+    held = ours.acquire()
+    taker.update(lambda: board)
+    os.close(held)
+    assert theirs.taken() is None
 
 
 def test_the_lock_outlives_a_worker_and_ends_with_the_run(pair):

@@ -86,9 +86,9 @@ def test_two_users_take_turns_and_can_not_reach_each_other(users):
             entry = eventually(lambda: (ledger := first.queue.ledger())[-1]["event"] == "start" and ledger[-1])
             assert (entry["rest"][0], entry["run"]) == (str(user.uid), run_id)
             assert Path(f"/proc/{entry['pid']}").stat().st_uid == user.uid
-            if waiting := [run.id for run in other.queue.client.runs(state="staged")]:
+            if (waiting := run_id + (other is first)) <= 3:
                 holder = f"in use by another gpuq queue, of user {user.uid}"
-                other.queue.until(waiting[0], lambda run, holder=holder: holder in run["reason"])
+                other.queue.until(waiting, lambda run, holder=holder: holder in run["reason"])
                 until_in_line(other.queue)
             user.queue.open_gate(run_id)
             assert user.queue.ended(run_id)["owner"] == str(user.uid)

@@ -64,8 +64,9 @@ class TurnTaker:
     def _wanted_by(self, board: Board) -> dict[int, Shape]:
         """The runs that are next for this card."""
         key = self._device.key
-        # A run that has its lease has yet to take the lock, or else this queue would have left the line.
-        wanted = {lease.run: lease.shape for lease in board.leases if key in lease.devices and not self.taken}
+        # A run that has its lease but not the lock still waits, and must not lose its place for having tried.
+        leased = () if self._lock.is_held() else board.leases
+        wanted = {lease.run: lease.shape for lease in leased if key in lease.devices}
         heads = {lane.shape: lane.head[0].run for lane in board.lanes}
         fleeting = (Obstacle.FOREIGN,) if time.monotonic() - self._taken_at < AFTERIMAGE_S else ()
 
