@@ -108,6 +108,8 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("name", run.name),
         ("command", command_line(run)),
         ("directory", run.cwd),
+        ("output", run.slurm.output if run.slurm else None),
+        ("errors", run.slurm.error if run.slurm and run.slurm.error != run.slurm.output else None),
         ("code", ", ".join(each for each in code if each)),
         ("sweep", None if run.sweep is None else " ".join([str(run.sweep), *map("=".join, run.params.items())])),
         ("priority", str(run.priority) if run.priority else None),

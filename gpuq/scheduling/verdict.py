@@ -14,6 +14,8 @@ def judge(run: StoredRun, lease: Lease, outcome: Outcome, read_board: Callable[[
     if outcome.cause is None:
         return Verdict(State.COMPLETED, outcome.reason)
     ending = f"attempt {lease.attempt} {outcome.reason}"
+    if outcome.cause is Cause.LOST and (job := run.submission.spec.slurm) and job.requeue:
+        return Verdict(State.STAGED, ending)
     if outcome.cause is Cause.OUT_OF_MEMORY and lease.shared:
         return Verdict(State.STAGED, ending, replace(lease.shape, alone=True))
     if not lease.devices or not _is_early_device_error(outcome):
