@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 
+import psutil
 import pytest
 
-from tests.support.queue import eventually
+from tests.support.queue import eventually, kill
 
 
 def variables(lines):
@@ -115,6 +116,18 @@ def test_a_script_signalled_ahead_of_its_limit_can_requeue_itself(queue, sbatch,
     run = queue.until(run_id, "completed")
     assert (run["attempt"], run["time_limit_s"]) == (2, 60)
     assert [line for line in lines("slurm-1.out") if "restarts" in line] == ["restarts: ", "restarts: 1"]
+
+
+@pytest.mark.parametrize(("option", "state"), [("--requeue", "COMPLETED"), ("--no-requeue", "NODE_FAIL")])
+def test_a_lost_job_starts_again_only_with_requeue(queue, sbatch, lines, option, state):
+    queue.up()
+    sbatch('[ "$SLURM_RESTART_COUNT" ] || { echo $$; exec sleep 600; }', option)
+    script = psutil.Process(int(eventually(lambda: lines("slurm-1.out"))[0]))
+    launcher, shim = script.parents()[:2]
+    for process in (shim, launcher, script):
+        kill(process.pid)
+    queue.ended(1)
+    assert queue.cli("sacct", "-nP", "-o", "State").stdout == f"{state}\n"
 
 
 def test_a_login_shell_keeps_srun_and_module_does_nothing(queue, sbatch, lines):
