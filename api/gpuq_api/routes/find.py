@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from fastapi import APIRouter
 
-from gpuq.model import StoredRun
-from gpuq.spec import Selection
+from gpuq.model import Row
+from gpuq.spec import RunSpec, Selection
+from gpuq.store.wordings import wordings
 from gpuq.sweeps.template import command_of, name_of
 from gpuq.views import RunPage
 from gpuq_api.context import Json, Service
@@ -38,18 +39,17 @@ def find_runs(service: Service, find: Find) -> Json:
     ids = runs.first_ids(scope, STRETCH + 1, newest_first=True)
     found, deadline = [], time.monotonic() + PATIENCE_S
     last = ids[:STRETCH][-1] if ids else None
-    for run in runs.read(ids[:STRETCH]):
-        text = _text(run)
+    for run_id, spec, row in wordings(service.store.connection, ids[:STRETCH]):
+        text = _text(spec, row)
         if all(word in text for word in words):
-            found.append(run)
+            found.append(run_id)
         if len(found) == find.limit or time.monotonic() > deadline:
-            last = run.id
+            last = run_id
             break
     has_more = bool(ids) and last != ids[-1]
-    return Json(RunPage(list(map(service.presenter().run, found)), str(last) if has_more else None))
+    return Json(RunPage(service.runs(found), str(last) if has_more else None))
 
 
-def _text(run: StoredRun) -> str:
-    spec, row = run.submission.spec, run.row
+def _text(spec: RunSpec, row: Row) -> str:
     params = (f"{name}={value}" for name, value in row.params.items())
     return " ".join([name_of(spec, row) or "", spec.owner or "", *command_of(spec, row), *params]).casefold()
