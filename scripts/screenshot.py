@@ -96,7 +96,7 @@ def opened(browser, queue, view, scheme):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", type=Path, metavar="DIRECTORY", help="also wide and narrow, light and dark, in here")
-    parser.add_argument("--seconds", type=int, default=110)
+    parser.add_argument("--seconds", type=int, default=90)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="gpuq-") as name:
         scratch = Path(name)
