@@ -15,7 +15,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from gpuq import codec, settings, units
 from gpuq.errors import InvalidRequest, Unavailable
 from gpuq.source import with_source
-from gpuq.spec import RunSpec, SweepSpec
+from gpuq.spec import MAX_RUNS, Body, RunSpec, SweepSpec
 from gpuq.transport import Transport
 from gpuq.views import Changes, Gpu, GpuList, Overview, Report, Run, RunPage, Status, Sweep, Tally
 
@@ -97,7 +97,7 @@ class Client:
     def wait(
         self, runs: Ids | None = None, *, sweep: int | None = None, state: Ids = (), timeout: float | None = None
     ) -> Tally:
-        """Returns when none of the runs is staged or running, or raises TimeoutError.
+        """Returns when each of the runs has ended, is held or is stuck behind a held one; or raises TimeoutError.
 
         With no selection, it waits for all that have not ended yet.
         """
@@ -109,7 +109,7 @@ class Client:
         body, heard_at = _selection(tally.runs, None, ()), time.monotonic()
         while not tally.is_settled:
             if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutError(f"{tally.counts['staged'] + tally.counts['running']} of the runs have not ended")
+                raise TimeoutError(f"{tally.counts['running']} running and {tally.counts['staged']} staged")
             try:
                 reply = self._transport.call("POST", "/v1/wait", {**body, "timeout": min(left, _LONG_POLL_S)})
                 tally, heard_at = codec.load(Tally, reply), time.monotonic()
@@ -216,11 +216,29 @@ def _be_patient(since: float) -> None:
     time.sleep(0.2)
 
 
+def _plain(name: str, value: Any) -> Any:
+    """An argument as JSON has it: paths as text, and ranges and tuples as lists."""
+    if name.startswith("after") and isinstance(value, int | str):
+        return [value]
+    if value is None or isinstance(value, str | int | float | Body):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, dict):
+        return {key: _plain(f"{name}.{key}", item) for key, item in value.items()}
+    if isinstance(value, list | tuple) or (isinstance(value, range) and not value[MAX_RUNS:]):
+        return [_plain(f"an item of {name}", item) for item in value]
+    raise InvalidRequest(f"{name} must be text, a number, a list or a short range, not {type(value).__name__}")
+
+
 def _as_submitted(spec: RunSpec) -> RunSpec:
     """With what only the submitter knows: who and where they are, their environment, and their code."""
     if isinstance(spec.command, str):
         raise InvalidRequest("command must be a list of words; for a line of shell, pass [line] and shell=True")
-    spec = replace(spec, command=list(map(os.fspath, spec.command)), owner=spec.owner or settings.user())
+    spec = replace(spec, **{name: _plain(name, value) for name, value in vars(spec).items()})
+    if not all(isinstance(text, str) for text in [*spec.command, *spec.env, *spec.env.values()]):
+        raise InvalidRequest("the words of command, and the names and values of env, must be text")
+    spec = replace(spec, owner=spec.owner or settings.user())
     if not spec.inherit_env:
         # A Slurm job's env is complete already: --export has said what goes into it.
         spec = replace(spec, env=spec.env if spec.slurm else {**os.environ, **spec.env}, inherit_env=False)

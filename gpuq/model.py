@@ -54,6 +54,7 @@ class Submission:
     env_blob: str
     archive_blob: str | None = None
     is_sweep: bool = False
+    varying: tuple[str, ...] = ()  # the parameters that differ among its runs
     max_parallel: int | None = None
     max_failures: int | None = None
     script_blob: str | None = None  # of a batch job

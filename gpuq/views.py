@@ -127,6 +127,7 @@ class Sweep:
 class SweepCounts:
     id: int
     counts: dict[str, int]
+    varying: list[str]  # the parameters that differ among its runs
 
 
 @dataclass(frozen=True)
@@ -145,10 +146,11 @@ class Tally:
 
     counts: dict[str, int]
     runs: list[str]
+    stuck: bool = False  # those that are staged all wait for held runs
 
     @property
     def is_settled(self) -> bool:
-        return not self.counts[State.STAGED] and not self.counts[State.RUNNING]
+        return self.stuck or not (self.counts[State.STAGED] or self.counts[State.RUNNING])
 
     @property
     def all_completed(self) -> bool:

@@ -84,6 +84,10 @@ async def _invalid(request: Request, error: RequestValidationError) -> Json:
         place = str(entry["loc"][1 if len(entry["loc"]) > 1 else 0])[:100]
         if entry["type"] == "json_invalid":
             return Json({"detail": f"the body is not valid JSON: {entry['ctx']['error']} at character {place}"}, 422)
+        if place in ("env", "params") and len(entry["loc"]) > 2:
+            place += f".{str(entry['loc'][2])[:100]}"
+        elif place == "command" and entry["type"] == "list_type":
+            problems[place] = 'command: must be a list of words, such as ["python", "train.py"]'
         is_unknown = entry["type"] in ("unexpected_keyword_argument", "extra_forbidden")
         problems.setdefault(place, f"{place}: {'unknown field' if is_unknown else entry['msg']}")
     return Json({"detail": some(problems.values(), 5, "; ")}, 422)

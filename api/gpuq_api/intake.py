@@ -74,7 +74,9 @@ def rerun(store: Store, runs: list[StoredRun], key: str | None) -> list[int]:
 
 def _stage(store: Store, submission: Submission, rows: list[Row], blobs: list[str], key: Key | None) -> Staged:
     """If Redis dies before it answers, only asking again under the same key tells whether the runs are staged."""
-    once = key or Key.unique()
+    once, first = key or Key.unique(), rows[0].params
+    varying = tuple(name for name, value in first.items() if any(row.params.get(name) != value for row in rows))
+    submission = replace(submission, varying=varying)
     return through_a_restart(lambda: store.staging.stage(submission, rows, blobs, once))
 
 

@@ -12,6 +12,7 @@ from gpuq_api.presenter import Presenter
 # A listing of up to this many runs is whole.
 WHOLE = 50
 NEXT = LATEST = 15
+LAST_SUBMISSIONS = 8
 MAX_RUNNING = 500
 PER_LARGE_SWEEP = 5
 
@@ -23,8 +24,11 @@ def overview(store: Store, hub: Hub, scope: Scope) -> Overview:
     is_whole = sum(counts.values()) <= WHOLE
     ids = store.runs.first_ids(scope, WHOLE) if is_whole else _chosen(store, board, scope)
     stored = list(store.runs.read(dict.fromkeys(ids)))
-    sweeps = {run.sweep: run.siblings for run in stored if run.sweep is not None}
-    sweep_counts = [SweepCounts(sweep, store.runs.counts(scope.between(*span))) for sweep, span in sweeps.items()]
+    sweeps = {run.sweep: run for run in stored if run.sweep is not None}
+    sweep_counts = [
+        SweepCounts(sweep, store.runs.counts(scope.between(*run.siblings)), list(run.submission.varying))
+        for sweep, run in sorted(sweeps.items())
+    ]
 
     large = {sweep.id for sweep in sweep_counts if sum(sweep.counts.values()) > WHOLE and len(sweeps) > 1}
     shown, kept = Counter[tuple[int | None, bool]](), []
@@ -42,14 +46,25 @@ def overview(store: Store, hub: Hub, scope: Scope) -> Overview:
 
 def _chosen(store: Store, board: Board, scope: Scope) -> list[int]:
     """Within each kind, the most telling come first."""
-    runs = store.runs
+    runs, waiting = store.runs, scope.only(State.STAGED, State.HELD)
     chosen = runs.first_ids(scope.only(State.RUNNING), MAX_RUNNING)
     if scope == Scope():
-        heads = [waiting for lane in board.lanes for waiting in lane.head]
-        chosen += [waiting.run for waiting in sorted(heads, key=lambda each: (-each.priority, each.run))[:NEXT]]
-        chosen += runs.latest_ended(LATEST)
-        # What was submitted last is what its author looks for, however long the backlog ahead of it.
-        chosen += runs.first_ids(scope.only(State.STAGED), 3, newest_first=True)
-        return chosen + runs.first_ids(scope.only(State.STAGED), 5) + runs.first_ids(scope.only(State.HELD), 5)
-    chosen += runs.first_ids(scope.only(State.STAGED, State.HELD), NEXT)
-    return chosen + runs.first_ids(scope.only(*_ENDED), LATEST, newest_first=True)
+        heads = [each for lane in board.lanes for each in lane.head]
+        chosen += [each.run for each in sorted(heads, key=lambda each: (-each.priority, each.run))[:NEXT]]
+        chosen += runs.latest_ended(LATEST) + runs.first_ids(waiting, 5)
+    else:
+        chosen += runs.first_ids(waiting, NEXT) + runs.first_ids(scope.only(*_ENDED), LATEST, newest_first=True)
+    return chosen + _submitted_last(store, waiting)
+
+
+def _submitted_last(store: Store, waiting: Scope) -> list[int]:
+    """A run of each of the latest submissions: their authors look for them, however long the backlog."""
+    found: list[int] = []
+    while (
+        len(found) < LAST_SUBMISSIONS
+        and waiting.ranges
+        and (ids := store.runs.first_ids(waiting, 1, newest_first=True))
+    ):
+        found += ids
+        waiting = waiting.between(1, next((run.siblings[0] for run in store.runs.read(ids)), ids[0]) - 1)
+    return found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpuq.attempts.outcome import signal_name
+from gpuq.attempts.outcome import signal_behind, signal_name
 from gpuq.model import Outcome, StoredRun
 from gpuq.text import id_ranges
 from gpuq.views import Cause, FailureGroup, Report, State
@@ -40,5 +40,5 @@ def _title(outcome: Outcome) -> str:
     if outcome.cause in _TITLES:
         return _TITLES[outcome.cause]
     if outcome.cause is Cause.SIGNAL:
-        return f"signal {signal_name(outcome.signal or 0)}"
+        return f"signal {signal_name(outcome.signal or signal_behind(outcome.exit_code) or 0)}"
     return str(outcome.evidence) if outcome.cause is Cause.EXCEPTION else outcome.reason

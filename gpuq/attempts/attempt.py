@@ -137,7 +137,10 @@ class Attempt:
         is_unmeasured = lease.shape.auto and lease.exclusive and not outcome.cause and not outcome.peak_memory_mib
         outcome = replace(outcome, log_bytes=files.size_of(self.log))
         warnings = self.warnings + [NOT_MEASURED] * is_unmeasured
-        began = record.read(self.record_path).began if self.is_of_this_boot else None
+        facts = record.read(self.record_path)
+        if facts.left_behind and not outcome.cause:
+            warnings.append(f"processes that it left in the background were ended ({facts.left_behind} of them)")
+        began = facts.began if self.is_of_this_boot else None
         age_s = began and time.clock_gettime(time.CLOCK_BOOTTIME) - began
         board = self._store.leases.finish(lease.id, outcome, verdict, warnings, age_s)
         self.record_path.unlink(missing_ok=True)

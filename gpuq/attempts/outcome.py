@@ -31,6 +31,10 @@ def signal_name(number: int) -> str:
     return next((each.name for each in signal.Signals if each == number), f"signal {number}")
 
 
+def signal_behind(exit_code: int | None) -> int | None:
+    return exit_code - 128 if exit_code and 128 < exit_code < 160 else None
+
+
 def outcome_of(record: Record, log: Path, spec: RunSpec) -> Outcome:
     if record.error:
         return not_started(record.error)
@@ -48,6 +52,8 @@ def outcome_of(record: Record, log: Path, spec: RunSpec) -> Outcome:
     elif record.signal:
         hint = ", which is also how Linux ends a process when the host is out of memory"
         cause, reason = Cause.SIGNAL, ending + hint * (record.signal == signal.SIGKILL)
+    elif cause is None and (number := signal_behind(record.exit_code)):
+        cause, reason = Cause.SIGNAL, f"{ending}, which is how a shell reports {signal_name(number)}"
     else:
         cause, reason = cause or Cause.EXIT_CODE, ending + f": {evidence}" * (cause is Cause.EXCEPTION)
     return replace(outcome, reason=reason, cause=cause, evidence=evidence)

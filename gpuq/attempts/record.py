@@ -31,6 +31,7 @@ class Record:
     exit_code: int | None = None
     signal: int | None = None
     timed_out: bool = False
+    left_behind: int = 0  # processes that outlived the command, and were ended
     terminated: bool = False  # the shim got TERM too, as when the whole host or cgroup is being stopped
     duration_s: float | None = None  # set once the last process is gone
 

@@ -50,6 +50,8 @@ def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[
         @functools.wraps(command)
         def select(runs: tuple[str, ...], sweep: int | None, state: tuple[str, ...], **options: Any) -> None:
             chosen = Chosen(runs=split_commas(runs) if runs else None, sweep=sweep, state=split_commas(state))
+            if (runs and not chosen["runs"]) or (state and not chosen["state"]):  # as from an empty shell variable
+                raise click.UsageError("RUNS or --state is empty")
             if required and not is_narrowed(chosen):
                 raise click.UsageError("name the runs: ids and ranges such as 7 9-12, --sweep ID or --state STATE")
             command(chosen=chosen, **options)

@@ -106,4 +106,5 @@ def rerun(chosen: Chosen) -> None:
     if changes.skipped or not changes.run_ids:
         _outcome(changes, "staged", "only a run that has ended can be rerun")
     if changes.run_ids:
-        print_ids(changes.run_ids)
+        first, last = (Client().run(changes.run_ids[end]).sweep for end in (0, -1))
+        print_ids(changes.run_ids, first if first == last else None)

@@ -121,7 +121,7 @@ def resume(gpu: str, host: str | None) -> None:
       gpuq resume 1
     """
     resumed = Client().resume(gpu, host=host)
-    remark(f"GPU {resumed.index} on {resumed.host} is {resumed.state}")
+    remark(f"GPU {resumed.index} on {resumed.host} is resumed, and now {resumed.state}")
 
 
 @click.command()

@@ -22,7 +22,7 @@ from gpuq.cli.common import (
 from gpuq.cli.run_table import overview_lines, run_lines
 from gpuq.client import Client
 from gpuq.text import count, id_ranges, printable, some
-from gpuq.views import Attempt, Run
+from gpuq.views import Attempt, Run, State
 
 TIMED_OUT = 124
 
@@ -147,18 +147,26 @@ def wait(chosen: Chosen, timeout: str | None) -> None:
       gpuq wait 7 9-12
       gpuq wait --sweep 3 --timeout 2h
     """
-    wait_and_exit(Client(), chosen, None if timeout is None else units.seconds(timeout))
+    client, timeout_s = Client(), None if timeout is None else units.seconds(timeout)
+    for run in client.overview(**chosen).runs:
+        if run.state is State.STAGED and run.reason in run.warnings:  # it won't start without somebody's help
+            remark(f"warning: run {run.id} waits: {run.reason}")
+            break
+    wait_and_exit(client, chosen, timeout_s)
 
 
 def wait_and_exit(client: Client, chosen: Chosen, timeout_s: float | None = None) -> None:
     try:
         tally = client.wait(**chosen, timeout=timeout_s)
     except TimeoutError as error:
-        remark(f"timed out: {error}")
+        remark(f"timed out, with {error}")
         sys.exit(TIMED_OUT)
+    except KeyboardInterrupt:
+        remark("no longer waiting. The runs go on: `gpuq cancel` stops them")
+        sys.exit(130)
     remark(summary(tally.counts))
     if not tally.all_completed:
-        for run in client.overview(tally.runs, state=["failed", "cancelled", "held"]).runs[:5]:
+        for run in client.overview(tally.runs, state=["failed", "cancelled", "held", "staged"]).runs[:5]:
             remark(f"run {run.id} {run.state}: {run.reason}")
         sys.exit(1)
 
@@ -179,6 +187,8 @@ def report(chosen: Chosen, as_json: bool) -> None:
     say(summary(result.counts))
     wasted = f", {result.failed_gpu_hours:.2f} of them in runs that failed" if result.failures else ""
     say(f"{result.gpu_hours:.2f} GPU-hours{wasted}")
+    if held := result.counts[State.HELD]:
+        say(f"{count(held, 'run')} will start only after `gpuq release`")
     for group in result.failures:
         say(f"\n{click.style(count(len(group.run_ids), 'run'), fg='red')}: {printable(group.title)}")
         say(f"  runs      {some(id_ranges(group.run_ids), 12, ' ')}")

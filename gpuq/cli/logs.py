@@ -29,6 +29,8 @@ def logs(run_id: int, follow: bool, lines: int | None, attempt: int | None, raw:
     client, output = Client(), sys.stdout.buffer
     cooker = Cooker(clip=lines is not None, colour=has_colour())
     is_live, is_empty = follow and not raw and sys.stdout.isatty(), True
+    if follow and not (run := client.run(run_id)).attempts and not run.state.has_ended:
+        remark(f"run {run_id} has not started: {run.reason}")
     with contextlib.suppress(KeyboardInterrupt):
         for piece in client.logs(run_id, follow=follow, tail=lines, attempt=attempt):
             is_empty = False

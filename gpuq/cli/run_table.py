@@ -2,12 +2,13 @@
 
 import os
 import shlex
+from collections.abc import Iterable
 
 from gpuq.cli.common import STATE_COLOURS, summary
 from gpuq.cli.table import Cell, Note, Row, clip, render
 from gpuq.text import printable
 from gpuq.units import show_seconds
-from gpuq.views import Overview, Run, State
+from gpuq.views import Overview, Run, State, SweepCounts
 
 MAX_NOTE = 300
 _HEADER = ["ID", "STATE", "HOST", "GPU", "TIME", "PROGRESS", "SWEEP", "RUN"]
@@ -17,7 +18,7 @@ def overview_lines(overview: Overview) -> list[str]:
     total = sum(overview.counts.values())
     if not total:
         return ["No runs. Stage one with `gpuq submit -- python train.py`."]
-    lines = [*run_lines(overview.runs), ""] if overview.runs else []
+    lines = [*run_lines(overview.runs, overview.sweeps), ""] if overview.runs else []
     for sweep in overview.sweeps:
         if sum(run.sweep == sweep.id for run in overview.runs) < sum(sweep.counts.values()):
             lines.append(f"sweep {sweep.id}: {summary(sweep.counts)}")
@@ -25,10 +26,10 @@ def overview_lines(overview: Overview) -> list[str]:
     return [*lines, summary(overview.counts) + (f" ({hidden:,} not shown: --all lists them)" if hidden > 0 else "")]
 
 
-def run_lines(runs: list[Run]) -> list[str]:
+def run_lines(runs: list[Run], sweeps: Iterable[SweepCounts] = ()) -> list[str]:
     """Ended runs first, then running ones, then those that wait, in the order in which they will start."""
     has_hosts = len({run.host for run in runs if run.host}) > 1
-    differing = _differing_params(runs)
+    differing = _differing_params(runs) | {sweep.id: sweep.varying for sweep in sweeps if sweep.varying}
     ordered = sorted(runs, key=_order)
     rows: list[Row] = []
     for run, following in zip(ordered, [*ordered[1:], None], strict=True):

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import click
 
+from gpuq.cli import doubts
 from gpuq.cli.common import Chosen, remark, say, split_commas
 from gpuq.client import Client
 from gpuq.errors import InvalidRequest
@@ -37,14 +38,18 @@ def _items(context: click.Context, option: click.Parameter, words: tuple[str, ..
     return items
 
 
+def _count(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is not None and not (text.isdecimal() and len(text) < 10):
+        raise click.BadParameter("it is how many GPUs a run needs. To say which may serve, use --on 0,1")
+    return None if text is None else int(text)
+
+
 def placement_options(command: F) -> F:
     """The options that `submit` and `shell` share. Their names are fields of RunSpec."""
     for option in reversed(
         [
             click.option("--name", help="A label for listings."),
-            click.option(
-                "--gpus", type=click.IntRange(0), metavar="N", help="How many GPUs: 1 unless set, 0 for none."
-            ),
+            click.option("--gpus", callback=_count, metavar="N", help="How many GPUs: 1 unless set, 0 for none."),
             click.option("--on", multiple=True, callback=_items, metavar="0,2", help="Only these GPUs may serve."),
             click.option("--gpu-type", metavar="TEXT", help="Only GPUs with this in their name."),
             click.option("--per-gpu", type=click.IntRange(1), metavar="K", help="Share a GPU among up to K runs."),
@@ -107,36 +112,41 @@ def submit(
       gpuq submit --vram auto --params runs.csv -- python train.py
       gpuq submit --after 7 --shell -- 'python eval.py > scores.txt'
     """
+    if options["cwd"] == "":
+        raise click.BadParameter("it is empty", param_hint="--cwd")
     if not command and not commands:
         raise click.UsageError("name a command: gpuq submit -- python train.py")
     fields = given({**options, "command": list(command), **_read_files(rows, commands)})
     is_sweep = bool(fields.keys() & {"params", "rows", "commands"})
     if not is_sweep and fields.keys() & {"max_parallel", "max_failures"}:
         raise click.UsageError("--max-parallel and --max-failures are for a sweep: add -p, --params or --commands")
+    warnings = doubts.about(spec := SweepSpec(**fields) if is_sweep else RunSpec(**fields))
     if dry_run:
-        _print_commands(SweepSpec(**fields) if is_sweep else RunSpec(**fields))
+        _print_commands(spec)
+        _warn(warnings)
         return
     client = Client()
     if is_sweep:
         sweep = client.sweep(**fields)
-        ids, warnings = sweep.run_ids, sweep.warnings
+        ids = sweep.run_ids
         print_ids(ids, sweep.id)
+        _warn(warnings + sweep.warnings)
     else:
         run = client.submit(**fields)
-        ids, warnings = [run.id], run.warnings + [str(run.reason)] * (run.state is State.CANCELLED)
+        ids = [run.id]
         print_ids(ids)
-        if sys.stdout.isatty() and not warnings and run.state in (State.RUNNING, State.STAGED):
+        _warn(warnings + run.warnings + [f"it is cancelled: {run.reason}"] * (run.state is State.CANCELLED))
+        if sys.stdout.isatty() and not run.warnings and run.state in (State.RUNNING, State.STAGED):
             remark(run.reason or f"it is running on {'GPU ' + ','.join(run.gpus) if run.gpus else run.host}")
-    if "cwd" in fields and not os.path.isdir(fields["cwd"]) and not fields.keys() & {"host"}:
-        warnings.append(
-            f"the directory {fields['cwd']} does not exist here: the run fails unless it does when it starts"
-        )
-    for warning in warnings:
-        remark(f"warning: {warning}")
     if wait:
         from gpuq.cli.inspect import wait_and_exit
 
         wait_and_exit(client, Chosen(runs=id_ranges(ids), sweep=None, state=[]))
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        remark(f"warning: {warning}")
 
 
 def print_ids(ids: list[int], sweep: int | None = None) -> None:
@@ -145,7 +155,10 @@ def print_ids(ids: list[int], sweep: int | None = None) -> None:
     if sys.stdout.isatty():
         say(sentence)
         return
-    print("\n".join(map(str, ids)), flush=True)
+    try:
+        print("\n".join(map(str, ids)), flush=True)
+    except BrokenPipeError:  # as after `| head -1`. The runs are staged, so this must not look like a failure
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if sweep is not None:
         remark(sentence)
 

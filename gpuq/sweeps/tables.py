@@ -164,7 +164,7 @@ def _find_header(text: str) -> tuple[str, int]:
     number, cells = max((lines[0] for lines in samples.values() if lines), key=lambda line: len(line[1]))
     culprit = next((cell for cell in cells if not _is_header([cell])), cells[0])
     raise InvalidRequest(
-        f"it has no header: line {number} has {culprit[:40]!r}, and a parameter's name is made of letters, "
+        f"it has no header that can be used: line {number} has {culprit[:40]!r}. Name each column with letters, "
         "digits and _ . - /"
     )
 

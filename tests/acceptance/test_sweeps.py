@@ -40,7 +40,11 @@ def test_the_largest_sweep_is_staged_whole_and_listed_folded(queue):
     assert queue.run(100_000)["params"] == {"a": "999", "b": "99"}
     listing = queue.cli("ls").stdout
     assert "sweep 1: 1 running, 99,999 staged" in listing
+    assert "a=0 b=1\n" in listing
     assert len(listing.splitlines()) < 40
+    queue.submit("--hold", "-p", "n=range[60]", "true")
+    queue.post(["true"])
+    assert "sweep 2: 60 held" in queue.cli("ls").stdout
 
 
 def test_an_urgent_run_goes_first_and_max_parallel_holds(queue):
@@ -64,7 +68,7 @@ def test_a_failed_parent_cancels_its_dependants_with_the_reason(queue):
     assert queue.run(children[0])["reason"] == "waiting for run 1 to end"
     queue.open_gate(parent)
     queue.cli("wait", anyhow)
-    assert queue.run(children[0])["reason"] == "cancelled: run 1, which it waited for, failed"
+    assert queue.run(children[0])["reason"] == "run 1, which it waited for, failed"
     assert f"run {children[-1]}, which it waited for, was cancelled" in queue.run(grandchild)["reason"]
     assert queue.json("report")["counts"]["cancelled"] == 601
     assert "failed" in queue.cli("submit", "--after", parent, "true").stderr

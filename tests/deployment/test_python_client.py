@@ -71,3 +71,13 @@ def test_a_type_checker_knows_the_options_and_the_results(tmp_path):
     mypy = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path, "-c", "\n".join(lines)]
     report = subprocess.run([*mypy, "--config-file="], cwd=ROOT, capture_output=True, text=True, timeout=150).stdout
     assert re.findall(r":(\d+): error", report) == ["4", "5"], report
+
+
+def test_ranges_and_paths_are_taken_and_other_types_are_named(queue):
+    client = queue.client
+    first = client.submit(["echo", queue.work], cwd=queue.work)
+    sweep = client.sweep(["echo"], params={"n": range(3)}, after=first.id)
+    assert (first.command[1], len(sweep.run_ids)) == (str(queue.work), 3)
+    for wrong in ({"env": {"A": 1}}, {"time": object()}):
+        with pytest.raises(InvalidRequest, match=next(iter(wrong))):
+            client.submit(["true"], **wrong)

@@ -54,6 +54,8 @@ def test_a_mistake_gets_a_message_and_no_traceback(queue):
         (["show", "9"], 1, "run 9 does not exist"),
         (["logs", "9"], 1, "run 9 does not exist"),
         (["wait", "9"], 1, "run 9 does not exist"),
+        (["wait", ""], 2, "empty"),
+        (["submit", "--gpus", "0,1", "true"], 2, "--on 0,1"),
         (["cancel"], 2, "name the runs"),
         (["cancel", "9-3"], 2, "not a run id"),
         (["ls", "--state", "done"], 2, "staged, held, running"),
@@ -73,6 +75,27 @@ def test_submitting_with_no_worker_says_how_to_start_one(queue):
     queue.cli("wait", "--timeout", 0.2, status=124)
     queue.cli("hold", 1)
     queue.cli("wait", status=1)
+    (dependant,) = queue.submit("--after", 1, "true")
+    assert "waiting for run 1" in queue.cli("wait", dependant, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "doubt"),
+    [
+        (["-p", "lr=1", "bash", "-c", "python t.py"], "put {lr} where it belongs"),
+        (["-p", "lr=1", "--shell", "python t.py | tee out"], "put {lr} where it belongs"),
+        (["--shell", "python t.py &"], "ends in &"),
+        (["A=1", "true"], "--env A=1"),
+        (["--env", "CUDA_VISIBLE_DEVICES=1", "true"], "--on"),
+        (["-p", "lr=logspace[1e-5:1e-2:3]", "true"], "exponents"),
+        (["-p", "lr=1", "--shell", "python t.py --lr {lr} 2>&1 | tee out"], None),
+        (["-p", "lr=1", "--shell", "python -c 'a; b' > out"], None),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(arguments, doubt):
+    result = CliRunner().invoke(gpuq, ["submit", "--dry-run", *arguments])
+    assert result.exit_code == 0
+    assert doubt in result.stderr if doubt else "warning" not in result.stderr
 
 
 def test_users_text_cannot_drive_the_terminal(queue):

@@ -94,7 +94,8 @@ def test_pages_cover_each_run_once(queue):
     assert ids("") == list(range(1, 9))
     assert ids("sweep=1&state=staged&order=newest") == [8, 7, 6, 5, 3, 2]
     assert ids("state=cancelled,failed") == [4]
-    assert queue.http("GET", "/v1/runs?state=done")[0] == 422
+    assert len(queue.http("GET", "/v1/runs?state=&sweep=&limit=&cursor=")[1]["runs"]) == 8
+    assert queue.http("GET", "/v1/runs?state=done")[0] == queue.http("GET", "/v1/runs?status=failed")[0] == 422
     assert queue.http("GET", "/v1/runs?sweep=9") == (404, {"detail": "sweep 9 does not exist"})
 
 

@@ -93,6 +93,7 @@ def test_exit_codes_and_signals_are_recorded(queue):
     killed = queue.ended(queue.post(["kill -SEGV $$"], shell=True))
     assert (exited["state"], exited["exit_code"], exited["signal"]) == ("failed", 3, None)
     assert (killed["exit_code"], killed["signal"], killed["reason"]) == (None, signal.SIGSEGV, "was killed by SIGSEGV")
+    assert "SIGSEGV" in queue.ended(queue.post(["sh -c 'kill -SEGV $$'; exit $?"], shell=True))["reason"]
     assert "run 1 failed: exited with code 3" in queue.cli("wait", 1, status=1).stderr
 
 
@@ -118,6 +119,7 @@ def test_a_run_that_completes_leaves_no_orphan(queue):
     run = queue.up().post([f"{STUBBORN_ORPHAN}; until [ -s orphan ]; do sleep 0.05; done"], shell=True, grace=0.2)
     assert queue.ended(run)["state"] == "completed"
     assert not is_alive(orphan_pid(queue))
+    assert "left in the background" in queue.run(run)["warnings"][0]
 
 
 def test_a_time_limit_fails_the_run_whatever_its_exit_code(queue):

@@ -24,6 +24,8 @@ from gpuq_workers import mps
 
 PR_SET_CHILD_SUBREAPER = 36
 MAX_DESCRIPTORS = 253
+# Helpers such as tee or a logger's uploader end by themselves just after the command, and get the time to.
+LINGER_S = 1.0
 KILL_AGAIN_S = 0.05
 UNLOCK_ALL = struct.pack("hhqqi4x", fcntl.F_UNLCK, os.SEEK_SET, 0, 0, 0)
 
@@ -76,9 +78,11 @@ class Shim:
         kill_at = math.inf
         while self.reap():
             is_running = self.command is not None and self.command.returncode is None
-            if kill_at == math.inf and (self.should_stop or not is_running or now() >= limit):
-                if is_running and not self.should_stop:
-                    self.note(timed_out=True)
+            if kill_at == math.inf and not is_running:
+                limit = min(limit, now() + LINGER_S)
+            if kill_at == math.inf and (self.should_stop or now() >= limit):
+                if not self.should_stop:
+                    self.note(**{"timed_out": True} if is_running else {"left_behind": len(self.descendants())})
                 if self.plan["mps_directory"]:
                     mps.end_clients(self.plan["mps_directory"], {each.pid for each in self.descendants()})
                 limit, kill_at = math.inf, now() + self.plan["grace_s"]

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field, model_validator
 
 from gpuq import units
 from gpuq.spec import Selection
@@ -39,17 +40,25 @@ class Wait(Selection):
     timeout: float = field(default=30, metadata={"strict": True, "ge": 0, "le": 60})
 
 
+class Listing(BaseModel, extra="forbid"):
+    """A misspelt filter is refused, since it would list every run. One that is left empty is no filter."""
+
+    state: list[str] = Field([], description="Repeat it, or separate states with commas")
+    sweep: int | None = Field(None, ge=0, le=units.MAX_ID)
+    limit: int = Field(100, ge=1, le=MAX_PAGE)
+    cursor: str | None = Field(None, pattern=CURSOR, description="`next` of the page before")
+    order: Order = "oldest"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty(cls, query: dict[str, object]) -> dict[str, object]:
+        return {name: value for name, value in query.items() if value != ""}
+
+
 @router.get("/runs", response_model=RunPage)
-def list_runs(
-    service: Service,
-    state: Annotated[list[str] | None, Query(description="Repeat it, or separate states with commas")] = None,
-    sweep: Annotated[int | None, Query(ge=0, le=units.MAX_ID)] = None,
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{0,12}$", description="`next` of the page before")] = None,
-    order: Order = "oldest",
-) -> Json:
-    states = [name for names in state or [] for name in names.split(",") if name]
-    return search_runs(service, Search([], sweep, states, limit, cursor or None, order))
+def list_runs(service: Service, query: Annotated[Listing, Query()]) -> Json:
+    states = [name for names in query.state for name in names.split(",") if name]
+    return search_runs(service, Search([], query.sweep, states, query.limit, query.cursor, query.order))
 
 
 @router.post("/search", response_model=RunPage)
@@ -91,12 +100,20 @@ async def wait_for_runs(service: Service, wait: Wait) -> Json:
     with service.hub.watch() as watcher:
         scope = await run_in_threadpool(_fixed, service, wait)
         while True:
-            counts = await run_in_threadpool(service.store.runs.counts, scope)
-            tally = Tally(counts, [f"{first}-{last}" for first, last in scope.ranges])
+            tally = await run_in_threadpool(_tally, service, scope)
             if tally.is_settled or service.hub.is_closing or time.monotonic() >= deadline:
                 return Json(tally)
             await asyncio.sleep(RECOUNT_S)
             await watcher.wait(min(5, deadline - time.monotonic()))
+
+
+def _tally(service: Context, scope: Scope) -> Tally:
+    counts, is_stuck = service.store.runs.counts(scope), False
+    if counts[State.STAGED] and not counts[State.RUNNING]:
+        # With nothing running or ready anywhere, every staged run waits for a held one in the end.
+        board = service.store.leases.board()
+        is_stuck = not (board.leases or board.lanes or board.chores) and counts == service.store.runs.counts(scope)
+    return Tally(counts, [f"{first}-{last}" for first, last in scope.ranges], is_stuck)
 
 
 def _fixed(service: Context, selection: Selection) -> Scope:

@@ -27,7 +27,7 @@ end
 local function meets(state, outcome) return outcome == 'any' or (outcome == 'success') == (state == 'completed') end
 
 local function unmet(id, state)
-  return 'cancelled: run ' .. id .. ', which it waited for, ' .. (state == 'cancelled' and 'was ' or '') .. state
+  return 'run ' .. id .. ', which it waited for, ' .. (state == 'cancelled' and 'was ' or '') .. state
 end
 
 local function tell_dependants(run)
