@@ -5,6 +5,7 @@
 >>> client.wait(sweep=sweep.id).all_completed
 """
 
+import contextlib
 import os
 import time
 import urllib.parse
@@ -111,7 +112,8 @@ class Client:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"{tally.counts['running']} running and {tally.counts['staged']} staged")
             try:
-                reply = self._transport.call("POST", "/v1/wait", {**body, "timeout": min(left, _LONG_POLL_S)})
+                with self._transport.waiting():
+                    reply = self._transport.call("POST", "/v1/wait", {**body, "timeout": min(left, _LONG_POLL_S)})
                 tally, heard_at = codec.load(Tally, reply), time.monotonic()
             except Unavailable:
                 _be_patient(heard_at + _LONG_POLL_S)
@@ -122,7 +124,7 @@ class Client:
     ) -> Iterator[bytes]:
         """The run's output, byte for byte, in pieces. `follow` goes on until the run has ended."""
         offset: int | None = None
-        heard_at = time.monotonic()
+        path, heard_at = f"/v1/runs/{int(run_id)}/logs", time.monotonic()
         while True:
             query = {
                 "raw": True,
@@ -133,7 +135,9 @@ class Client:
                 "tail": tail,
             }
             try:
-                with self._transport.open("GET", f"/v1/runs/{int(run_id)}/logs", **query) as response:
+                with contextlib.ExitStack() as stack:
+                    with contextlib.nullcontext() if offset is None else self._transport.waiting():
+                        response = stack.enter_context(self._transport.open("GET", path, **query))
                     offset, tail = int(response.headers["Gpuq-Log-Offset"]), None
                     was_final = response.headers["Gpuq-Log-Final"] == "true"
                     while piece := response.read1(2**18):

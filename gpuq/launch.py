@@ -82,6 +82,12 @@ class Post:
     def mark_ready(self) -> None:
         self._sign(replace(self._self, is_ready=True))
 
+    def wait_until_deleted(self) -> None:
+        """Somebody who deletes the state directory to start over can no longer find this process to stop it."""
+        assert self._descriptor is not None
+        while os.fstat(self._descriptor).st_nlink:
+            time.sleep(1)
+
     def _sign(self, holder: Holder) -> None:
         assert self._descriptor is not None
         self._self = holder

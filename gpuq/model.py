@@ -105,6 +105,7 @@ class StoredRun:
     lease: int | None = None
     retried: int = 0
     parents: tuple[int, ...] = ()  # some of those that it still waits for
+    held_parent: int | None = None  # one of those that is held
     attempts: tuple[StoredAttempt, ...] = ()
     warnings: tuple[str, ...] = ()
 

@@ -36,6 +36,7 @@ class Transport:
     def __init__(self, url: str | None, token: str | None) -> None:
         self.url = url
         self._token = token
+        self._waiters = 0
         self._home = None if url else Home.from_environment()
         self._parts = urllib.parse.urlsplit(url or "")
         if url and (self._parts.scheme not in ("http", "https") or not self._parts.hostname):
@@ -52,6 +53,15 @@ class Transport:
                 "GPUQ_URL is set and GPUQ_TOKEN is not: `gpuq token` prints it on the service's host"
             )
         return self._token
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Within this, a service that was killed is started again, and one that was stopped is left so."""
+        self._waiters += 1
+        try:
+            yield
+        finally:
+            self._waiters -= 1
 
     def call(self, method: str, path: str, body: object = None, **query: object) -> Any:
         with self.open(method, path, body, **query) as response:
@@ -107,6 +117,8 @@ class Transport:
                 from gpuq import launch
 
                 connection.close()
+                if self._waiters and isinstance(error, FileNotFoundError):
+                    raise Unavailable("gpuq has been stopped: `gpuq up` starts it again") from None
                 if not tries_left:
                     raise self._unreachable(error) from None
                 launch.ensure_service(self._home)

@@ -14,7 +14,7 @@ from gpuq.scheduling import reasons
 from gpuq.source import with_source
 from gpuq.spec import RunSpec, SweepSpec
 from gpuq.store import Store
-from gpuq.store.staging import Key, Staged, digest, shape_of
+from gpuq.store.staging import CHUNK, Key, Staged, digest, shape_of
 from gpuq.sweeps.grid import expand
 
 T = TypeVar("T")
@@ -57,19 +57,30 @@ def _refuse_the_impossible(store: Store, submission: Submission) -> None:
 
 
 def rerun(store: Store, runs: list[StoredRun], key: str | None) -> list[int]:
-    """Runs of one sweep become one new sweep. They don't wait for what the first ones waited for."""
-    ids: list[int] = []
+    """Runs of one sweep become one new sweep. Of what they waited for, only reruns among these count."""
+    reruns: dict[int, int] = {}
     for _, group in itertools.groupby(runs, lambda run: (run.sweep or -run.id, run.priority)):
         first, *rest = group
         before = first.submission
-        spec = replace(before.spec, hold=False, priority=first.priority)
+        parents = [(reruns[old], outcome) for old, outcome in before.spec.parents.items() if old in reruns]
+        spec = replace(
+            before.spec,
+            hold=False,
+            priority=first.priority,
+            after=[parent for parent, outcome in parents if outcome == "success"],
+            after_any=[parent for parent, outcome in parents if outcome == "any"],
+            after_failure=[parent for parent, outcome in parents if outcome == "failure"],
+        )
         # Without a snapshot it runs the code as it is now, so that is the state to record.
         submission = replace(before, spec=spec if spec.snapshot else with_source(replace(spec, source=None)))
         names = (before.env_blob, before.archive_blob, before.script_blob)
         blobs = [store.staging.blob(name) for name in names if name]
         rows = [run.row for run in (first, *rest)]
-        ids += _stage(store, submission, rows, blobs, Key(f"{key}:{first.id}", "rerun") if key else None).ids
-    return ids
+        staged = _stage(store, submission, rows, blobs, Key(f"{key}:{first.id}", "rerun") if key else None)
+        reruns.update(zip((run.id for run in (first, *rest)), staged.ids, strict=False))
+        if len(rows) > CHUNK:  # its runs must exist before others can wait for them
+            store.leases.dispatch()
+    return list(reruns.values())
 
 
 def _stage(store: Store, submission: Submission, rows: list[Row], blobs: list[str], key: Key | None) -> Staged:

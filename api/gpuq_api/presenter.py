@@ -18,6 +18,7 @@ from gpuq.model import (
     StoredRun,
 )
 from gpuq.scheduling import reasons
+from gpuq.scheduling.placement import place
 from gpuq.scheduling.seats import device_order
 from gpuq.slurm.job import details_of
 from gpuq.sweeps.template import command_of, name_of
@@ -43,6 +44,10 @@ class Presenter:
     @functools.cached_property
     def _lane_reasons(self) -> dict[Shape, str]:
         return reasons.explain(self.board)
+
+    @functools.cached_property
+    def _held(self) -> dict[str, int]:
+        return place(self.board).held
 
     def run(self, run: StoredRun) -> Run:
         spec = run.submission.spec
@@ -133,7 +138,8 @@ class Presenter:
             return GpuState.BUSY, condition.foreign and f"also {condition.foreign}"
         if condition.taken or condition.foreign:
             return GpuState.FOREIGN, condition.taken or condition.foreign
-        return GpuState.FREE, None
+        run = self._held.get(device.key)
+        return GpuState.FREE, None if run is None else f"it is held for run {run}, which needs several GPUs"
 
     def _hopeless(self, run: StoredRun) -> list[str]:
         """Also for a run that waits for something else first, or is held: it would never start."""
@@ -152,6 +158,7 @@ class Presenter:
         if run.parents:
             more = " and perhaps others" * (len(run.parents) >= 10)
             why = f"waiting for run{'s' * (len(run.parents) > 1)} {some(run.parents, 10)}{more} to end"
+            why += f", and run {run.held_parent} is held" if run.held_parent else ""
         else:
             why = self._lane_reasons.get(run.shape, "it is about to start")
         return f"{why}. Earlier, {run.reason}" if run.reason else why

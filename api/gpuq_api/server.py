@@ -1,15 +1,17 @@
 """The service's process: its store, its sockets, and uvicorn."""
 
+import contextlib
 import errno
 import ipaddress
 import logging
 import socket
+import threading
 from types import FrameType
 
 import uvicorn
 
 from gpuq import codec, files, launch, settings
-from gpuq.errors import GpuqError
+from gpuq.errors import GpuqError, Unavailable
 from gpuq.launch import ServiceInfo
 from gpuq.settings import Home
 from gpuq.store import Store
@@ -31,10 +33,20 @@ class _Server(uvicorn.Server):
             create_app(context), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )
         super().__init__(config)
-        self._hub = context.hub
+        self._context = context
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._hub.close()
+        # A missing socket tells waiting clients that this stop is meant, so that they don't undo it.
+        self._context.home.service_socket.unlink(missing_ok=True)
+        self._context.hub.close()
+        self.should_exit = True
+
+    def end_with_home(self, post: launch.Post) -> None:
+        post.wait_until_deleted()
+        self._context.hub.close()
+        if self._context.server:
+            with contextlib.suppress(Unavailable), self._context.store.connection.redis() as client:
+                client.shutdown(nosave=True, force=True)  # over a connection that is open: the socket has gone
         self.should_exit = True
 
 
@@ -83,6 +95,7 @@ def serve(host: str, port: int | None) -> None:
             log.warning("warning: %s", warning)
         log.info("serving on %s", url)
         post.mark_ready()
+        threading.Thread(target=uvicorn_server.end_with_home, args=[post], daemon=True).start()
         uvicorn_server.run([tcp, local])
     if server:
         log.info("stopped. Redis stays up for the workers: `gpuq down` stops everything")

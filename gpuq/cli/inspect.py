@@ -22,7 +22,7 @@ from gpuq.cli.common import (
 from gpuq.cli.run_table import overview_lines, run_lines
 from gpuq.client import Client
 from gpuq.text import count, id_ranges, printable, some
-from gpuq.views import Attempt, Run, State
+from gpuq.views import Attempt, GpuState, Run, State
 
 TIMED_OUT = 124
 
@@ -164,7 +164,7 @@ def wait_and_exit(client: Client, chosen: Chosen, timeout_s: float | None = None
     except KeyboardInterrupt:
         remark("no longer waiting. The runs go on: `gpuq cancel` stops them")
         sys.exit(130)
-    remark(summary(tally.counts))
+    remark(summary(tally.counts) if any(tally.counts.values()) else "there is no run to wait for")
     if not tally.all_completed:
         for run in client.overview(tally.runs, state=["failed", "cancelled", "held", "staged"]).runs[:5]:
             remark(f"run {run.id} {run.state}: {run.reason}")
@@ -180,7 +180,8 @@ def report(chosen: Chosen, as_json: bool) -> None:
     \b
       gpuq report --sweep 3
     """
-    result = Client().report(**chosen)
+    client = Client()
+    result = client.report(**chosen)
     if as_json:
         print_json(result)
         return
@@ -189,6 +190,9 @@ def report(chosen: Chosen, as_json: bool) -> None:
     say(f"{result.gpu_hours:.2f} GPU-hours{wasted}")
     if held := result.counts[State.HELD]:
         say(f"{count(held, 'run')} will start only after `gpuq release`")
+    for gpu in client.gpus():
+        if gpu.state in (GpuState.PAUSED, GpuState.ERROR):
+            say(printable(f"GPU {gpu.index} on {gpu.host} takes no runs: {gpu.reason}"))
     for group in result.failures:
         say(f"\n{click.style(count(len(group.run_ids), 'run'), fg='red')}: {printable(group.title)}")
         say(f"  runs      {some(id_ranges(group.run_ids), 12, ' ')}")

@@ -48,4 +48,4 @@ def logs(run_id: int, follow: bool, lines: int | None, attempt: int | None, raw:
     if is_empty and lines != 0:
         run = client.run(run_id)
         if not run.attempts or run.state == "failed":
-            remark(f"run {run_id} has written nothing. It is {run.state}: {run.reason}")
+            remark(f"run {run_id} has written nothing ({run.state}: {run.reason})")

@@ -76,6 +76,8 @@ def up(gpus: tuple[str, ...], mps: bool) -> None:
     """
     from gpuq.devices.inventory import Inventory
 
+    if gpus and not split_commas(gpus):
+        raise click.BadParameter("it is empty", param_hint="--gpus")
     home, inventory = _local_home(), Inventory.read()
     devices = [inventory.choose(name) for name in split_commas(gpus)] if gpus else inventory.usable()
     for device in [] if gpus else inventory.visible:
@@ -136,7 +138,8 @@ def down(cancel: bool) -> None:
         services = launch.stop([service])
         server = PrivateServer(home)
         server.stop(Connection(server.url))
-    remark(f"stopped {'the service and ' * services}{count(workers, 'worker')}")
+    stopped = ["the service"] * services + [count(workers, "worker")] * bool(workers)
+    remark(f"stopped {' and '.join(stopped)}" if stopped else "gpuq is not up")
     if running := _running_here(home):
         remark(f"still running, to be adopted after `gpuq up`: run {some(id_ranges(running))}")
     else:

@@ -30,6 +30,7 @@ class Plan:
     grants: list[Grant] = field(default_factory=list)
     # The board showed only the head of a lane, all of which starts: place again on a fresh board.
     is_partial: bool = False
+    held: dict[str, int] = field(default_factory=dict)  # the run for which each device is kept
 
 
 def place(board: Board, on_blocked: OnBlocked = lambda shape, survey: None) -> Plan:
@@ -63,6 +64,7 @@ def place(board: Board, on_blocked: OnBlocked = lambda shape, survey: None) -> P
         elif lane.size > len(lane.head):
             plan.is_partial = True
             break
+    plan.held = {key: seat.hold.waiting.run for key, seat in planner.seats.items() if seat.hold}
     return plan
 
 

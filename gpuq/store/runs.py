@@ -73,6 +73,7 @@ def _decode_run(run: dict[str, Any], common: dict[str, Any]) -> StoredRun:
         lease=int(run["lease"]) if "lease" in run else None,
         retried=int(run.get("retried", 0)),
         parents=tuple(sorted(map(int, common["parents"]))),
+        held_parent=common.get("held_parent"),
         attempts=tuple(codec.loads(StoredAttempt, text) for text in attempts),
         warnings=codec.loads(tuple[str, ...], run.get("warnings", "[]")),
     )

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from gpuq import codec
@@ -87,7 +87,7 @@ class Staging:
             fingerprint=key.fingerprint,
             remember_s=key.lifetime_s,
             deadline=self._connection.now() + TIMEOUT_S - 1,
-            submission=codec.dumps(replace(submission, spec=replace(spec, after=[], after_any=[], after_failure=[]))),
+            submission=codec.dumps(submission),
             lane=codec.dumps(shape_of(submission, group)),
             group=group,
             priority=spec.priority,

@@ -21,6 +21,7 @@ def test_small_runs_cannot_starve_a_wide_one_but_may_fill_the_gap(queue):
     wide = queue.post(queue.train(), gpus=2)
     small = queue.post(queue.train())
     assert f"GPU 1 is held for run {wide}" in queue.run(small)["reason"]
+    assert f"held for run {wide}" in queue.gpus()["1"]["reason"]
     assert queue.ended(queue.post(queue.train(), time="1m"))["gpus"] == ["1"]
     queue.open_gate(first)
     queue.cli("wait")
@@ -89,6 +90,7 @@ def test_a_bad_card_is_paused_and_its_runs_finish_elsewhere(queue):
     (queue.work / "go").touch()
     queue.cli("wait", "--sweep", 1)
     assert [run["attempt"] for run in queue.json("ls")] == [1, 2, 2, 2] + [1] * 8
+    assert "takes no runs: paused after 3 runs" in queue.cli("report").stdout
 
 
 def test_a_run_that_dies_on_two_cards_is_at_fault(queue):

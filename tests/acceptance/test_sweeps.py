@@ -112,6 +112,15 @@ def test_the_morning_report_groups_failures_and_reruns_them(queue):
     assert (queue.ended(8)["state"], queue.run(8)["command"]) == ("completed", queue.run(2)["command"])
 
 
+def test_runs_that_are_rerun_together_keep_their_order(queue):
+    parent = queue.up(2).post(["sh", "-c", "test -e fixed && sleep 600"])
+    child = queue.ended(queue.post(["true"], after=[parent]))["id"]
+    (queue.work / "fixed").touch()
+    queue.cli("rerun", parent, child)
+    assert queue.run(4)["reason"] == "waiting for run 3 to end"
+    assert queue.ended(int(queue.cli("rerun", child).stdout))["state"] == "completed"
+
+
 def test_rm_deletes_runs_with_their_logs(queue):
     queue.up().submit("-p", "n=1,2", "--wait", "echo")
     assert len(list(queue.home.glob("logs/*/*"))) == 2

@@ -76,7 +76,7 @@ def test_submitting_with_no_worker_says_how_to_start_one(queue):
     queue.cli("hold", 1)
     queue.cli("wait", status=1)
     (dependant,) = queue.submit("--after", 1, "true")
-    assert "waiting for run 1" in queue.cli("wait", dependant, status=1).stderr
+    assert "waiting for run 1 to end, and run 1 is held" in queue.cli("wait", dependant, status=1).stderr
 
 
 @pytest.mark.parametrize(

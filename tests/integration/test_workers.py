@@ -1,5 +1,6 @@
 """Which GPUs get a worker, and that no GPU gets two."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -134,6 +135,24 @@ def test_down_with_cancel_ends_running_runs_and_keeps_the_backlog(queue):
     queue.cli("down", "--cancel")
     eventually(lambda: not queue.processes())
     assert [queue.json("show", run)["state"] for run in (running, waiting)] == ["cancelled", "staged"]
+
+
+def test_a_wait_does_not_undo_down_and_carries_on_after_up(queue):
+    run = queue.up().post(queue.gated())
+    follower = queue.spawn(*GPUQ, "logs", "-f", queue.post(["sh", "-c", "echo on; sleep 600"], gpus=0))
+    waiter = queue.spawn(*GPUQ, "wait", run)
+    eventually(lambda: "on" in follower.output.read_text() and psutil.Process(waiter.pid).net_connections("unix"))
+    queue.cli("down")
+    assert "gpuq is not up" in queue.cli("down").stderr
+    queue.open_gate(run)
+    queue.cli("up")
+    assert waiter.wait(60) == 0
+
+
+def test_nothing_lingers_once_the_state_directory_is_deleted(queue):
+    assert len(queue.up().processes()) == 4
+    shutil.rmtree(queue.home)
+    eventually(lambda: not queue.processes())
 
 
 def test_up_starts_only_what_is_missing(queue):

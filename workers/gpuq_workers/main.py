@@ -56,7 +56,7 @@ def run_worker(gpu: str, *, burst: bool = False, with_mps: bool = False, shown_i
     log.info("worker for GPU %s on %s is ready (%s)", card.index, host, what)
     post.mark_ready()
     try:
-        worker.work(burst=burst)
+        worker.work(post, burst=burst)
     finally:
         if running := len(worker.supervisor.charges):
             log.info("stopped, leaving %s going for the next worker to adopt", count(running, "run"))
@@ -94,7 +94,8 @@ class Worker:
             if lease.worker == key:
                 persist(functools.partial(store.leases.redeliver, lease.id))
 
-    def work(self, *, burst: bool) -> None:
+    def work(self, post: launch.Post, *, burst: bool) -> None:
+        self._stop_after(post.wait_until_deleted)
         self._stop_after(self._monitor.run)
         if burst:
             self._stop_after(self._burst.wait_until_done)

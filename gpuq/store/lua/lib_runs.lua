@@ -141,6 +141,9 @@ local function read_runs(ids)
       if not submissions[run.submission] then
         local submission = hash(submission_key(run.submission))
         submission.parents = call('SRANDMEMBER', 'gpuq:parents:' .. run.submission, 10)
+        for _, parent in ipairs(submission.parents) do
+          if call('HGET', run_key(parent), 'state') == 'held' then submission.held_parent = tonumber(parent) end
+        end
         submissions[run.submission] = submission
       end
     end
