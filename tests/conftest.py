@@ -1,4 +1,5 @@
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -6,10 +7,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.machine import Machine, build_stand_in
-from tests.support.queue import Queue
+from tests.support.queue import Queue, end_all, processes_in
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+# A shell starts background jobs with Ctrl-C ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +25,7 @@ def scratch():
     """Shorter than tmp_path, so that sockets fit in it."""
     directory = Path(tempfile.mkdtemp(prefix="gpuq-test-"))
     yield directory
+    end_all(lambda: processes_in(directory))
     shutil.rmtree(directory)
 
 

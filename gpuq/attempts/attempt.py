@@ -74,7 +74,7 @@ class Attempt:
         with self.record_path.open("a") as file:
             file.write('\n{"withdrawn": true}')
         self._store.leases.revoke(self.lease.id, str(self.record_path))
-        self.record_path.unlink()
+        self.record_path.unlink(missing_ok=True)
 
     def stop(self) -> None:
         self._should_stop = True

@@ -12,6 +12,7 @@ from gpuq.spec import RunSpec
 from gpuq.units import show_seconds
 from gpuq.views import Cause
 
+_USUAL_SIGNALS = {signal.Signals[f"SIG{name}"] for name in ("INT", "ILL", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM")}
 _FINDINGS = {
     Cause.OUT_OF_MEMORY: "ran out of GPU memory",
     Cause.DEVICE_ERROR: "died with a CUDA device error",
@@ -32,7 +33,7 @@ def signal_name(number: int) -> str:
 
 
 def signal_behind(exit_code: int | None) -> int | None:
-    return exit_code - 128 if exit_code and 128 < exit_code < 160 else None
+    return exit_code - 128 if exit_code and exit_code - 128 in _USUAL_SIGNALS else None
 
 
 def outcome_of(record: Record, log: Path, spec: RunSpec) -> Outcome:

@@ -36,7 +36,7 @@ def test_submit_sweep_wait_logs_runs_and_gpus(queue, monkeypatch):
     sweep = client.sweep(queue.gated("--say", "bye", "--exit", "{code}"), params={"code": [0, 0, 5]}, name="c{code}")
     eventually(lambda: [gpu.state for gpu in client.gpus()] == [GpuState.BUSY] * 2)
     assert [each.id for each in client.runs(sweep=sweep.id, state=State.STAGED)] == sweep.run_ids[2:]
-    with pytest.raises(TimeoutError, match="3 of the runs"):
+    with pytest.raises(TimeoutError, match="2 running and 1 staged"):
         client.wait(sweep=sweep.id, timeout=0.1)
     assert client.wait([]).all_completed
     queue.open_gate(*sweep.run_ids)

@@ -113,7 +113,7 @@ def test_the_lock_outlives_a_worker_and_ends_with_the_run(pair):
     kill(one.gpus()["0"]["worker_pid"])
     one.cli("up")
     one.cli("down")
-    other.until(waiting, lambda run: "in use by another gpuq queue" in run["reason"])
+    other.until(waiting, lambda run: "in use by another gpuq queue" in (run["reason"] or ""))
     assert order(one) == ["one"]
 
     one.open_gate(1)

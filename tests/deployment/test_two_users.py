@@ -88,7 +88,7 @@ def test_two_users_take_turns_and_can_not_reach_each_other(users):
             assert Path(f"/proc/{entry['pid']}").stat().st_uid == user.uid
             if (waiting := run_id + (other is first)) <= 3:
                 holder = f"in use by another gpuq queue, of user {user.uid}"
-                other.queue.until(waiting, lambda run, holder=holder: holder in run["reason"])
+                other.queue.until(waiting, lambda run, holder=holder: holder in (run["reason"] or ""))
                 until_in_line(other.queue)
             user.queue.open_gate(run_id)
             assert user.queue.ended(run_id)["owner"] == str(user.uid)

@@ -23,7 +23,8 @@ def is_within(old, new):
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_an_old_store_opens_whole_and_its_backlog_runs(make_queue, machine, version):
     queue = make_queue(machine, GPUQ_HOST="node1")
-    shutil.copytree(STORES / str(version) / "home", queue.home, symlinks=True)
+    shutil.copytree(STORES / str(version) / "home", queue.home)
+    (queue.home / "id").symlink_to((STORES / str(version) / "home-id").read_text())
     for old in json.loads((STORES / str(version) / "runs.json").read_text()):
         assert is_within(old, queue.run(old["id"])), queue.run(old["id"])
     assert queue.cli("logs", 1, "--raw", text=False).stdout == b"a b\ncaf\xc3\xa9 \xff\n"

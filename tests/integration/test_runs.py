@@ -62,7 +62,8 @@ def test_a_command_inherits_no_ignored_signal_and_no_descriptor(queue, machine):
     machine.add()
     queue.spawn("nohup", *GPUQ, "worker", "--gpu", 0)
     status = queue.ended(queue.post(["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]))
-    assert [int(line.split()[1], 16) for line in queue.log(status["id"]).splitlines()] == [0, 0]
+    # Signals 32 and 33 are the C library's own, and no program can reset them.
+    assert [int(line.split()[1], 16) & ~(3 << 31) for line in queue.log(status["id"]).splitlines()] == [0, 0]
     listing = queue.ended(queue.post(["sh", "-c", "ls /proc/$$/fd; true"]))
     assert queue.log(listing["id"]).split() == ["0", "1", "2"]
 

@@ -43,6 +43,23 @@ def kill(pid):
     eventually(lambda: not is_alive(pid))
 
 
+def processes_in(directory):
+    """All that are alive of those started for a test's directory. Redis overwrites its environment with its title."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if any(Path(place).is_relative_to(directory) for place in (process.environ().get(MARK, ""), process.cwd())):
+                found.append(process)
+    return [process for process in found if process.pid != os.getpid() and is_alive(process.pid)]
+
+
+def end_all(find):
+    while processes := find():
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
 class Queue:
     def __init__(self, directory, machine=None, **variables):
         self.directory = directory
@@ -203,20 +220,10 @@ class Queue:
         return self.http("GET", f"/v1/runs/{run_id}/logs?raw=true")[1].decode()
 
     def processes(self):
-        """All that are alive of those started for this queue. Redis overwrites its environment with its title."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                is_ours = process.environ().get(MARK) == str(self.directory)
-                if is_ours or Path(process.cwd()).is_relative_to(self.directory):
-                    found.append(process)
-        return [process for process in found if process.pid != os.getpid() and is_alive(process.pid)]
+        return processes_in(self.directory)
 
     def close(self):
-        while processes := self.processes():
-            for process in processes:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+        end_all(self.processes)
         for child in self._children:
             child.kill()
             child.communicate()

@@ -90,7 +90,7 @@ class Supervisor:
         claim = Claim(str(path), procs.boot_id(), self._home.id, self._cwd)
         assignment = persist(lambda: self._store.leases.claim(lease_id, claim))
         if assignment is None or assignment.lease.claim != claim:
-            path.unlink()
+            path.unlink(missing_ok=True)
         if assignment is None:
             return
         attempt = charge.attempt = Attempt(self._store, self._home, assignment)
@@ -119,7 +119,7 @@ class Supervisor:
             board = persist(lambda: attempt.finish(outcome))
         with contextlib.suppress(Unavailable):  # whoever reconnects first places them
             self._store.leases.dispatch(board)
-        log.info("run %d %s", attempt.lease.run, printable(outcome.reason))
+        log.info("run %d ended: %s", attempt.lease.run, printable(outcome.reason))
 
     def _start(self, charge: Charge, attempt: Attempt, devices: tuple[Device, ...]) -> bool:
         """Sees to it that the command has started, once. False if it has not and should not."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -79,7 +78,9 @@ def _gpu_families(gpus: list[Gpu]) -> list[GaugeMetricFamily]:
     return [info, states, *(metric for metric, _ in readings)]
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get(
+    "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+)
 def get_metrics(service: Service) -> Response:
     """Answers also while the store is unreachable, with `gpuq_store_up 0` alone."""
     return Response(generate_latest(_Queue(service)), media_type=CONTENT_TYPE)
