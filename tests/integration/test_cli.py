@@ -131,10 +131,11 @@ def test_shell_waits_for_a_card_and_holds_it_until_it_is_left(queue):
     queue.open_gate(before)
     terminal.expect(r"[$#] ")
     after = queue.post(["true"])
-    terminal.type("echo mask=$CUDA_VISIBLE_DEVICES.; sleep 600 & echo pid=$!.; python -c 'print(1111 * 2); input()'\n")
+    terminal.type("echo mask=$CUDA_VISIBLE_DEVICES.; sleep 600 & echo pid=$!.; tr 1 2\n")
     terminal.expect(r"mask=0\.")
     background = int(terminal.expect(r"pid=(\d+)\.")[1])
-    terminal.expect("2222\\r")
+    terminal.type("1111x\n")
+    terminal.expect("2222x\\r")
     terminal.type("\x03")
     terminal.expect(r"[$#] ")
     assert queue.run(after)["state"] == "staged"
