@@ -46,12 +46,14 @@ def _flag(default: bool, description: str) -> Any:
     return _option(default, description, strict=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Body:
+    """Without a repr, which would show the environment, and without eq: both cost every command time to make."""
+
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Source(Body):
     """The state of the code at submit. The CLI and the Python client fill this in."""
 
@@ -64,7 +66,7 @@ class Source(Body):
     warnings: tuple[str, ...] = _option((), "What the snapshot could not freeze", max_length=20)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class SlurmJob(Body):
     """What makes a run a job of the Slurm dialect. `gpuq sbatch`, `srun` and `salloc` fill this in."""
 
@@ -86,8 +88,10 @@ class SlurmJob(Body):
     requeue: bool | None = _option(None, "True: also after a lost attempt. False: never", strict=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class RunSpec(Body):
+    """One run."""
+
     command: list[str] = _option(list, "The program and its arguments")
     _: KW_ONLY
     name: str | None = _option(None, "A label; {NAME} is replaced as in the command", max_length=200)
@@ -182,8 +186,10 @@ class RunSpec(Body):
             raise InvalidRequest("command is larger than 1 MiB")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SweepSpec(RunSpec):
+    """A run for each command, row and point of the grid."""
+
     params: dict[str, list[Value] | Value] = _option(dict, "A grid: lists of values, or text like range[1:17]")
     rows: list[dict[str, Value]] = _option(list, "Parameters for one run each, crossed with params")
     commands: list[str] = _option(list, "In place of command: one shell line for each run")
@@ -201,7 +207,7 @@ class SweepSpec(RunSpec):
             raise InvalidRequest("commands has an empty line")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Selection(Body):
     """The runs that meet all of the conditions given."""
 

@@ -1,6 +1,7 @@
 """What gpuq reports: the JSON of the HTTP API and the results of the Python client.
 
 What is unknown, or does not apply, is None. Times are RFC 3339 text in UTC.
+Each class needs its docstring: `dataclass` is slow to make one up, and every command would pay for that.
 """
 
 import enum
@@ -45,6 +46,8 @@ class GpuState(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Attempt:
+    """One try of a run."""
+
     attempt: int
     host: str
     gpus: list[str]
@@ -75,6 +78,8 @@ class SlurmDetails:
 
 @dataclass(frozen=True)
 class Run:
+    """A command and what has become of it. The fields of an attempt are those of its current or last one."""
+
     id: int
     name: str | None
     owner: str | None
@@ -110,12 +115,16 @@ class Run:
 
 @dataclass(frozen=True)
 class RunPage:
+    """`next` is the cursor of the following page."""
+
     runs: list[Run]
     next: str | None
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep, as it was just staged."""
+
     id: int
     run_ids: list[int]
     counts: dict[str, int]
@@ -125,6 +134,8 @@ class Sweep:
 
 @dataclass(frozen=True)
 class SweepCounts:
+    """How many of a sweep's runs are in each state."""
+
     id: int
     counts: dict[str, int]
     varying: list[str]  # the parameters that differ among its runs
@@ -167,6 +178,8 @@ class Changes:
 
 @dataclass(frozen=True)
 class FailureGroup:
+    """Runs that failed alike, the log line that shows it for the first, and the command that reruns them."""
+
     cause: Cause
     title: str
     run_ids: list[int]
@@ -176,6 +189,8 @@ class FailureGroup:
 
 @dataclass(frozen=True)
 class Report:
+    """Outcomes, GPU-hours, and failures by cause."""
+
     counts: dict[str, int]
     gpu_hours: float
     failed_gpu_hours: float
@@ -184,6 +199,8 @@ class Report:
 
 @dataclass(frozen=True)
 class GpuProcess:
+    """A process on a GPU. It has no `run` if it is not this queue's."""
+
     pid: int
     user: str | None = None
     command: str | None = None
@@ -194,6 +211,8 @@ class GpuProcess:
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU or MIG instance. It is not `verified` on a host that has no NVIDIA driver."""
+
     host: str
     index: str
     uuid: str | None
@@ -216,11 +235,15 @@ class Gpu:
 
 @dataclass(frozen=True)
 class GpuList:
+    """The GPUs of all hosts."""
+
     gpus: list[Gpu]
 
 
 @dataclass(frozen=True)
 class Status:
+    """The health of the service and its store."""
+
     ok: bool
     version: str
     url: str

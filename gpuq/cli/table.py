@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import click
 
@@ -11,14 +11,12 @@ from gpuq.text import printable
 GAP = "  "
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     text: str
     colour: str | None = None
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(NamedTuple):
     """A line of its own under a row, indented past the first column."""
 
     text: str
