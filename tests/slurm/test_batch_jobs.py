@@ -99,7 +99,7 @@ def test_dependencies_and_nice_order_jobs(queue, sbatch):
     wanted = [f"afterok:{array}", f"afterok:{array}_0", f"afterany:{array}", f"afternotok:{array}_1", "singleton"]
     children = [sbatch("true", "-d", each, "-J", "one" if each == "singleton" else "x", "--nice") for each in wanted]
     assert queue.cli("squeue", "-hj", children[0], "-o", "%R %y").stdout == "(Dependency) 100\n"
-    assert queue.run(children[-1])["reason"] == "waiting for runs 1, 2 to end"
+    assert queue.run(children[-1])["reason"] == "waiting for runs 1, 2 to end, and run 2 is held"
     queue.cli("scontrol", "release", array)
     assert [queue.ended(child)["state"] for child in children] == ["cancelled"] + ["completed"] * 4
     assert "job 99 does not exist" in queue.cli("sbatch", "-d", "afterok:99", "--wrap", "true", status=2).stderr
