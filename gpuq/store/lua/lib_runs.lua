@@ -142,7 +142,9 @@ local function read_runs(ids)
         local submission = hash(submission_key(run.submission))
         submission.parents = call('SRANDMEMBER', 'gpuq:parents:' .. run.submission, 10)
         for _, parent in ipairs(submission.parents) do
-          if call('HGET', run_key(parent), 'state') == 'held' then submission.held_parent = tonumber(parent) end
+          if call('HGET', run_key(parent), 'state') == 'held' then
+            submission.held_parent = math.max(submission.held_parent or 0, tonumber(parent))
+          end
         end
         submissions[run.submission] = submission
       end
