@@ -183,6 +183,11 @@ class Device:
     silent: bool = False
     online: bool = True
 
+    @property
+    def is_working(self) -> bool:
+        """Whether it takes runs, once whoever is on it has left."""
+        return self.online and not self.paused and not self.condition.error
+
 
 @dataclass(frozen=True)
 class Waiting:

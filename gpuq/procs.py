@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Iterable, Iterator
 
 
@@ -25,6 +26,11 @@ class Stat(collections.namedtuple("Stat", "process parent session ended")):
 def boot_id() -> str:
     with open("/proc/sys/kernel/random/boot_id") as file:
         return file.read().strip()
+
+
+def uptime() -> float:
+    """Seconds since boot: the clock of records and tickets, which every process of the host must share."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def stat(pid: int) -> Stat | None:

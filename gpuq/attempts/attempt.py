@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import signal
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -87,7 +86,7 @@ class Attempt:
         if facts.duration_s is not None or not self.is_of_this_boot:
             return False
         survivors = record.survivors(self.record_path, facts)
-        now = time.clock_gettime(time.CLOCK_BOOTTIME)
+        now = procs.uptime()
         if not survivors:
             # One pass over /proc can miss a process that is being born, so it takes two.
             self._empty_since = self._empty_since or now
@@ -141,7 +140,7 @@ class Attempt:
         if facts.left_behind and not outcome.cause:
             warnings.append(f"processes that it left in the background were ended ({facts.left_behind} of them)")
         began = facts.began if self.is_of_this_boot else None
-        age_s = began and time.clock_gettime(time.CLOCK_BOOTTIME) - began
+        age_s = began and procs.uptime() - began
         board = self._store.leases.finish(lease.id, outcome, verdict, warnings, age_s)
         self.record_path.unlink(missing_ok=True)
         return board

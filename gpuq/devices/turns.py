@@ -13,9 +13,8 @@ import enum
 import fcntl
 import os
 import struct
-import time
 
-from gpuq import settings
+from gpuq import procs, settings
 from gpuq.errors import GpuqError
 
 _TAG_BITS = 24
@@ -35,7 +34,7 @@ class _Kind(enum.IntEnum):
 
 
 def ticket_now() -> int:
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS_PER_S)
+    return int(procs.uptime() * _TICKS_PER_S)
 
 
 class CardLock:

@@ -28,7 +28,7 @@ def judge(run: StoredRun, lease: Lease, outcome: Outcome, read_board: Callable[[
         reason = f"{verdict.reason} (the same on another GPU, so the run is at fault)"
         return replace(verdict, reason=reason, shape=replace(lease.shape, avoid=()), clears_devices=tuple(suspects))
     elsewhere = replace(lease.shape, avoid=lease.devices)
-    working = [d for d in read_board().devices if d.online and not d.paused and not d.condition.error]
+    working = [device for device in read_board().devices if device.is_working]
     if can_be_served(elsewhere, working):
         return Verdict(State.STAGED, ending, elsewhere, blames_devices=True)
     return replace(_retry_or_fail(run, outcome, ending), blames_devices=True)

@@ -68,7 +68,7 @@ class Burst:
     def _has_work(self, board: Board) -> bool:
         """Work includes runs that wait for other runs, but not those that no working device could serve."""
         key = self._key
-        working = [each for each in board.devices if each.online and not each.paused and not each.condition.error]
+        working = [each for each in board.devices if each.is_working]
         shapes = [lane.shape for lane in board.lanes if can_be_served(lane.shape, working)]
         has_dependants = board.staged > sum(lane.size for lane in board.lanes)
         return (

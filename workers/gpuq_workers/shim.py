@@ -32,10 +32,6 @@ UNLOCK_ALL = struct.pack("hhqqi4x", fcntl.F_UNLCK, os.SEEK_SET, 0, 0, 0)
 _prctl = ctypes.CDLL(None).prctl
 
 
-def now() -> float:
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
-
-
 class Shim:
     def __init__(self, record: int, plan: bytes) -> None:
         self.record = record
@@ -62,7 +58,7 @@ class Shim:
 
     def start(self) -> None:
         plan = self.plan
-        self.began = now()
+        self.began = procs.uptime()
         shim = procs.identify(os.getpid())
         self.note(shim=shim, boot=procs.boot_id(), began=self.began, run=plan["run"], devices=plan["devices"])
         try:
@@ -79,20 +75,20 @@ class Shim:
         while self.reap():
             is_running = self.command is not None and self.command.returncode is None
             if kill_at == math.inf and not is_running:
-                limit = min(limit, now() + LINGER_S)
-            if kill_at == math.inf and (self.should_stop or now() >= limit):
+                limit = min(limit, procs.uptime() + LINGER_S)
+            if kill_at == math.inf and (self.should_stop or procs.uptime() >= limit):
                 if not self.should_stop:
                     self.note(**{"timed_out": True} if is_running else {"left_behind": len(self.descendants())})
                 if self.plan["mps_directory"]:
                     mps.end_clients(self.plan["mps_directory"], {each.pid for each in self.descendants()})
-                limit, kill_at = math.inf, now() + self.plan["grace_s"]
+                limit, kill_at = math.inf, procs.uptime() + self.plan["grace_s"]
                 procs.send(self.descendants(), signal.SIGTERM, signal.SIGCONT)
-            elif now() >= kill_at:
+            elif procs.uptime() >= kill_at:
                 procs.send(self.descendants(), signal.SIGKILL)
-                kill_at = now() + KILL_AGAIN_S
-            if select.select([self.wakeups], [], [], min(max(0, min(limit, kill_at) - now()), 3600))[0]:
+                kill_at = procs.uptime() + KILL_AGAIN_S
+            if select.select([self.wakeups], [], [], min(max(0, min(limit, kill_at) - procs.uptime()), 3600))[0]:
                 os.read(self.wakeups, 4096)
-        self.note(duration_s=now() - self.began)
+        self.note(duration_s=procs.uptime() - self.began)
 
     def reap(self) -> bool:
         """Returns whether any child is left."""
