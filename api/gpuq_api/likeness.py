@@ -33,7 +33,8 @@ def extension(service: Context, spec: SweepSpec, given: set[str], key: str | Non
     for latest in store.runs.read(store.runs.first_ids(scope, 1, newest_first=True)):
         service.caller.require_ownership(latest)
         latest = admission.cut_to_limits(latest, service.limits_of(latest.submission.member))
-        return like(store, latest, [run.row for run in store.runs.texts(store.runs.ids(scope))], changes, key)
+        rows = [replace(run.row, replaces=None) for run in store.runs.texts(store.runs.ids(scope))]
+        return like(store, latest, rows, changes, key)
     raise NotFound(f"sweep {spec.extend} does not exist")
 
 
@@ -48,7 +49,7 @@ def like(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: s
             raise InvalidRequest(f"{extra[0]} is for a sweep, and run {run.id} is not part of one")
         single = RunSpec(**{name: value for name, value in request.items() if name in _OF_ONE_RUN})
         single.check()
-        return prepare(single, key)
+        return replace(prepare(single, key), rows=rows)
     if search and changes.get("trials") and not changes.get("search"):
         request["search"] = "tpe" if search.is_tpe else "random"
     if search and not search.is_tpe and changes.get("extend") and changes.get("trials") and "seed" not in changes:

@@ -12,6 +12,7 @@ from gpuq.model.reading import is_mps_server
 from gpuq.scheduling import waits
 from gpuq.scheduling.placement import Plan, place
 from gpuq.slurm.runtime.job import details_of
+from gpuq.source.version import version_of
 from gpuq.store import Store
 from gpuq.sweeps.run_directory import identity_of
 from gpuq.sweeps.template import name_of, shown_command_of
@@ -96,7 +97,7 @@ class Presenter:
         outcome = (last and last.outcome) or _NO_OUTCOME
         lease = self._leases.get(run.lease or 0)
         activity = self._hub.activity(lease.worker, run.id, lease.attempt) if lease else None
-        metrics = run.metrics
+        metrics, code = run.metrics, version_of(run)
         return Run(
             **self._own_fields(run, last.host if last else None, most),
             owner=options.owner,
@@ -116,8 +117,9 @@ class Presenter:
             elapsed_s=round(max(0, (last.ended_at or self.board.now) - last.started_at), 3) if last else None,
             peak_memory_mib=lease.peak_mib if lease else outcome.peak_memory_mib,
             mean_utilization=outcome.mean_utilization,
-            git_commit=source.commit if source else None,
-            git_dirty=source.dirty if source else None,
+            code=code.id,
+            git_commit=code.commit,
+            git_dirty=code.dirty,
             snapshot=options.snapshot,
             warnings=[
                 *(source.warnings if source else ()),
@@ -152,6 +154,7 @@ class Presenter:
                 "command": shown_command_of(options, run.row, identity, most),
                 "params": shown_params(run.row.params, most),
                 "dir": identity.dir,
+                "replaces": run.row.replaces,
                 "slurm": slurm,
             }
         else:

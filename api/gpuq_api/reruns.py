@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuq import units
 from gpuq.errors import Conflict
-from gpuq.model import Dependency, StoredRun
+from gpuq.model import Dependency, Row, StoredRun
 from gpuq.source import state
 from gpuq.store.staging import Batch, Key
 from gpuq.wire.options import by_range, stored_source
@@ -85,9 +85,13 @@ def _key(text: str | None, first_id: int) -> Key:
     return Key(f"{text}:{first_id}", "rerun") if text else Key.unique()
 
 
+def _rows_replacing(runs: list[StoredRun]) -> list[Row]:
+    return [replace(run.row, replaces=run.id) for run in runs]
+
+
 def _unchanged(service: Context, runs: list[StoredRun]) -> Batch:
     """They stay their owner's, also when an admin asks for them."""
-    store, before, rows = service.store, runs[0].submission, [run.row for run in runs]
+    store, before, rows = service.store, runs[0].submission, _rows_replacing(runs)
     options = replace(before.options, parents={}, after_sweep=(), begin_at=None)
     options = admission.within_limits(options, service.limits_of(before.member))
     if options.cwd and not options.snapshot:  # it runs the code as it is now, so that is the state to record
@@ -104,7 +108,7 @@ def _unchanged(service: Context, runs: list[StoredRun]) -> Batch:
 
 def _changed(service: Context, runs: list[StoredRun], changes: likeness.Changes, key: str | None) -> Intake:
     service.caller.require_ownership(runs[0])
-    prepared = likeness.like(service.store, runs[0], [run.row for run in runs], changes, key)
+    prepared = likeness.like(service.store, runs[0], _rows_replacing(runs), changes, key)
     taken = intake.take_in(service, prepared, _key(key, runs[0].id))
     batch = taken.batch
     submission = replace(batch.submission, search=batch.submission.search or runs[0].submission.search)

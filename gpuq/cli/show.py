@@ -47,7 +47,8 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         run.expected_end_at and f"ends {about_in(run.expected_end_at)}, at {_local(run.expected_end_at)}",
     ]
     code = [
-        run.git_commit and run.git_commit[:12],
+        run.code,
+        run.git_commit and f"commit {run.git_commit[:12]}",
         run.git_dirty and "with uncommitted changes",
         run.snapshot and "frozen",
     ]
@@ -64,6 +65,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("errors", run.slurm.error if run.slurm and run.slurm.error != run.slurm.output else None),
         ("code", ", ".join(each for each in code if each)),
         ("sweep", None if run.sweep is None else " ".join([str(run.sweep), *map("=".join, run.params.items())])),
+        ("replaces", None if run.replaces is None else f"run {run.replaces}"),
         ("priority", str(run.priority) if run.priority else None),
         ("gives way", "to a more deserving run" if run.preemptible else None),
         ("limit", units.show_seconds(run.time_limit_s) if run.time_limit_s else None),

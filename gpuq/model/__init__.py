@@ -4,7 +4,7 @@ These classes are stored as JSON, so a field's name and meaning belong to the st
 default. Any other change needs a migration.
 """
 
-from gpuq.model.attempt import Loss, Outcome, Stop, StoredAttempt, TimelineEntry
+from gpuq.model.attempt import CodeVersion, Loss, Outcome, Stop, StoredAttempt, TimelineEntry
 from gpuq.model.board import Board, Bucket, Lane, Segment, Waiting
 from gpuq.model.gpu import (
     Allocation,
@@ -34,6 +34,7 @@ __all__ = [
     "Board",
     "Bucket",
     "Claim",
+    "CodeVersion",
     "Condition",
     "Decision",
     "Dependency",

@@ -52,6 +52,15 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class CodeVersion:
+    """One state of a directory's code. What is not known is None."""
+
+    id: str | None = None
+    commit: str | None = None
+    dirty: bool | None = None
+
+
+@dataclass(frozen=True)
 class StoredAttempt:
     host: str
     worker: str
@@ -64,6 +73,7 @@ class StoredAttempt:
     outcome: Outcome | None = None
     stop: Stop | None = None
     gpu_share: float = 1
+    code: CodeVersion | None = None  # at its start, unless that was the code and the commit of its submit
 
 
 @dataclass(frozen=True)

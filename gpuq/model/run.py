@@ -71,6 +71,7 @@ class Row:
     params: dict[str, str] = field(default_factory=dict)
     line: str | None = None
     is_undrawn: bool | None = None  # true of a trial whose parameters are drawn when it starts
+    replaces: int | None = None  # the run that it is a rerun of
 
 
 @dataclass(frozen=True)

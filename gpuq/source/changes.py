@@ -1,22 +1,42 @@
 """Whether the code on this host is still what was submitted."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuq.errors import GpuqError
-from gpuq.model import StoredSource
+from gpuq.model import CodeVersion, StoredSource
 from gpuq.source import git, state
 from gpuq.source.code import is_code
 from gpuq.source.state import Blobs, CodeState, Fingerprint
+from gpuq.source.version import ID_DIGITS, submitted_version
 from gpuq.text import some
 
 MAX_NAMED = 5
 
 
-def change_since(submitted: StoredSource) -> str | None:
-    """A warning, if it is not."""
-    now = state.read(Path(submitted.root), git.WORKER_WAIT_S)
+@dataclass(frozen=True)
+class CodeNow:
+    """A directory's code, beside what was submitted."""
+
+    changed: CodeVersion | None  # None if its code and its commit are those submitted
+    warning: str | None = None
+    files: tuple[str, ...] = ()  # whose change would change this
+
+
+def compare(root: Path, submitted: StoredSource | None) -> CodeNow:
+    """Raises GpuqError or OSError if the code can't be read."""
+    now, before = state.read(root, git.WORKER_WAIT_S), submitted_version(submitted)
     if now is None:
-        return None
+        return CodeNow(CodeVersion() if submitted else None)
+    code = state.only_code(now.blobs)
+    version = CodeVersion(state.digest(code)[:ID_DIGITS], now.commit, now.is_dirty)
+    # Data that earlier runs have written since the submit does not make the same code dirty.
+    is_same = (version.id, version.commit) == (before.id, before.commit)
+    warning = _warning_of_change(submitted, now) if submitted else None
+    return CodeNow(None if is_same else version, warning, tuple(code))
+
+
+def _warning_of_change(submitted: StoredSource, now: CodeState) -> str | None:
     fingerprint = Fingerprint.loads(submitted.digest)
     if fingerprint is None:
         return _change_since_bare_digest(submitted, now)
@@ -25,7 +45,8 @@ def change_since(submitted: StoredSource) -> str | None:
     committed = _committed(submitted)
     if committed is None or fingerprint.uncommitted is None:
         return _warning("the code", submitted, now, [])
-    return _warning("the code", submitted, now, _changed_code(committed | fingerprint.uncommitted, now.blobs))
+    names = _changed_code(committed | fingerprint.uncommitted, now.blobs)
+    return _warning("the code", submitted, now, names)
 
 
 def _change_since_bare_digest(submitted: StoredSource, now: CodeState) -> str | None:

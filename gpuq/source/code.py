@@ -2,7 +2,6 @@
 
 import re
 
-# Of the files that git does not track, only these count: the rest is mostly what earlier runs wrote.
 SCRIPTS = (".py", ".sh", ".bash", ".cu", ".cpp", ".c", ".h", ".jl", ".R", ".lua")
 CONFIGURATION = (".yaml", ".yml", ".toml", ".json", ".cfg", ".ini", ".gin")
 _OTHER_CODE = (
@@ -10,10 +9,21 @@ _OTHER_CODE = (
     *(".ts", ".m", ".r", ".pl", ".rb", ".sql", ".zsh", ".sbatch", ".slurm", ".smk", ".nf", ".cmake", ".mk", ".so"),
     *(".jsonnet", ".conf", ".prototxt", ".jinja", ".j2", ".env"),
 )
+# Builds, reports and editors write these.
+_OFTEN_WRITTEN = (".so", ".js", ".ipynb", ".cmake", ".env")
 # Results are saved in the formats of configuration too.
 _RESULTS = re.compile(
     r"(?:^|[/_.-])(?:results?|outputs?|out|logs|metrics|scores|runs|checkpoints)[/_.-]", re.IGNORECASE
 )
+_DATA_DIRECTORY = re.compile(r"(?:^|/)(?:data|datasets?|wandb|mlruns|multirun)/", re.IGNORECASE)
+_PROSE = re.compile(r"(?:^|/)(?:README|LICEN[CS]E|COPYING|NOTICE|NOTES|TODO|AUTHORS|CHANGES|CHANGELOG)$", re.IGNORECASE)
+# Runs and experiment trackers save copies of the scripts and the configuration in these.
+_OUTPUT_DIRECTORY = re.compile(
+    r"(?:^|/)(?:(?:[^/]*[_-])?(?:results?|outputs?|out|logs?|checkpoints?|ckpts?)|wandb|mlruns|multirun"
+    r"|(?:[^/]*[_-])?runs/[^/]+)/",
+    re.IGNORECASE,
+)
+_CONFIGURATION_FILE = re.compile(r"(?:config|conf|cfg|params|settings|pyproject|setup)\.(?!json)\w+")
 _CONFIGURATION_DIRECTORY = re.compile(r"(?:^|/)(?:conf|configs?)/")
 
 
@@ -21,6 +31,21 @@ def is_code(name: str) -> bool:
     """Of a tracked file. One with no suffix is taken for a script or a submodule."""
     if name.endswith(SCRIPTS + _OTHER_CODE):
         return True
-    if name.endswith(CONFIGURATION) or "." not in name.rpartition("/")[2]:
-        return bool(_CONFIGURATION_DIRECTORY.search(name)) or not _RESULTS.search(f"{name}.")
-    return False
+    if _PROSE.search(name) or not (name.endswith(CONFIGURATION) or "." not in name.rpartition("/")[2]):
+        return False
+    if _CONFIGURATION_DIRECTORY.search(name):
+        return True
+    return not (_RESULTS.search(f"{name}.") or (name.endswith(".json") and _DATA_DIRECTORY.search(name)))
+
+
+def is_untracked_code(name: str) -> bool:
+    """Of a file that git does not track. Most of those are what earlier runs wrote, so fewer kinds count."""
+    if name.endswith(CONFIGURATION):
+        return bool(_CONFIGURATION_DIRECTORY.search(name) or _CONFIGURATION_FILE.fullmatch(name))
+    return name.endswith(SCRIPTS + _OTHER_CODE) and not name.endswith(_OFTEN_WRITTEN)
+
+
+def output_directory_of(name: str) -> str | None:
+    """The directory above a file that is named like one for outputs, with its closing slash."""
+    found = _OUTPUT_DIRECTORY.search(name)
+    return name[: found.end()] if found else None

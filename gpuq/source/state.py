@@ -4,19 +4,22 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuq.errors import GpuqError
 from gpuq.source import git
-from gpuq.source.code import SCRIPTS, is_code
+from gpuq.source.code import SCRIPTS, is_code, is_untracked_code, output_directory_of
 from gpuq.wire.requests import Source
 
 MAX_FILE_BYTES = 2**20
 MAX_NOTED_FILES = 300
 NOTED_DIGITS = 8
-_MAX_ENTRIES = 2000
+MAX_LISTED = 20_000  # entries of one directory
+_MAX_LOOSE_FILES = 2000
+_MAX_HASHED_BYTES = 64 * 2**20
+_GLANCE = 200  # entries in which a directory outside git has to show that it holds code
 
 # For each file's name, the name that git would give its content: empty if it is gone.
 Blobs = dict[str, str]
@@ -29,6 +32,10 @@ class CodeState:
     uncommitted: Blobs
     commit: str | None = None
     is_repository: bool = False
+
+    @property
+    def is_dirty(self) -> bool | None:
+        return bool(self.uncommitted) if self.is_repository else None
 
 
 @dataclass(frozen=True)
@@ -54,21 +61,21 @@ class Fingerprint:
 
 def inspect(directory: Path) -> Source | None:
     """None if there is no code here, or git can't tell."""
-    state = read(directory)
+    try:
+        state = read(directory)
+    except (GpuqError, OSError):
+        return None
     if state is None:
         return None
     noted = abbreviated(only_code(state.uncommitted))
     fingerprint = Fingerprint(digest(only_code(state.blobs)), noted if len(noted) <= MAX_NOTED_FILES else None)
-    is_dirty = bool(state.uncommitted) if state.is_repository else None
-    return Source(str(state.root), fingerprint.dumps(), state.commit, is_dirty)
+    return Source(str(state.root), fingerprint.dumps(), state.commit, state.is_dirty)
 
 
 def read(directory: Path, wait_s: float = git.WAIT_S) -> CodeState | None:
-    try:
-        root = git.repository_of(directory)
-        return _of_repository(root, wait_s) if root else _of_directory(directory)
-    except (GpuqError, OSError):
-        return None
+    """None if there is no code here. Raises GpuqError or OSError if it can't be read."""
+    root = git.repository_of(directory)
+    return _of_repository(root, wait_s) if root else _of_directory(directory)
 
 
 def only_code(blobs: Blobs) -> Blobs:
@@ -93,39 +100,98 @@ def _of_repository(root: Path, wait_s: float) -> CodeState:
         wait_s=wait_s,
     )
     staged = {entry.partition("\t")[2]: entry.split(" ", 2)[1] for entry in git.entries(index)}
-    commit, changed = None, []
+    commit, changed, untracked = None, [], []
     for entry in git.entries(status):
         if entry.startswith("# branch.oid ") and not entry.endswith("(initial)"):
             commit = entry.rpartition(" ")[2]
         elif entry[0] in "1u":
             changed.append(entry.split(" ", 8 if entry[0] == "1" else 10)[-1])
-        elif entry[0] == "?" and entry.endswith(SCRIPTS):
-            changed.append(entry[2:])
-    uncommitted = {name: _blob(root / name) for name in changed}
+        elif entry[0] == "?" and is_untracked_code(entry[2:]):
+            untracked.append(entry[2:])
+    uncommitted = {name: _submodule(root / name, wait_s) or _blob(root / name) for name in changed}
+    uncommitted |= _own_code(root, untracked, staged | uncommitted)
     return CodeState(root, staged | uncommitted, uncommitted, commit, is_repository=True)
 
 
+def _own_code(root: Path, untracked: list[str], tracked: Blobs) -> Blobs:
+    """Of the files that git does not track, those that runs have not written."""
+    blobs = {name: _blob(root / name) for name in _without_outputs(untracked, tracked)}
+    return _without_copies(blobs, tracked) if blobs else {}
+
+
+def _without_copies(untracked: Blobs, tracked: Blobs) -> Blobs:
+    """Leaves out what has the name and content of a file further up: runs save their scripts as a record."""
+    depths: dict[tuple[str, str], int] = {}
+    for name, blob in (tracked | untracked).items():
+        key = os.path.basename(name), blob
+        depths[key] = min(depths.get(key, len(name)), name.count("/"))
+    copies = {name for name, blob in untracked.items() if name.count("/") > depths[os.path.basename(name), blob]}
+    # An empty __init__.py is like every other, and a copy only among copies.
+    of_copies = {os.path.dirname(name) for name in copies if untracked[name] != _name_of(b"")}
+    return {
+        name: blob for name, blob in untracked.items() if not (name in copies and os.path.dirname(name) in of_copies)
+    }
+
+
+def _without_outputs(untracked: list[str], tracked: Iterable[str]) -> list[str]:
+    """Leaves out directories that are named like outputs, unless they are packages or hold tracked scripts."""
+    if not any(map(output_directory_of, untracked)):
+        return untracked
+    of_code = {None, *(output_directory_of(name) for name in tracked if name.endswith(SCRIPTS))}
+    of_code |= {name.removesuffix("__init__.py") for name in untracked if name.endswith("/__init__.py")}
+    return [name for name in untracked if output_directory_of(name) in of_code]
+
+
+def _submodule(path: Path, wait_s: float) -> str | None:
+    """git names only a submodule's commit, and so gives all edits within it the same name."""
+    if path.is_symlink() or not os.path.exists(path / ".git"):
+        return None
+    inner = _of_repository(path, wait_s)
+    return digest(only_code(inner.blobs)) if only_code(inner.uncommitted) else inner.commit
+
+
 def _of_directory(directory: Path) -> CodeState | None:
-    blobs = {name: _blob(directory / name) for name in itertools.islice(_loose_code(directory), _MAX_ENTRIES)}
+    blobs = _own_code(directory, list(itertools.islice(_loose_code(directory), _MAX_LOOSE_FILES)), {})
     return CodeState(directory, blobs, blobs) if blobs else None
 
 
 def _loose_code(root: Path, inside: str = "") -> Iterator[str]:
-    """Outside git: the directory's own scripts, and its Python packages."""
+    """Outside git: the directory's own code, and that of the directories in it that hold code."""
     with os.scandir(root / inside) as listing:
-        entries = sorted(itertools.islice(listing, _MAX_ENTRIES), key=lambda entry: entry.name)
+        entries = sorted(itertools.islice(listing, MAX_LISTED), key=lambda entry: entry.name)
     for entry in entries:
-        if entry.name.endswith(SCRIPTS):
-            yield inside + entry.name
-        elif entry.is_dir(follow_symlinks=False) and os.path.exists(f"{entry.path}/__init__.py"):
-            yield from _loose_code(root, f"{inside}{entry.name}/")
+        name = inside + entry.name
+        if entry.is_dir(follow_symlinks=False):
+            if not entry.name.startswith(".") and _holds_code(root, f"{name}/"):
+                yield from _loose_code(root, f"{name}/")
+        elif is_untracked_code(name):
+            yield name
+
+
+def _holds_code(root: Path, directory: str) -> bool:
+    """Another repository or a Python environment is no part of the code around it."""
+    if os.path.exists(f"{root}/{directory}__init__.py"):
+        return True
+    try:
+        with os.scandir(root / directory) as listing:
+            names = {entry.name for entry in itertools.islice(listing, _GLANCE)}
+    except OSError:
+        return False
+    if output_directory_of(directory) or names & {".git", "pyvenv.cfg", "conda-meta"}:
+        return False
+    return directory in ("src/", "conf/", "config/", "configs/") or any(
+        is_untracked_code(directory + name) for name in names
+    )
 
 
 def _blob(path: Path) -> str:
     if not path.is_file():
         return ""
     found = path.stat()
-    if found.st_size > MAX_FILE_BYTES:
+    if found.st_size > (_MAX_HASHED_BYTES if path.suffix and is_code(path.name) else MAX_FILE_BYTES):
         return f"{found.st_size}:{found.st_mtime_ns}"
-    content = path.read_bytes()
+    return _name_of(path.read_bytes())
+
+
+def _name_of(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

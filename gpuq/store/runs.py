@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from gpuq import codec, units
 from gpuq.errors import NotFound
 from gpuq.model import (
+    CodeVersion,
     Intervention,
     MetricSummary,
     OptionChanges,
@@ -269,6 +270,9 @@ class Runs:
 
     def add_idle(self, run_id: int, attempt: int, gpu_s: float) -> None:
         self._connection.run("idle", run=run_id, attempt=attempt, gpu_s=gpu_s)
+
+    def note_code(self, run_id: int, attempt: int, code: CodeVersion, warning: str | None) -> None:
+        self._connection.run("code", run=run_id, attempt=attempt, code=code, warning=warning)
 
     def warn(self, run_id: int, sentence: str) -> None:
         self._connection.run("warn", run=run_id, sentence=sentence)

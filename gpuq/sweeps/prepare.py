@@ -45,7 +45,7 @@ def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None,
         (
             tuple(item for item in row.params.items() if item[0] not in given),
             None if spec.command or spec.commands else row.line,
-        ): None
+        ): row.replaces
         for row in earlier
         if not row.is_undrawn
     }
@@ -53,8 +53,20 @@ def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None,
         raise InvalidRequest(
             f"that makes {len(kept) * len(new.rows):,} runs, and one submit takes {MAX_RUNS:,} at most"
         )
-    rows = [Row(dict(params) | row.params, row.line or line) for params, line in kept for row in new.rows]
+    rows = [
+        Row(dict(params) | row.params, row.line or line, replaces=replaces)
+        for (params, line), replaces in kept.items()
+        for row in new.rows
+    ]
+    # Of several earlier runs that a new one stands for, it replaces the one with its very setting, or else the latest.
+    same = {_setting(row): row.replaces for row in earlier if row.replaces}
+    if same:
+        rows = [replace(row, replaces=same.get(_setting(row), row.replaces)) for row in rows]
     return _checked(replace(new, rows=rows or new.rows))
+
+
+def _setting(row: Row) -> object:
+    return frozenset(row.params.items()), row.line
 
 
 def _checked(prepared: Prepared) -> Prepared:

@@ -90,6 +90,8 @@ class Run:
     minimize: str | None = None
     maximize: str | None = None
     objective: float | None = None  # its best value of that metric
+    code: str | None = None  # a short id of the code that it ran, equal for equal code
+    replaces: int | None = None  # the run that it is a rerun of
     cpus: int | None = None
     mem_mib: int | None = None
     peak_host_memory_mib: int | None = None

@@ -131,3 +131,45 @@ def test_a_damaged_manifest_fails_its_run_and_no_other(queue, project):
     assert f"{manifest} is empty or cut short" in queue.until(damaged, "failed")["reason"]
     queue.until(following, "completed")
     assert queue.log(following) == f"{submitted}\n"
+
+
+def test_a_run_has_the_code_and_commit_that_it_started_with(queue, project):
+    (frozen,) = queue.submit("--snapshot", "true")
+    (held,) = queue.submit("--hold", "true")
+    old = queue.run(frozen)
+    assert (queue.run(held)["code"], old["git_dirty"]) == (old["code"], True)
+    (project / "helper.py").write_text("VALUE = 'fixed'")
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "Fix")
+    (editing,) = queue.submit("--after", held, "--shell", "echo >> helper.py")
+    (following,) = queue.submit("--after", editing, "true")
+    fixed = queue.run(editing)["code"]
+    queue.up().cli("release", held)
+    queue.cli("wait", frozen, following)
+
+    def version(run):
+        return tuple(map(queue.run(run).get, ("code", "git_commit", "git_dirty")))
+
+    assert version(frozen) == (old["code"], old["git_commit"], True)
+    assert version(held) == version(editing) == (fixed, git(project, "rev-parse", "HEAD"), False)
+    assert len({old["code"], fixed, version(following)[0]}) == 3
+    assert version(following)[2] is True
+    assert f"{fixed}, commit " in queue.cli("show", held).stdout
+
+
+def test_a_rerun_names_the_run_that_it_replaces(queue):
+    first = queue.submit("-p", "lr=1,2", "-p", "seed=0,1", "true")
+    (single,) = queue.submit("true")
+    queue.cli("cancel", *first, single)
+
+    def replaced(*words):
+        ids = list(map(int, queue.cli(*words).stdout.split()))
+        listed = {run["id"]: run["replaces"] for run in queue.json("ls", "--all")}
+        assert [listed[run] for run in ids] == [queue.run(run)["replaces"] for run in ids]
+        return [listed[run] for run in ids]
+
+    assert replaced("rerun", *first) == first
+    assert replaced("submit", "--extend", 2, "-p", "lr=3") == [None, None]
+    assert replaced("rerun", *first, "-p", "lr=1,5") == [1, 3, 2, 4]
+    assert replaced("rerun", single, "--time", "1h") == [single]
+    assert "replaces  run 1" in queue.cli("show", single + 1).stdout

@@ -6,12 +6,13 @@ import os
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from gpuq.errors import GpuqError
 from gpuq.source import git as gpuq_git
-from gpuq.source.changes import change_since
+from gpuq.source.changes import compare
 from gpuq.source.snapshot import freeze
 from gpuq.source.state import inspect
 from gpuq.source.tree import DamagedTree, Tree
@@ -34,6 +35,10 @@ DIRTY_DIGEST = "c67f0447389b39937e14f6d99b364296"
 def git(project, *words):
     options = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
     return subprocess.check_output(["git", *options, *words], cwd=project, text=True).strip()
+
+
+def change_since(source):
+    return compare(Path(source.root), source).warning
 
 
 def commit(project):

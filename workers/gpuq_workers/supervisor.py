@@ -15,16 +15,15 @@ from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.host import procs, record
 from gpuq.host.attempt import LocalAttempt
 from gpuq.host.outcome import not_started
-from gpuq.host.owner import Owner
 from gpuq.host.recovery import restore_leases
-from gpuq.model import Allocation, Claim, Outcome, StoredGpu, StoredSource
+from gpuq.model import Allocation, Claim, Outcome, StoredGpu
 from gpuq.settings import Home
-from gpuq.source.changes import change_since
 from gpuq.store import Store
 from gpuq.store.bus import worker_topic
 from gpuq.text import printable
 from gpuq.wire import reasons
 from gpuq_workers import environment
+from gpuq_workers.code_check import CodeCheck
 from gpuq_workers.gpu_hold import GpuHold
 from gpuq_workers.host_check import HostCheck, prepare_directory, require_spare_descriptors
 from gpuq_workers.launcher import Launcher
@@ -38,9 +37,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_LAUNCHES = 5
-# How long the end of a short run waits to hear whether its code had changed. A later answer still reaches it.
-COMPARISON_S = 0.5
-GIVE_UP_COMPARISON_S = 60
 
 
 @dataclass
@@ -63,6 +59,7 @@ class Supervisor:
         self._is_closed = False
         self.host_check = HostCheck(home, store.id)
         self._strangers = Strangers(store)
+        self._code_check = CodeCheck(store)
         self.supervisions: dict[int, Supervision] = {}
         self.deliveries = 0
         self.allocation: Allocation | None = None
@@ -240,6 +237,7 @@ class Supervisor:
                 from gpuq_workers import trials  # with its mathematics it takes a megabyte
 
                 attempt.run = persist(functools.partial(trials.drawn, self._store, attempt.run))
+            self._code_check.before_start(attempt)
             confinement = supervision.confinement = self.launcher.confine(attempt)
             command = persist(lambda: environment.prepare(self._store, attempt, confinement))
             prepare_directory(self._home, attempt.log.parent)
@@ -271,17 +269,6 @@ class Supervisor:
             self.early_stopping_began.set()
         log.info("run %d started", attempt.lease.run)
         self.launcher.keep_spare()
-        if attempt.options.source and not attempt.tree:
-            arguments = attempt.lease.run, attempt.owner, attempt.options.source
-            comparison = threading.Thread(target=self._compare_code, args=arguments, daemon=True)
-            with contextlib.suppress(RuntimeError):  # no thread is to be had
-                comparison.start()
-                comparison.join(COMPARISON_S)
-
-    def _compare_code(self, run_id: int, owner: Owner, source: StoredSource) -> None:
-        with contextlib.suppress(GpuqError, OSError):
-            if warning := owner.calling(change_since, GIVE_UP_COMPARISON_S)(source):
-                persist(lambda: self._store.runs.warn(run_id, warning))
 
     def _with_usage(self, lease_id: int, outcome: Outcome) -> Outcome:
         usage = self.usage.get(lease_id)

@@ -18,7 +18,7 @@ def drawn(store: Store, run: StoredRun) -> StoredRun:
     earlier = store.runs.read(reversed(store.runs.first_ids(scope, MAX_HISTORY, newest_first=True)))
     trials = tuple(trial for each in earlier if (trial := _trial(each, run)))
     params = tpe.draw(tpe.Question(search.space, search.seed + run.id - run.siblings[0], trials))
-    return replace(run, row=store.runs.draw(run.id, Row(params)))
+    return replace(run, row=store.runs.draw(run.id, Row(params, replaces=run.row.replaces)))
 
 
 def _trial(earlier: StoredRun, run: StoredRun) -> tpe.Trial | None:

@@ -1,0 +1,52 @@
+"""Telling cheaply, without git and without reading a file, that a directory's code is as it was."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from gpuq.source.code import is_untracked_code
+from gpuq.source.state import MAX_LISTED
+
+# A file system with coarse times may give two writes this close together the same time.
+SETTLED_S = 2
+
+
+def stamp_of(root: Path, names: Collection[str]) -> int | None:
+    """A number that changes with these files, with code that appears beside them, and with git's commit.
+
+    None if it can't be trusted to, as when a file has only just been written.
+    """
+    try:
+        times = {path: _change_time(path) for path in [*_git_paths(root), *(f"{root}/{name}" for name in names)]}
+        directories = {"", *(name[: name.rfind("/") + 1] for name in names)}
+        neighbours = frozenset(name for directory in directories for name in _possible_code(root, directory))
+    except OSError:
+        return None
+    is_settled = max(times.values()) < (time.time() - SETTLED_S) * 1e9
+    return hash((frozenset(times.items()), neighbours)) if is_settled else None
+
+
+def _change_time(path: str) -> int:
+    """Unlike the time of modification, no program can set it back."""
+    with contextlib.suppress(FileNotFoundError):
+        return os.stat(path).st_ctime_ns
+    return 0
+
+
+def _git_paths(root: Path) -> list[str]:
+    """git makes its lock files in its directory. In a submodule or a second work tree, `.git` only points there."""
+    directory = root / ".git"
+    if directory.is_file():
+        with directory.open("rb") as pointer:
+            directory = root / os.fsdecode(pointer.readline(4096)).removeprefix("gitdir:").strip()
+    return [str(directory), f"{directory}/HEAD", f"{directory}/index"]
+
+
+def _possible_code(root: Path, directory: str) -> Iterator[str]:
+    with os.scandir(root / directory) as listing:
+        for entry in itertools.islice(listing, MAX_LISTED):
+            if entry.is_dir(follow_symlinks=False) or is_untracked_code(directory + entry.name):
+                yield directory + entry.name

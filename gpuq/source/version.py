@@ -1,0 +1,32 @@
+"""Which version of the code a run ran."""
+
+import functools
+import re
+
+from gpuq.model import CodeVersion, StoredRun, StoredSource
+from gpuq.source.state import Fingerprint
+
+ID_DIGITS = 8
+
+
+def code_id_of(run: StoredRun) -> str | None:
+    """A short id of the run's code, equal for equal code. None if it has no code, or that could not be read."""
+    return version_of(run).id
+
+
+def version_of(run: StoredRun) -> CodeVersion:
+    """The code as the run's last attempt found it, or before its first attempt, as it was submitted."""
+    at_start = run.attempts[-1].code if run.attempts else None
+    return at_start or submitted_version(run.submission.options.source)
+
+
+def submitted_version(source: StoredSource | None) -> CodeVersion:
+    return CodeVersion(_id_in(source.digest), source.commit, source.dirty) if source else CodeVersion()
+
+
+@functools.lru_cache(maxsize=8)  # a listing asks for each run of a sweep
+def _id_in(digest: str) -> str | None:
+    """A client may have sent any text for a digest."""
+    fingerprint = Fingerprint.loads(digest)
+    found = re.match(f"[0-9a-f]{{{ID_DIGITS}}}", str(fingerprint.code) if fingerprint else digest)
+    return found[0] if found else None
