@@ -9,7 +9,8 @@ for _, id in ipairs(input.ids) do
   for number = 1, tonumber(attempts or 0) do
     if number > 1 then text = call('HGET', key, 'attempt:' .. number) end
     local attempt = cjson.decode(text)
-    seconds = seconds + #(attempt.gpus or {}) * ((attempt.ended_at or now) - attempt.started_at)
+    local gpus = #(attempt.gpus or {}) * (attempt.gpu_share or 1) -- a shared GPU counts by the run's part, as in usage
+    seconds = seconds + gpus * math.max(0, (attempt.ended_at or now) - attempt.started_at)
   end
   total = total + seconds
   local score = metrics and cjson.decode(metrics).score or false
