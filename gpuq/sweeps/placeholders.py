@@ -1,8 +1,10 @@
 """Finding the placeholders in an argument or a shell line, and filling one in."""
 
 import functools
+import os
 import re
 import shlex
+import urllib.parse
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,7 +14,10 @@ from gpuq.sweeps import formats
 PLAIN_NAME = re.compile(r"\w[\w.\-/]{0,99}")
 NAME = re.compile(r"(?:\+\+?|~)?\w[\w.\-/@]{0,99}")  # with the marks of Hydra's overrides
 
-PLACEHOLDER = re.compile(rf"(?<!\$)\{{(?P<name>{NAME.pattern})(?::(?P<format>{formats.FORMAT}))?\}}")
+# A sweep file may give a parameter any name. Its placeholder has a leading ^ as it is, and else escapes as in a URL.
+_ESCAPED_NAME = r"\w{0,99}(?:%[0-9A-F]{2}\w{0,99}){1,400}"
+
+PLACEHOLDER = re.compile(rf"(?<!\$)\{{(?P<name>\^?{NAME.pattern}|{_ESCAPED_NAME})(?::(?P<format>{formats.FORMAT}))?\}}")
 PLACEHOLDER_OF_0_1 = re.compile(rf"\{{(?P<name>{PLAIN_NAME.pattern})\}}")
 
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "$((": ")", "${": "}", "$'": "'", "#": "\n"}
@@ -85,8 +90,19 @@ def shell_pieces_of(line: str, pattern: re.Pattern[str] = PLACEHOLDER) -> list[P
     return [*pieces, Piece("".join(plain))]
 
 
+def name_in(placeholder: re.Match[str]) -> str:
+    return urllib.parse.unquote(placeholder["name"], errors="surrogateescape")
+
+
+def spelled(name: str) -> str:
+    """A parameter's name as it is written in a placeholder."""
+    if NAME.fullmatch(name.removeprefix("^")):
+        return name
+    return re.sub(r"\W", lambda mark: "".join(f"%{byte:02X}" for byte in os.fsencode(mark[0])), name)
+
+
 def _placeholder(match: re.Match[str], within: str | None) -> Piece:
-    return Piece(match[0], match["name"], match.groupdict().get("format") or "", within)
+    return Piece(match[0], name_in(match), match.groupdict().get("format") or "", within)
 
 
 def _quoted(name: str, value: str, where: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpuq.errors import InvalidRequest
+from gpuq.sweeps import placeholders
 from gpuq.sweeps.wandb import scalars
 from gpuq.sweeps.wandb.parameters import Path
 
@@ -29,6 +30,9 @@ class Parameter:
     @property
     def name(self) -> str:
         return ".".join(self.path)
+
+    def placeholder(self, form: str = "") -> str:
+        return f"{{{placeholders.spelled(self.name)}{form}}}"
 
 
 def template_of(
@@ -69,11 +73,11 @@ def _arguments(macro: str, parameters: list[Parameter]) -> list[str]:
     if macro == "${args_json}":
         return [_json_object(parameters, 0)]
     if macro == "${args_no_equals}":
-        return [word for each in parameters for word in (f"--{each.name}", f"{{{each.name}}}")]
+        return [word for each in parameters for word in (f"--{each.name}", each.placeholder())]
     return [
-        f"{{{each.name}:flag}}"
+        each.placeholder(":flag")
         if macro == "${args_no_boolean_flags}" and _is_switch(each)
-        else f"{_PREFIXES[macro]}{each.name}={{{each.name}}}"
+        else f"{_PREFIXES[macro]}{each.name}={each.placeholder()}"
         for each in parameters
     ]
 
@@ -97,8 +101,8 @@ def _json_object(parameters: list[Parameter], depth: int) -> str:
         if len(first.path) > depth + 1:
             value = _json_object([each for each in (first, *rest) if len(each.path) > depth + 1], depth + 1)
         elif all(map(scalars.is_json, first.values)):
-            value = f"{{{first.name}}}"
+            value = first.placeholder()
         else:
-            value = f'"{{{first.name}}}"'
+            value = f'"{first.placeholder()}"'
         members.append(f"{json.dumps(key)}: {value}")
     return "{" + ", ".join(members) + "}"
