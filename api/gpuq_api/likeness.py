@@ -3,24 +3,32 @@
 from dataclasses import fields, replace
 from typing import Any
 
+from gpuq import codec
 from gpuq.errors import InvalidRequest, NotFound
 from gpuq.model import Row, StoredRun
 from gpuq.slurm.translation import job_of
 from gpuq.store import Store
+from gpuq.store.runs import RunText
+from gpuq.store.scope import Scope
+from gpuq.store.staging import Staged
 from gpuq.sweeps.prepare import Prepared, prepare, prepare_like
+from gpuq.views import State
 from gpuq.wire.options import fields_of
 from gpuq.wire.requests import RunSpec, Source, SweepSpec
+from gpuq_api import run_dirs
 from gpuq_api.context import Context
 from gpuq_api.shared import admission
 
 Changes = dict[str, Any]
 
+OLD_CODE = "it runs the snapshot's code, as it was at submit: add --current-code to run the code as it is now"
+
 _AXES = {"params", "rows", "commands", "sweep_file", "trials"}
 _OF_ONE_RUN = {each.name for each in fields(RunSpec)}
 
 
-def extension(service: Context, spec: SweepSpec, given: set[str], key: str | None) -> Prepared:
-    """Like the sweep's latest runs."""
+def extension(service: Context, spec: SweepSpec, given: set[str], key: str | None, own: Staged | None) -> Prepared:
+    """Like the sweep's latest runs, apart from the request's `own`, which it staged when it came before."""
     assert spec.extend
     store = service.store
     changes = {name: getattr(spec, name) for name in given}
@@ -30,12 +38,32 @@ def extension(service: Context, spec: SweepSpec, given: set[str], key: str | Non
         raise InvalidRequest(f"runs of sweep {spec.extend} can't wait for it to end: use --after-any with its runs")
     store.actions.finish_chores()
     scope = store.runs.sweep_scope(spec.extend)
+    scope = scope.between(1, own.first - 1) if own else scope
     for latest in store.runs.read(store.runs.first_ids(scope, 1, newest_first=True)):
         service.caller.require_ownership(latest)
         latest = admission.cut_to_limits(latest, service.limits_of(latest.submission.member))
-        rows = [replace(run.row, replaces=None) for run in store.runs.texts(store.runs.ids(scope))]
-        return like(store, latest, rows, changes, key)
+        changes, remarks = with_code(latest, changes, current_code=spec.current_code)
+        runs = list(store.runs.texts(store.runs.ids(scope)))
+        run_dirs.remember(service, latest.submission.member, runs)
+        prepared = like(store, latest, _rows_of(store, scope, runs), changes, key)
+        return replace(prepared, remarks=[*prepared.remarks, *remarks])
     raise NotFound(f"sweep {spec.extend} does not exist")
+
+
+def with_code(run: StoredRun, changes: Changes, *, current_code: bool) -> tuple[Changes, list[str]]:
+    """The changes with a new snapshot, if `current_code` asks for one, and a remark if the old one stays."""
+    changes = {name: value for name, value in changes.items() if name != "current_code"}
+    if not run.submission.options.snapshot:
+        return changes, []
+    if current_code:
+        changes["snapshot"] = True
+    return changes, [] if changes.keys() & {"snapshot", "cwd"} else [OLD_CODE]
+
+
+def _rows_of(store: Store, scope: Scope, runs: list[RunText]) -> list[Row]:
+    """Without the trials that ended before they were drawn."""
+    ended = set(store.runs.ids(scope.only(State.FAILED, State.CANCELLED)))
+    return [codec.replace(run.row, replaces=None) for run in runs if not (run.row.is_undrawn and run.id in ended)]
 
 
 def like(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: str | None) -> Prepared:
@@ -55,7 +83,7 @@ def like(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: s
     if search and not search.is_tpe and changes.get("extend") and changes.get("trials") and "seed" not in changes:
         request["seed"] = search.seed
     spec = SweepSpec(**request)
-    lines = [] if spec.command or spec.sweep_file else spec.commands or [rows[0].line or ""]
+    lines = [] if spec.command or spec.sweep_file else spec.commands or [run.row.line or ""]
     replace(spec, commands=lines or spec.commands).check()
     return prepare_like(spec, rows, search.space if search and spec.trials else None, key)
 

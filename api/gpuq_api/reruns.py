@@ -10,14 +10,13 @@ from gpuq import units
 from gpuq.errors import Conflict
 from gpuq.model import Dependency, Row, StoredRun
 from gpuq.source import state
+from gpuq.store.runs import RunText
 from gpuq.store.staging import Batch, Key
 from gpuq.wire.options import by_range, stored_source
-from gpuq_api import intake, likeness
+from gpuq_api import intake, likeness, run_dirs
 from gpuq_api.context import Context
 from gpuq_api.intake import Intake
 from gpuq_api.shared import admission
-
-OLD_CODE = "it runs the snapshot's code, as it was at submit: add --current-code to run the code as it is now"
 
 
 @dataclass(frozen=True)
@@ -40,31 +39,48 @@ class Restaged:
 def plan(
     service: Context, runs: Iterable[StoredRun], changes: likeness.Changes, key: str | None, *, current_code: bool
 ) -> list[Rerun]:
-    """Checks all, and changes nothing."""
+    """Checks all that does not depend on other runs, and stages nothing."""
     planned = []
     for _, group in itertools.groupby(runs, _likeness):
         first, *others = group
         siblings = [admission.cut_to_limits(first, service.limits_of(first.submission.member)), *others]
         options = first.submission.options
-        own_changes = changes | {"snapshot": True} if current_code and options.snapshot else changes
+        own_changes, remarks = likeness.with_code(first, changes, current_code=current_code)
         with contextlib.suppress(Conflict):  # they have been removed meanwhile
             taken = (
                 _changed(service, siblings, own_changes, key) if own_changes else Intake(_unchanged(service, siblings))
             )
-            if options.snapshot and not own_changes.keys() & {"snapshot", "cwd"}:
-                taken = replace(taken, remarks=[*taken.remarks, OLD_CODE])
+            taken = replace(taken, remarks=[*taken.remarks, *remarks])
+            texts = (RunText(run.id, run.sweep, options, run.row, None) for run in siblings)
+            run_dirs.remember(service, first.submission.member, texts)
             planned.append(Rerun([run.id for run in siblings], first.sweep, options.parents, taken))
     return planned
 
 
 def stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
     """Runs of one sweep become one new sweep. Of what they waited for, only reruns among these count."""
+    planned = [each for each in planned if each.intake.batch.rows]
+    with run_dirs.turn(each.intake.batch for each in planned):
+        _check_directories(service, planned, key)
+        return _stage(service, planned, key)
+
+
+def _check_directories(service: Context, planned: list[Rerun], key: str | None) -> None:
+    check = run_dirs.Check(service, rerun_ids={run_id for rerun in planned for run_id in rerun.old_ids})
+    for rerun in planned:
+        batch = rerun.intake.batch
+        options = replace(batch.submission.options, parents=rerun.parents | batch.submission.options.parents)
+        batch = replace(batch, submission=replace(batch.submission, options=options))
+        check.add(batch, _key(key, rerun.old_ids[0]), origin=rerun.sweep or ("run", rerun.old_ids[0]))
+
+
+def _stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
     done, successors, sweeps = Restaged(), dict[int, Iterable[int]](), dict[int | None, int | None]()
-    for rerun in (each for each in planned if each.intake.batch.rows):
+    for rerun in planned:
         batch, options = rerun.intake.batch, rerun.intake.batch.submission.options
         options = replace(options, parents=_among_reruns(rerun.parents, successors) | options.parents)
         batch = replace(batch, submission=replace(batch.submission, options=options), extends=sweeps.get(rerun.sweep))
-        staged = intake.stage(service, batch, _key(key, rerun.old_ids[0]))
+        staged = run_dirs.stage(service, batch, _key(key, rerun.old_ids[0]))
         if rerun.sweep:
             sweeps[rerun.sweep] = staged.sweep
         is_one_for_one = len(staged.ids) == len(rerun.old_ids)

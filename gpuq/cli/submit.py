@@ -21,6 +21,7 @@ from gpuq.wire.requests import RunSpec, SweepSpec
 @placement_options
 @run_options
 @click.option("--extend", type=click.IntRange(1), metavar="SWEEP", help="Add to this sweep, with its options.")
+@click.option("--current-code", is_flag=True, help="With --extend: freeze the code as it is now, in place of the old.")
 @click.option("--dry-run", is_flag=True, help="Print the commands and stage nothing.")
 @json_option
 def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
@@ -42,6 +43,8 @@ def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
     fields, warnings = fields_of(options)
     if not fields.keys() & {"command", "commands", "sweep_file", "extend"}:
         raise click.UsageError("name a command: gpuq submit -- python train.py")
+    if "current_code" in fields and "extend" not in fields:
+        raise click.UsageError("--current-code is for --extend: a new submit runs the current code anyway")
     spec, seed = _spec_of(fields), None
     if "extend" in fields:
         if dry_run:

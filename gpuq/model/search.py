@@ -32,6 +32,10 @@ class Dimension:
 class SearchSpace:
     dimensions: tuple[Dimension, ...]
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dimension.name for dimension in self.dimensions)
+
 
 @dataclass(frozen=True)
 class StoredSearch:

@@ -246,9 +246,17 @@ class Runs:
         with self._connection.redis() as client:
             return Parents.of(client.smembers(f"gpuq:parents:{run.siblings[0]}"))
 
-    def draw(self, run_id: int, row: Row) -> Row:
-        """Gives a trial its parameters. Returns those that stand, since the first draw does."""
-        return Row(**json.loads(self._connection.run("draw", run=run_id, row=codec.dumps(row))))
+    def sweep_revision(self, sweep: int) -> str:
+        """It changes when the sweep is extended, and when one of its trials is drawn."""
+        return str(self._connection.run("draw", sweep=sweep))
+
+    def draw(self, run_id: int, row: Row, sweep: int, revision: str) -> Row | None:
+        """Gives a trial its parameters. Returns those that stand, since the first draw does.
+
+        None if its sweep is no longer at that revision, so that another run may have the same parameters.
+        """
+        text = self._connection.run("draw", sweep=sweep, revision=revision, run=run_id, row=codec.dumps(row))
+        return Row(**json.loads(text)) if text else None
 
     def removed(self, ids: Iterable[int]) -> list[int]:
         """Those that a user has removed after they had an attempt."""

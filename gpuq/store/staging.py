@@ -10,6 +10,7 @@ from gpuq import codec, settings, units
 from gpuq.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable
 from gpuq.model import Reason, Row, StoredRun, Submission
 from gpuq.store.connection import TIMEOUT_S, Connection
+from gpuq.store.directories import Directories
 from gpuq.store.runs import chunks
 from gpuq.store.scripts import CHUNK
 from gpuq.text import count
@@ -69,6 +70,7 @@ def blob_name(text: str, member: str | None) -> str:
 class Staging:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.directories = Directories(connection)
         self._last_environment: tuple[str, dict[str, str]] = "", {}
 
     def stage(self, batch: Batch, key: Key, max_waiting: int | None = None) -> Staged:

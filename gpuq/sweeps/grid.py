@@ -3,13 +3,13 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.sweeps import template
-from gpuq.sweeps.placeholders import NAME, PLACEHOLDER, PLAIN_NAME
+from gpuq.sweeps.placeholders import NAME, PLACEHOLDER, PLAIN_NAME, name_in
 from gpuq.sweeps.values import Values, as_text
 from gpuq.wire.requests import MAX_RUNS, SweepSpec
 
@@ -38,22 +38,22 @@ def points_of(axes: Mapping[str, Values], most: int | None = None) -> Points:
     return Points(tuple(axes), count, each())
 
 
-def rows_of(spec: SweepSpec, points: Points) -> list[Row]:
+def rows_of(spec: SweepSpec, points: Points, known_names: Container[str] = ()) -> list[Row]:
+    """`known_names` come from a sweep file or an earlier search, and need not be ones that -p would take."""
     count = (len(spec.commands) or 1) * (len(spec.rows) or 1) * points.count
     if count > MAX_RUNS:
         runs = f"{count:,}" if count < 10**18 else "over 10^18"
         raise InvalidRequest(f"the sweep has {runs} runs, and one submit takes {MAX_RUNS:,} at most")
     table = [{name: as_text(value) for name, value in row.items()} for row in spec.rows] or [{}]
     lines: list[str | None] = [*spec.commands] or [None]
-    _check_names(points.names, table, spec)
+    _check_names(points.names, table, spec, known_names)
 
     size = sum(map(len, spec.commands)) * (count // len(lines)) + sum(map(len, points.names)) * count
     size += sum(len(name) + len(value) for row in table for name, value in row.items()) * (count // len(table))
     settings = []
     for point in points.each:
         size += sum(map(len, point)) * (count // points.count)
-        if size > MAX_ROWS_BYTES:
-            raise InvalidRequest("the sweep's parameters add up to more than 64 MiB")
+        check_size(size)
         settings.append(point)
     return [
         Row({**row, **dict(zip(points.names, point, strict=True))}, line)
@@ -61,13 +61,22 @@ def rows_of(spec: SweepSpec, points: Points) -> list[Row]:
     ]
 
 
-def _check_names(axes: tuple[str, ...], table: list[dict[str, str]], spec: SweepSpec) -> None:
+def check_size(size: int) -> None:
+    if size > MAX_ROWS_BYTES:
+        raise InvalidRequest("the sweep's parameters add up to more than 64 MiB")
+
+
+def _check_names(
+    axes: tuple[str, ...], table: list[dict[str, str]], spec: SweepSpec, known_names: Container[str]
+) -> None:
     columns = dict.fromkeys(name for row in table for name in row)
     found = list(PLACEHOLDER.finditer(" ".join([*spec.command, *spec.commands, spec.name or ""])))
-    placed = {match["name"] for match in found}
-    unknown = {match["name"] for match in found if not match["format"]} - {*axes, *columns}
+    placed = set(map(name_in, found))
+    unknown = {name_in(match) for match in found if not match["format"]} - {*axes, *columns}
     by_folded_case = {name.casefold(): name for name in unknown}
     for name in [*axes, *columns]:
+        if not (NAME.fullmatch(name) or name in known_names or name in placed):
+            raise InvalidRequest(f"{name[:100]!r} can't name a parameter: use letters, digits and _ . - /")
         _check_name(name, spec, name in placed)
         if name not in placed and (meant := by_folded_case.get(name.casefold())):
             raise InvalidRequest(f"parameter {name!r} and the placeholder {{{meant}}} differ in case: spell them alike")
@@ -81,13 +90,13 @@ def _check_names(axes: tuple[str, ...], table: list[dict[str, str]], spec: Sweep
 
 
 def _check_name(name: str, spec: SweepSpec, is_placed: bool) -> None:
-    if not NAME.fullmatch(name):
-        raise InvalidRequest(f"{name[:100]!r} can't name a parameter: use letters, digits and _ . - /")
+    if not (0 < len(name) <= 100 and name.isprintable()) or not set(name).isdisjoint("={}"):
+        raise InvalidRequest(f"{name[:100]!r} can't name a parameter: use up to 100 characters, and none of = {{ }}")
     if name in template.OWN_NAMES:
         raise InvalidRequest(f"{name!r} can't name a parameter: gpuq fills in {{{name}}} itself")
     if is_placed or spec.params_as in ("hydra", "none"):
         return
-    if not PLAIN_NAME.fullmatch(name):
+    if NAME.fullmatch(name) and not PLAIN_NAME.fullmatch(name):
         raise InvalidRequest(f"{name!r} is spelled as an override of Hydra's: add --params-as hydra")
     if spec.params_as == "env" and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise InvalidRequest(f"{name!r} can't name a variable: with --params-as env, use letters, digits and _")

@@ -1,15 +1,16 @@
 """From a request to its runs: the one way in, for the service and for a dry run."""
 
+import itertools
 import os
 import random
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.model.search import Dimension, SearchSpace
-from gpuq.sweeps import grid, limits, remarks, search, values
+from gpuq.sweeps import grid, limits, remarks, run_directory, search, values
 from gpuq.sweeps.placeholders import PLACEHOLDER
 from gpuq.sweeps.template import RUN_DIR_VARIABLE, RunIdentity, path_of
 from gpuq.sweeps.values import Values
@@ -38,6 +39,8 @@ def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None,
     """More runs like earlier ones. Each parameter that the request gives no values for keeps those that it had."""
     if not (spec.params or spec.rows or spec.commands or spec.sweep_file or spec.trials):
         rows = [replace(row, line=None) for row in earlier] if spec.command else earlier
+        if not rows:
+            raise InvalidRequest("no trial of the sweep has been drawn: say how many to add with --trials N")
         return _checked(Prepared(_settled(spec), rows))
     new = _prepare_sweep(spec, key, space, earlier if spec.extend else ())
     given = {name for row in new.rows for name in row.params}
@@ -75,8 +78,8 @@ def _checked(prepared: Prepared) -> Prepared:
         _check_ranking(spec, prepared)
     # The ids are not known yet, so the limits are applied again when a run starts.
     limits.check(spec, prepared.rows, spec.env, RunIdentity(1, 1, os.path.join(spec.cwd or "", RUN_DIRS, "1")))
-    found = [*remarks.about(spec, prepared.rows), *_about_run_dir(spec, prepared.rows)]
-    return replace(prepared, remarks=[*prepared.remarks, *found])
+    _check_paths(spec, prepared)
+    return replace(prepared, remarks=[*prepared.remarks, *remarks.about(spec, prepared.rows)])
 
 
 def _check_ranking(spec: SweepSpec, prepared: Prepared) -> None:
@@ -86,7 +89,7 @@ def _check_ranking(spec: SweepSpec, prepared: Prepared) -> None:
                 f"{option} needs the metric that ranks the runs: add --minimize NAME or --maximize NAME"
             )
     if spec.search == "tpe":
-        drawn = {dimension.name for dimension in prepared.space.dimensions} if prepared.space else set()
+        drawn = set(prepared.space.names) if prepared.space else set()
         if any(row.line or row.params.keys() - drawn for row in prepared.rows):
             raise InvalidRequest(
                 "--search tpe draws all of a run's parameters: give them with -p, and no table or lines"
@@ -95,17 +98,14 @@ def _check_ranking(spec: SweepSpec, prepared: Prepared) -> None:
             raise InvalidRequest("--skip-done can't know the trials of --search tpe: use --extend to draw more")
 
 
-def _about_run_dir(spec: RunSpec, rows: list[Row]) -> list[str]:
-    """Also refuses a value that the format of a placeholder in a path can't take."""
+def _check_paths(spec: RunSpec, prepared: Prepared) -> None:
+    """Refuses a value that the format of a placeholder in a path can't take, and runs that would share a directory."""
     for glob in spec.metrics_globs:
-        for row in rows:
+        for row in prepared.rows:
             path_of(glob, row)
-    if spec.run_dir is None:
-        return []
-    paths = {path_of(spec.run_dir, row, RunIdentity(number, 1)) for number, row in enumerate(rows)}
-    if len(paths) == len(rows):
-        return []
-    return ["some runs share their --run-dir, and so their outputs and metrics: add {gpuq.id} to it"]
+    if spec.run_dir is not None:
+        is_drawn_later = isinstance(spec, SweepSpec) and spec.search == "tpe"
+        run_directory.check_apart(spec.run_dir, prepared.rows, prepared.space if is_drawn_later else None)
 
 
 def _settled(spec: S) -> S:
@@ -116,7 +116,7 @@ def _settled(spec: S) -> S:
 
 
 def _prepare_sweep(
-    spec: SweepSpec, key: str | None, earlier_space: SearchSpace | None = None, tried: Iterable[Row] = ()
+    spec: SweepSpec, key: str | None, earlier_space: SearchSpace | None = None, tried: Sequence[Row] = ()
 ) -> Prepared:
     sweep_file = None if spec.sweep_file is None else config.read(spec.sweep_file)
     notes: list[str] = []
@@ -128,24 +128,43 @@ def _prepare_sweep(
     elif spec.trials:
         spec = replace(spec, search=spec.search or "random")
     spec = _settled(spec)
+    base = sweep_file.space if sweep_file else earlier_space
+    known_names = base.names if base else ()
 
     if spec.search is None:
         if spec.seed is not None:
             raise InvalidRequest("--seed is for a search, with --trials. To give your program a seed, write -p seed=N")
         axes = _axes(spec, sweep_file)
-        rows = grid.rows_of(spec, grid.points_of(axes, spec.trials))
+        rows = grid.rows_of(spec, grid.points_of(axes, spec.trials), known_names)
         if spec.trials and spec.trials < grid.points_of(axes).count:
             notes.append(f"only the first {spec.trials:,} points of the grid are run, as run_cap or --trials says")
         return Prepared(spec, rows, notes, sweep_file=sweep_file)
 
-    space = _space(spec, sweep_file.space if sweep_file else earlier_space)
+    space = _space(spec, base)
     if not spec.trials:
         raise InvalidRequest("a search has no end of its own: say how many runs to draw with --trials N")
     seed = random.Random(key).randrange(10**9) if spec.seed is None else spec.seed
-    rows = grid.rows_of(spec, search.points_of(space, spec.trials, seed, (row.params for row in tried)))
-    if (distinct := len({tuple(row.params.values()) for row in rows[: spec.trials]})) < spec.trials:
-        notes.append(f"only {distinct:,} of the {spec.trials:,} trials differ: draw fewer, or widen the values")
+    points = _new_points(space, spec.trials, seed, tried)
+    if points.count < spec.trials:
+        notes.append(
+            f"only {points.count:,} of the {spec.trials:,} trials are run, since the search has no more points: "
+            "widen the values, or add a parameter such as -p 'seed=range[3]'"
+        )
+    rows = grid.rows_of(spec, points, known_names)
     return Prepared(replace(spec, seed=seed), rows, notes, space, seed, sweep_file)
+
+
+def _new_points(space: SearchSpace, trials: int, seed: int, earlier: Sequence[Row]) -> grid.Points:
+    """A point is kept free for each earlier trial that is still to be drawn."""
+    tried = search.settings_of(space, (row.params for row in earlier))
+    reserved = sum(1 for row in earlier if row.is_undrawn)
+    points, size = [], 0
+    for point in itertools.islice(search.draws(space, seed, tried), reserved, reserved + trials):
+        points.append(point)
+        grid.check_size(size := size + sum(map(len, point)) + len(point))
+    if not points:
+        raise InvalidRequest("the sweep has every point of its search already: widen the values, or use `gpuq rerun`")
+    return grid.Points(space.names, len(points), points)
 
 
 def _axes(spec: SweepSpec, sweep_file: config.SweepFile | None) -> dict[str, Values]:

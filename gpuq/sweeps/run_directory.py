@@ -6,8 +6,11 @@ import os
 from pathlib import Path
 
 from gpuq.errors import InvalidRequest
-from gpuq.model import StoredRun
-from gpuq.sweeps.template import RunIdentity, path_of
+from gpuq.model import Row, RunOptions, StoredRun
+from gpuq.model.search import Distribution, SearchSpace
+from gpuq.sweeps.placeholders import pieces_of
+from gpuq.sweeps.template import RunIdentity, names_in, path_of
+from gpuq.text import some
 from gpuq.wire.requests import RUN_DIRS
 
 
@@ -31,6 +34,46 @@ def identity_of(run: StoredRun) -> RunIdentity:
 def check(run: StoredRun) -> None:
     """Raises InvalidRequest if its template can't take the run's own id or parameters."""
     path_of(run.submission.options.run_dir or "", run.row, RunIdentity(run.id, run.sweep))
+
+
+def can_recur(options: RunOptions) -> bool:
+    """Whether another run could have the same directory: it has a --run-dir without its own id."""
+    return options.run_dir is not None and "gpuq.id" not in names_in([pieces_of(options.run_dir)])
+
+
+def recurring_path(options: RunOptions, row: Row, sweep: int | None) -> str | None:
+    """The directory of a run with these options, if it is known and another run could have it too.
+
+    It is relative if the run starts in the worker's directory.
+    """
+    if row.is_undrawn or not can_recur(options):
+        return None
+    try:
+        path = path_of(options.run_dir or "", row, RunIdentity(0, sweep))
+    except InvalidRequest:  # the run says so as it starts
+        return None
+    return os.path.normpath(os.path.join(options.cwd or "", path))
+
+
+def check_apart(template: str, rows: list[Row], drawn_later: SearchSpace | None) -> None:
+    """Raises InvalidRequest if two of a submit's runs would, or could, have one directory."""
+    placed, first_with = names_in([pieces_of(template)]), dict[str, Row]()
+    for number, row in enumerate(rows, 1):
+        path = os.path.normpath(path_of(template, row, RunIdentity(number, 1)))
+        if (other := first_with.get(path)) is not None:
+            differing = [name for name, value in row.params.items() if other.params.get(name) != value]
+            raise InvalidRequest(_shared(template, [name for name in differing if name not in placed]))
+        first_with[path] = row
+    if drawn_later and len(rows) > 1 and "gpuq.id" not in placed:
+        dimensions = drawn_later.dimensions
+        varying = [each.name for each in dimensions if each.distribution is not Distribution.CHOICE or each.values[1:]]
+        if missing := [name for name in varying if name not in placed]:
+            raise InvalidRequest(_shared(template, missing))
+
+
+def _shared(template: str, missing: list[str]) -> str:
+    advice = "add {gpuq.id} to it" + (f", or {some(f'{{{name}}}' for name in missing)}" if missing else "")
+    return f"runs would share the --run-dir {template[:200]}, and overwrite each other's files: {advice}"
 
 
 def make(path: str, umask: int | None) -> None:

@@ -6,18 +6,19 @@ import math
 import random
 import re
 import statistics
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from decimal import Context, Decimal
 
 from gpuq.errors import InvalidRequest
 from gpuq.model.search import Dimension, Distribution, SearchSpace
 from gpuq.sweeps import values
-from gpuq.sweeps.grid import Points
 from gpuq.wire.requests import MAX_RUNS, Value
 
 DIGITS = 6
 MAX_WHOLE = 10**15  # a float holds every whole number up to here
 REDRAWS = 1000
+
+Setting = tuple[str, ...]  # a point: a value for each dimension
 
 _DISTRIBUTIONS = {
     "uniform": Distribution.UNIFORM,
@@ -68,40 +69,63 @@ def problem_with_bounds(dimension: Dimension) -> str | None:
     return None
 
 
-def points_of(space: SearchSpace, trials: int, seed: int, tried: Iterable[Mapping[str, str]] = ()) -> Points:
-    names = tuple(dimension.name for dimension in space.dimensions)
-    passed = {tuple(params.get(name, "") for name in names) for params in tried}
-    return Points(names, trials, itertools.islice(draws(space, seed, passed), trials))
+def settings_of(space: SearchSpace, params: Iterable[Mapping[str, str]]) -> set[Setting]:
+    """The points of this space that runs with these parameters have."""
+    return {tuple(each[name] for name in space.names) for each in params if each.keys() >= set(space.names)}
 
 
-def draws(space: SearchSpace, seed: int, tried: Container[tuple[str, ...]] = ()) -> Iterator[tuple[str, ...]]:
-    """Settings without end. None comes twice, or is one that was `tried`, while new ones can be found.
+def draws(space: SearchSpace, seed: int, tried: Set[Setting] = frozenset()) -> Iterator[Setting]:
+    """Each point once, except those that were `tried`. It ends when the space has no more.
 
-    Of Python's generator only `random()` is used, since only that gives the same numbers in every version.
+    If the tried points are the first of this seed, it goes on after them. Any others get numbers of their own, or
+    else a parameter whose range has not changed would get all of its values again.
     """
-    generator = random.Random(seed)
+    is_continued = tried == set(itertools.islice(_distinct(space, random.Random(seed)), len(tried)))
+    generator = random.Random(seed if is_continued else ascii((seed, sorted(tried))))
+    return (point for point in _distinct(space, generator) if point not in tried)
+
+
+def _distinct(space: SearchSpace, generator: random.Random) -> Iterator[Setting]:
+    """Of Python's generator only `random()` is used, since only that gives the same numbers in every version."""
     pickers = [picker(dimension) for dimension in space.dimensions]
-    seen: set[tuple[str, ...]] = set()
+    seen: set[Setting] = set()
     repeats = 0
-    while True:
+    while repeats < REDRAWS:
         point = tuple(pick(generator.random()) for pick in pickers)
-        if repeats >= REDRAWS:
-            yield point
-        elif point in seen:
-            repeats += 1
-        else:
+        repeats = repeats + 1 if point in seen else 0
+        if not repeats:
             seen.add(point)
-            repeats = 0
-            if point not in tried:
-                yield point
+            yield point
+    # Chance would take too long to find the last few.
+    axes = [_values_of(each, {point[at] for point in seen}) for at, each in enumerate(space.dimensions)]
+    yield from (point for point in itertools.product(*axes) if point not in seen)
+
+
+def _values_of(dimension: Dimension, drawn: set[str]) -> list[str]:
+    """All that it has, if they can be listed, or else those that have been drawn."""
+    if dimension.distribution is Distribution.CHOICE:
+        return list(weights_of(dimension))
+    if dimension.distribution is Distribution.INTEGER:
+        return [str(number) for number in range(int(dimension.low), int(dimension.high) + 1)[: 2 * MAX_RUNS]]
+    return sorted(drawn)
+
+
+def weights_of(dimension: Dimension) -> dict[str, float]:
+    """Of a choice: each value that can be drawn."""
+    weights: dict[str, float] = {}
+    for value, weight in zip(dimension.values, dimension.weights or itertools.repeat(1.0), strict=False):
+        if weight:
+            weights[value] = weights.get(value, 0) + weight
+    return weights
 
 
 def picker(dimension: Dimension) -> Callable[[float], str]:
     """A function from a quantile, at least 0 and below 1, to the value that lies there."""
     if dimension.distribution is not Distribution.CHOICE:
         return lambda quantile: spelled(dimension, _number_at(dimension, quantile))
-    bounds = list(itertools.accumulate(dimension.weights or [1.0] * len(dimension.values)))
-    return lambda quantile: dimension.values[bisect.bisect(bounds, quantile * bounds[-1], hi=len(bounds) - 1)]
+    weights = weights_of(dimension)
+    choices, bounds = list(weights), list(itertools.accumulate(weights.values()))
+    return lambda quantile: choices[bisect.bisect(bounds, quantile * bounds[-1], hi=len(bounds) - 1)]
 
 
 def _number_at(dimension: Dimension, quantile: float) -> float:
@@ -117,7 +141,11 @@ def _number_at(dimension: Dimension, quantile: float) -> float:
 
 
 def quantile_of(dimension: Dimension, text: str) -> float | None:
-    """The inverse of `picker`, for a number. None for a value that is none of the dimension's."""
+    """The inverse of `picker`. None for a value that is none of the dimension's."""
+    if dimension.distribution is Distribution.CHOICE:
+        weights = weights_of(dimension)
+        below = sum(weights[value] for value in itertools.takewhile(lambda value: value != text, weights))
+        return (below + weights[text] / 2) / sum(weights.values()) if text in weights else None
     if not values.NUMBER.fullmatch(text):
         return None
     number, low, high = float(text), dimension.low, dimension.high

@@ -4,8 +4,10 @@ The study is built anew from the sweep's runs each time, so there is no state fo
 """
 
 import importlib.util
+import itertools
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +18,14 @@ from gpuq.sweeps import search
 
 ANSWER_S = 300
 LAST_QUANTILE = 1 - 2**-53
+SUGGESTIONS = 8  # if the sweep has all of these already, the point is drawn at random
+TRIALS_PER_GOOD_ONE = 10  # TPE learns from the best tenth of the trials that have ended
 
 
 @dataclass(frozen=True)
 class Trial:
     params: dict[str, str]
-    loss: float | None  # lower is better. None of one that has ended without a finite value, which trails all
+    loss: float | None  # lower is better. None of one that has failed, diverged or has no value, which trails all
     is_running: bool = False
 
 
@@ -30,6 +34,7 @@ class Question:
     space: SearchSpace
     seed: int
     trials: tuple[Trial, ...]
+    tried: tuple[search.Setting, ...] = ()  # points to pass over, beside those of the trials
 
 
 def require_optuna() -> None:
@@ -41,6 +46,7 @@ def require_optuna() -> None:
 
 
 def draw(question: Question) -> dict[str, str]:
+    """As `answer`, in a process of its own."""
     require_optuna()
     command = [sys.executable, "-P", "-m", __name__]
     try:
@@ -56,7 +62,19 @@ def draw(question: Question) -> dict[str, str]:
 
 
 def answer(question: Question) -> dict[str, str]:
-    """Optuna sees each number as its quantile, so every distribution is uniform to it."""
+    """The parameters of a point that has not been tried. Empty if the space has no more."""
+    space = question.space
+    tried = search.settings_of(space, (trial.params for trial in question.trials)).union(question.tried)
+    for point in itertools.islice(_suggestions(question), SUGGESTIONS):
+        if point not in tried:
+            return dict(zip(space.names, point, strict=True))
+    for point in search.draws(space, question.seed, tried):
+        return dict(zip(space.names, point, strict=True))
+    return {}
+
+
+def _suggestions(question: Question) -> Iterator[search.Setting]:
+    """Optuna sees each number, and each choice with probabilities, as its quantile, so all are uniform to it."""
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
     from optuna.trial import TrialState
@@ -68,23 +86,31 @@ def answer(question: Question) -> dict[str, str]:
         for each in dimensions
     }
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=question.seed % 2**32, constant_liar=True))
+    points = []
     for trial in question.trials:
         point = {each.name: _coordinate(each, trial.params.get(each.name)) for each in dimensions}
         if None not in point.values():
-            ended = TrialState.PRUNED if trial.loss is None else TrialState.COMPLETE
-            state, value = (TrialState.RUNNING, None) if trial.is_running else (ended, trial.loss)
-            study.add_trial(
-                optuna.trial.create_trial(state=state, value=value, params=point, distributions=distributions)
-            )
-    drawn = study.ask(distributions).params
-    return {
-        each.name: drawn[each.name] if _is_choice(each) else search.picker(each)(drawn[each.name])
-        for each in dimensions
-    }
+            points.append((trial, point))
+    # Optuna fills up its best tenth with pruned trials, but never with running ones. So bad trials that would get
+    # into it are shown as running.
+    good = sum(trial.loss is not None and not trial.is_running for trial, _ in points)
+    room_for_bad = good * (TRIALS_PER_GOOD_ONE - 1)
+    for trial, point in points:
+        state, value = TrialState.RUNNING, None
+        if not trial.is_running and trial.loss is not None:
+            state, value = TrialState.COMPLETE, trial.loss
+        elif not trial.is_running and room_for_bad:
+            state, room_for_bad = TrialState.PRUNED, room_for_bad - 1
+        study.add_trial(optuna.trial.create_trial(state=state, value=value, params=point, distributions=distributions))
+    while True:
+        drawn = study.ask(distributions).params
+        yield tuple(
+            drawn[each.name] if _is_choice(each) else search.picker(each)(drawn[each.name]) for each in dimensions
+        )
 
 
 def _is_choice(dimension: Dimension) -> bool:
-    return dimension.distribution is Distribution.CHOICE
+    return dimension.distribution is Distribution.CHOICE and not dimension.weights
 
 
 def _coordinate(dimension: Dimension, text: str | None) -> Any:

@@ -295,6 +295,7 @@ class SweepSpec(RunSpec):
     sweep_file: str | None = _text("A sweep in Weights & Biases' YAML. The client also takes its path", MAX_SWEEP_FILE)
     early_stop: int | None = _whole(None, "Stop runs that trail. A whole run reports its metric so often", 0, 10**9)
     extend: int | None = _whole(None, "Add the runs to this sweep. Its fields apply, unless given", 1, units.MAX_ID)
+    current_code: bool = _flag(False, "With extend: in place of the sweep's snapshot, freeze the code as it is now")
     max_parallel: int | None = _whole(None, "Run this many at once at most", 1, MAX_RUNS)
     max_failures: int | None = _whole(
         None, "Hold the rest at this failure; 0 never does. Default: if the first five fail", 0, MAX_RUNS
@@ -302,6 +303,8 @@ class SweepSpec(RunSpec):
 
     def _check_experiment(self) -> None:
         super()._check_experiment()
+        if self.current_code and not self.extend:
+            raise InvalidRequest("current_code is for extend and rerun: a new submit runs the current code anyway")
         if self.early_stop == 1:
             raise InvalidRequest("early_stop is how often a whole run reports its metric: at least 2, or 0 for none")
 

@@ -173,3 +173,13 @@ def test_a_rerun_names_the_run_that_it_replaces(queue):
     assert replaced("rerun", *first, "-p", "lr=1,5") == [1, 3, 2, 4]
     assert replaced("rerun", single, "--time", "1h") == [single]
     assert "replaces  run 1" in queue.cli("show", single + 1).stdout
+
+
+def test_an_extension_says_that_it_runs_the_old_code(queue, project):
+    queue.submit("--snapshot", "-p", "n=1", "true")
+    (project / "helper.py").write_text("VALUE = 'fixed'")
+    assert "--current-code" in queue.cli("submit", "--extend", 1, "-p", "n=2").stderr
+    assert "--current-code" not in queue.cli("submit", "--extend", 1, "-p", "n=3", "--current-code").stderr
+    first, old, new = queue.json("ls", "--sweep", 1)
+    assert first["code"] == old["code"] != new["code"]
+    assert new["snapshot"]

@@ -1,5 +1,6 @@
 """Trials drawn at random."""
 
+import json
 import statistics
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from gpuq import codec
 from gpuq.errors import InvalidRequest
 from gpuq.model.search import SearchSpace
-from gpuq.sweeps.prepare import prepare
+from gpuq.sweeps.prepare import prepare, prepare_like
 from gpuq.wire.requests import SweepSpec
 from tests.support.sweeps import prepared
 
@@ -52,10 +53,30 @@ def test_a_drawn_number_lies_within_its_bounds_as_they_were_typed(low, width, ki
     assert all(low <= Decimal(row["x"]) <= low + width and "e" not in row["x"].lower() for row in rows)
 
 
-def test_no_setting_is_drawn_twice_until_all_have_been():
-    result = prepared(["go"], params={"a": "x,y", "n": "randint[1:5]"}, trials=12, seed=1)
-    assert len({tuple(row.params.values()) for row in result.rows[:10]}) == 10
-    assert (len(result.rows), result.remarks[0][:31]) == (12, "only 10 of the 12 trials differ")
+def test_a_search_ends_when_it_has_no_more_points():
+    result = prepared(["go"], params={"a": "x,y,x", "n": "randint[1:5]"}, trials=12, seed=1)
+    assert len({tuple(row.params.values()) for row in result.rows}) == len(result.rows) == 10
+    assert result.remarks[0].startswith("only 10 of the 12 trials are run")
+
+
+def test_the_last_points_of_a_large_space_are_found_too():
+    assert len({row["n"] for row in drawn({"n": "randint[1:9000]"}, trials=9000, seed=1)}) == 9000
+
+
+def test_a_changed_space_gets_new_draws_for_every_parameter():
+    rows, space = [], None
+    for lr in ("1e-4:1e-2", "1e-5:1e-1", "1e-5:1e-1", "1e-4:1e-2"):
+        params = {"lr": f"loguniform[{lr}]", "wd": "uniform[0:1]"}
+        more = prepare_like(SweepSpec(["go"], params=params, trials=10, seed=1, extend=1), rows, space, None)
+        rows, space = rows + more.rows, more.space
+    assert len({row.params["wd"] for row in rows}) == len({row.params["lr"] for row in rows}) == 40
+
+
+def test_probabilities_weigh_the_values():
+    parameters = {"x": {"values": [1, 2, 3], "probabilities": [0.9, 0.1, 0]}, "y": {"min": 0, "max": 1.0}}
+    sweep_file = json.dumps({"method": "random", "parameters": parameters})
+    found = [row["x"] for row in drawn({}, sweep_file=sweep_file, trials=200, seed=1)]
+    assert (found.count("1") > 160, set(found)) == (True, {"1", "2"})
 
 
 def test_each_row_is_run_with_each_trial():
@@ -80,7 +101,7 @@ def test_a_space_comes_back_from_json():
         ({"params": {}, "rows": [{"a": 1}]}, "values of -p"),
         ({"trials": None, "search": "random"}, "--trials N"),
         ({"trials": None, "seed": 0}, "-p seed=N"),
-        ({"trials": 100_000, "rows": [{"a": 1}, {"a": 2}]}, "200,000 runs"),
+        ({"params": {"x": "uniform[0:1]"}, "trials": 1000, "rows": [{"a": 1}] * 200}, "200,000 runs"),
     ],
 )
 def test_a_search_that_cannot_be_drawn_is_refused(fields, cause):

@@ -233,10 +233,10 @@ class Supervisor:
             if not supervision.hold.acquire(attempt.gpus):
                 self._let_the_monitors_tell(attempt.gpus)
                 return False
-            if attempt.run.row.is_undrawn:
+            if (search := attempt.run.submission.search) and search.is_tpe:
                 from gpuq_workers import trials  # with its mathematics it takes a megabyte
 
-                attempt.run = persist(functools.partial(trials.drawn, self._store, attempt.run))
+                attempt.run = persist(functools.partial(trials.ready, self._store, attempt.run))
             self._code_check.before_start(attempt)
             confinement = supervision.confinement = self.launcher.confine(attempt)
             command = persist(lambda: environment.prepare(self._store, attempt, confinement))

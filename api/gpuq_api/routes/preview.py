@@ -13,7 +13,7 @@ from gpuq.sweeps.prepare import prepare
 from gpuq.sweeps.remarks import hydra
 from gpuq.sweeps.remarks.sample import Sample
 from gpuq.wire.requests import RunSpec, SweepSpec
-from gpuq_api import intake
+from gpuq_api import intake, run_dirs
 from gpuq_api.context import Context, Json, Service
 
 router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"])
@@ -47,6 +47,7 @@ def _preview(service: Context, spec: RunSpec) -> Preview:
     spec.check()
     prepared = prepare(spec)
     taken = intake.take_in(service, prepared)
+    run_dirs.Check(service).add(taken.batch)
     submission, rows = taken.batch.submission, prepared.rows
     options = submission.options
     about_files = service.owner(service.caller.member).calling(_warnings_from_files, READ_FILES_S)

@@ -7,12 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Request
 
 from gpuq.store.scope import Scope
+from gpuq.store.staging import Batch, Key, Staged
 from gpuq.sweeps.prepare import prepare
 from gpuq.views import Run, State, Sweep
 from gpuq.wire.requests import RunSpec, SweepSpec
-from gpuq_api import intake, likeness
+from gpuq_api import intake, likeness, locks, run_dirs
 from gpuq_api.context import Context, Json, Service
-from gpuq_api.recovery import through_a_restart
+from gpuq_api.recovery import having_written, through_a_restart
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 
@@ -46,8 +47,8 @@ def submit_run(service: Service, spec: RunSpec, idempotency_key: IdempotencyKey)
     if not taken.batch.rows:
         run = service.run(taken.duplicates[0])
         return Json(replace(run, warnings=[f"nothing was staged, since run {run.id} is the same", *run.warnings]))
-    with service.writing():
-        run_id = intake.stage(service, taken.batch, key).first
+    run_id = _stage(service, taken.batch, key).first
+    with having_written():
         service.await_placement(lambda grant: grant.run == run_id)
         run = through_a_restart(lambda: service.run(run_id))
     return Json(replace(run, warnings=taken.remarks + run.warnings), 201, {"Location": f"/v1/runs/{run_id}"})
@@ -56,9 +57,16 @@ def submit_run(service: Service, spec: RunSpec, idempotency_key: IdempotencyKey)
 @router.post("/sweeps", status_code=201, response_model=Sweep, responses={200: {"model": Sweep}})
 def submit_sweep(service: Service, spec: SweepSpec, given: GivenFields, idempotency_key: IdempotencyKey) -> Json:
     """All of the runs are staged, or none. Where `skip_done` leaves all out, the answer is 200 with no `run_ids`."""
+    # Two extensions at once would not see each other's points.
+    with locks.holding("extend", service.caller.member, spec.extend) if spec.extend else contextlib.nullcontext():
+        return _submit_sweep(service, spec, given, idempotency_key)
+
+
+def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotency_key: str | None) -> Json:
     store, key = service.store, intake.key_of(spec, idempotency_key)
     if spec.extend:
-        prepared = through_a_restart(lambda: likeness.extension(service, spec, given, idempotency_key))
+        own = through_a_restart(lambda: store.staging.recall(key))
+        prepared = through_a_restart(lambda: likeness.extension(service, spec, given, idempotency_key, own))
     else:
         spec.check()
         prepared = prepare(spec, idempotency_key)
@@ -68,11 +76,18 @@ def submit_sweep(service: Service, spec: SweepSpec, given: GivenFields, idempote
     )
     if not taken.batch.rows:
         return Json(replace(sweep, id=spec.extend or store.runs.get(taken.duplicates[-1]).sweep or 0))
-    with service.writing():
-        staged = intake.stage(service, taken.batch, key)
+    staged = _stage(service, taken.batch, key)
+    with having_written():
         service.await_placement(lambda grant: grant.run == staged.first)
         sweep = replace(sweep, id=staged.sweep or 0, run_ids=list(staged.ids))
         return Json(through_a_restart(lambda: _as_it_stands(service, sweep)), 201)
+
+
+def _stage(service: Context, batch: Batch, key: Key) -> Staged:
+    with run_dirs.turn([batch]):
+        run_dirs.Check(service).add(batch, key)
+        with service.writing():
+            return run_dirs.stage(service, batch, key)
 
 
 def _as_it_stands(service: Context, sweep: Sweep) -> Sweep:
