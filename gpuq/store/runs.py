@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from gpuq import codec, units
 from gpuq.errors import NotFound
 from gpuq.model import (
+    CodeVersion,
     Intervention,
     MetricSummary,
     OptionChanges,
@@ -245,9 +246,17 @@ class Runs:
         with self._connection.redis() as client:
             return Parents.of(client.smembers(f"gpuq:parents:{run.siblings[0]}"))
 
-    def draw(self, run_id: int, row: Row) -> Row:
-        """Gives a trial its parameters. Returns those that stand, since the first draw does."""
-        return Row(**json.loads(self._connection.run("draw", run=run_id, row=codec.dumps(row))))
+    def sweep_revision(self, sweep: int) -> str:
+        """It changes when the sweep is extended, and when one of its trials is drawn."""
+        return str(self._connection.run("draw", sweep=sweep))
+
+    def draw(self, run_id: int, row: Row, sweep: int, revision: str) -> Row | None:
+        """Gives a trial its parameters. Returns those that stand, since the first draw does.
+
+        None if its sweep is no longer at that revision, so that another run may have the same parameters.
+        """
+        text = self._connection.run("draw", sweep=sweep, revision=revision, run=run_id, row=codec.dumps(row))
+        return Row(**json.loads(text)) if text else None
 
     def removed(self, ids: Iterable[int]) -> list[int]:
         """Those that a user has removed after they had an attempt."""
@@ -269,6 +278,9 @@ class Runs:
 
     def add_idle(self, run_id: int, attempt: int, gpu_s: float) -> None:
         self._connection.run("idle", run=run_id, attempt=attempt, gpu_s=gpu_s)
+
+    def note_code(self, run_id: int, attempt: int, code: CodeVersion, warning: str | None) -> None:
+        self._connection.run("code", run=run_id, attempt=attempt, code=code, warning=warning)
 
     def warn(self, run_id: int, sentence: str) -> None:
         self._connection.run("warn", run=run_id, sentence=sentence)
