@@ -34,6 +34,7 @@ _R = TypeVar("_R")
 _S = TypeVar("_S", bound=RunSpec)
 
 Ids = int | str | Iterable[int | str]
+Sweeps = int | list[int] | None
 Conditions = str | Iterable[str]
 
 _PAGE = 2000
@@ -65,7 +66,7 @@ def _listed(items: Ids) -> list[int | str]:
 
 def _selection(
     runs: Ids | None,
-    sweep: int | None,
+    sweep: Sweeps,
     state: Ids,
     where: Conditions = (),
     name: str | None = None,
@@ -109,7 +110,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -137,7 +138,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -154,7 +155,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -210,7 +211,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -226,7 +227,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -235,6 +236,8 @@ class Client:
         sort: str | None = None,
         over: str | None = None,
         reverse: bool = False,
+        at: str | None = None,
+        top: int | None = None,
     ) -> views.Comparison:
         """The runs, best first. With `over`, also the means of those that differ only in that parameter."""
         body = {
@@ -242,6 +245,8 @@ class Client:
             "sort": sort,
             "over": over,
             "reverse": reverse,
+            "at": at,
+            "top": top,
         }
         return codec.load(views.Comparison, self._transport.call("POST", "/v1/compare", body))
 
@@ -251,7 +256,7 @@ class Client:
         return {name: [(step, value) for step, value in points] for name, points in curves.items()}
 
     def curves(
-        self, metric: str, runs: Ids | None = None, *, sweep: int | None = None, points: int = 100
+        self, metric: str, runs: Ids | None = None, *, sweep: Sweeps = None, points: int = 100
     ) -> list[views.RunCurve]:
         """One metric of many runs, each thinned to at most `points`."""
         body = {**_selection(runs, sweep, ()), "metric": metric, "points": points}
@@ -275,7 +280,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -288,7 +293,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -301,7 +306,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -314,7 +319,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -333,7 +338,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -347,7 +352,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -361,7 +366,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -375,7 +380,7 @@ class Client:
         self,
         runs: Ids | None = None,
         *,
-        sweep: int | None = None,
+        sweep: Sweeps = None,
         state: Ids = (),
         where: Conditions = (),
         name: str | None = None,
@@ -386,14 +391,23 @@ class Client:
         retries: int | None = None,
         begin: str | None = None,
         max_parallel: int | None = None,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        rank_by: str | None = None,
     ) -> views.Changes:
-        """Changes runs that wait. `time`, `retries` and a sweep's `max_parallel` also apply to those that run."""
+        """Changes runs that wait. `time`, `retries` and a sweep's `max_parallel` also apply to those that run.
+
+        `minimize`, `maximize` and `rank_by` rank any runs anew.
+        """
         wanted = {
             "priority": priority,
             "time": time,
             "retries": retries,
             "begin": pinned_begin(begin),
             "max_parallel": max_parallel,
+            "minimize": minimize,
+            "maximize": maximize,
+            "rank_by": rank_by,
         }
         given = {field: value for field, value in wanted.items() if value is not None}
         return self._act("set", _selection(runs, sweep, state, where, name, user, mine) | given)

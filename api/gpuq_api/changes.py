@@ -12,25 +12,31 @@ from typing import TypeVar
 
 from gpuq import codec, units
 from gpuq.errors import Conflict, InvalidRequest, NotFound, Unavailable
+from gpuq.model import OptionChanges
 from gpuq.scheduling.verdict import give_up
 from gpuq.store import Store, log_transfer
 from gpuq.store.actions import Action, Settings, SweepLimit
 from gpuq.store.runs import chunks
 from gpuq.store.scope import Scope
+from gpuq.store.scripts import CHUNK
 from gpuq.text import id_ranges, some
 from gpuq.views import Changes, Pruned, State
+from gpuq.wire import metric_warnings
 from gpuq.wire.changes import Change, Prune
 from gpuq.wire.requests import MAX_RUNS, Selection
 from gpuq_api import likeness, reruns
 from gpuq_api.context import Context
 from gpuq_api.intake import about_begin
 from gpuq_api.recovery import through_a_restart
+from gpuq_api.rescoring import rescore_waiting
 from gpuq_api.selection import scope_to_change
 from gpuq_api.shared import admission
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+RESCORE_FOR_S = 20
 
 _ENDED = tuple(state for state in State if state.has_ended)
 
@@ -73,7 +79,9 @@ def set_options(
     now = through_a_restart(store.connection.now)
     settings = Settings(change.priority, change.options(now), _sweep_limit(store, selection, max_parallel))
     if settings == Settings():
-        raise InvalidRequest("nothing is to be changed: give priority, time, retries, begin or max_parallel")
+        raise InvalidRequest("nothing is to be changed: give priority, time, retries, begin, max_parallel or a ranking")
+    if settings.changes.is_of_ranking:
+        return _set_ranking(service, selection, settings, key)
     if settings.limit and (change.priority is not None or change.begin is not None):
         raise InvalidRequest("max_parallel is also for running runs, and priority and begin are not: set them apart")
     if settings.changes.time_s is not None and not service.caller.is_admin:
@@ -87,14 +95,29 @@ def set_options(
     return replace(done, warnings=warnings)
 
 
+def _set_ranking(service: Context, selection: Selection, settings: Settings, key: str | None) -> Changes:
+    changes = settings.changes
+    alone = OptionChanges(minimize=changes.minimize, maximize=changes.maximize, rank_by=changes.rank_by)
+    if settings != Settings(changes=alone):
+        raise InvalidRequest("a ranking is also for runs that have ended, and other options are not: set them apart")
+    done = apply(service, Action.SET, selection, key, settings)
+    with contextlib.suppress(Unavailable):  # the housekeeping does what is left
+        rescore_waiting(service.store, service.home, RESCORE_FOR_S)
+        latest = service.store.runs.read(done.run_ids[::-1][:CHUNK])
+        told = next((run for run in latest if run.metrics and run.state is State.COMPLETED), None)
+        return replace(done, warnings=metric_warnings.warnings_of(told) if told else [])
+    return done
+
+
 def _sweep_limit(store: Store, selection: Selection, max_parallel: int | None) -> SweepLimit | None:
     if max_parallel is None:
         return None
-    if selection.sweep is None or not replace(selection, sweep=None).is_everything:
+    if len(selection.sweeps) != 1 or not replace(selection, sweep=None).is_everything:
         raise InvalidRequest("max_parallel is for a whole sweep: select it with --sweep ID alone")
-    if (group := through_a_restart(lambda: store.staging.group_of(selection.sweep))) is None:
-        raise NotFound(f"sweep {selection.sweep} does not exist")
-    return SweepLimit(selection.sweep, group, max_parallel)
+    (sweep,) = selection.sweeps
+    if (group := through_a_restart(lambda: store.staging.group_of(sweep))) is None:
+        raise NotFound(f"sweep {sweep} does not exist")
+    return SweepLimit(sweep, group, max_parallel)
 
 
 def prune(service: Context, request: Prune, key: str | None) -> Pruned:

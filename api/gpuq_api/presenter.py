@@ -18,7 +18,7 @@ from gpuq.sweeps.run_directory import identity_of
 from gpuq.sweeps.template import name_of, shown_command_of
 from gpuq.text import MAX_SHOWN_COMMAND, shown_params
 from gpuq.views import AdminAction, Attempt, Gpu, GpuState, ReasonCode, Run, State
-from gpuq.wire import reasons
+from gpuq.wire import metric_warnings, reasons
 from gpuq.wire.requests import MAX_COMMAND_BYTES
 from gpuq_api.caller import Caller
 from gpuq_api.estimates import Estimates
@@ -52,6 +52,7 @@ def optional_timestamp(seconds: float | None) -> str | None:
 def size_of(run: dict[str, Any]) -> int:
     """About how many characters these fields of a run have, beyond the usual."""
     texts = [run.get("cwd") or "", run["dir"] or "", *run["command"], *run["params"].values(), *run.get("metrics", ())]
+    texts += run.get("metrics_at_best", ())
     return len("".join(texts)) + 500 * len(run.get("attempts", ()))
 
 
@@ -97,7 +98,8 @@ class Presenter:
         outcome = (last and last.outcome) or _NO_OUTCOME
         lease = self._leases.get(run.lease or 0)
         activity = self._hub.activity(lease.worker, run.id, lease.attempt) if lease else None
-        metrics, code = run.metrics, version_of(run)
+        metrics, score, code = run.metrics, run.score, version_of(run)
+        about_metrics = metric_warnings.warnings_of(run)
         return Run(
             **self._own_fields(run, last.host if last else None, most),
             owner=options.owner,
@@ -125,7 +127,7 @@ class Presenter:
                 *(source.warnings if source else ()),
                 *run.warnings,
                 *(self.hopeless(run.shape) if is_waiting else ()),
-                *_metric_warnings(run),
+                *about_metrics,
             ],
             submitted_at=timestamp(run.submitted_at),
             started_at=timestamp(last.started_at) if last else None,
@@ -134,7 +136,12 @@ class Presenter:
             metrics=metrics.latest if metrics else {},
             minimize=options.minimize,
             maximize=options.maximize,
-            objective=metrics.score.best if metrics and metrics.score else None,
+            objective=score.best if score else None,
+            rank_by=options.rank_by,
+            objective_metric=score.metric if score else None,
+            diverged=bool(score and score.diverged),
+            metrics_at_best=metrics.at_best if metrics and score else {},
+            metric_warnings=about_metrics,
             cpus=options.cpus,
             mem_mib=options.mem_mib,
             peak_host_memory_mib=(activity or outcome).peak_host_memory_mib,
@@ -309,18 +316,6 @@ def _are_alike(run: StoredRun, other: StoredRun) -> bool:
         and run.interventions == other.interventions
         and not (run.attempts or run.warnings or run.metrics or other.attempts or other.warnings or other.metrics)
     )
-
-
-def _metric_warnings(run: StoredRun) -> tuple[str, ...]:
-    """A run that fails before it reports anything says nothing about the metric's name."""
-    name, metrics = run.submission.options.ranking_metric, run.metrics
-    if metrics and metrics.is_behind and not run.lease:
-        return (reasons.STILL_READING,)
-    if name and (run.state is State.COMPLETED or (metrics and run.state.has_ended)):
-        reported = list(metrics.latest) if metrics else []
-        if name not in reported and run.state is not State.CANCELLED:
-            return (reasons.never_reported(name, reported),)
-    return ()
 
 
 def _attempt(number: int, attempt: StoredAttempt) -> Attempt:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from gpuq.model import Outcome, RunOptions, Score
+from gpuq.metrics.ranking import Entry, Ranked, rank, ranking_of
+from gpuq.model import Outcome, RunOptions
 from gpuq.store import Store
 from gpuq.store.runs import Result
 from gpuq.store.scope import Scope
@@ -36,22 +37,14 @@ class _Group:
         return FailureGroup(self.cause, self.title, self.run_ids, self.evidence, rerun)
 
 
-@dataclass
-class Leader:
-    """The best run so far. Where runs rank by different metrics, that of the latest counts."""
-
-    run: int | None = None
-    score: Score | None = None
-
-    def consider(self, result: Result) -> None:
-        new, old = result.score, self.score
-        if new is None or new.best is None:
-            return
-        if old and old.best is not None and (old.name, old.maximize) == (new.name, new.maximize):
-            is_better = new.best > old.best if new.maximize else new.best < old.best
-            if not is_better:
-                return
-        self.run, self.score = result.run, new
+def ranked(store: Store, results: list[Result]) -> Ranked:
+    """Reads the latest values of only those runs that need them."""
+    entries = {each.run: Entry(each.run, each.state, each.score, {}) for each in results if each.has_metrics}
+    if ranking := ranking_of(list(entries.values())):
+        others = [run for run, entry in entries.items() if not entry.score or entry.score.ranking != ranking]
+        for run in store.runs.texts(others, with_metrics=True):
+            entries[run.id] = entries[run.id]._replace(latest=run.metrics.latest if run.metrics else {})
+    return rank(list(entries.values()))
 
 
 class _Results:
@@ -69,11 +62,15 @@ class _Results:
 
 def report(store: Store, scope: Scope, owner: str | None) -> Report:
     """With an `owner`, the commands that rerun failures name nobody else's runs."""
+    return report_and_ranking(store, scope, owner)[0]
+
+
+def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[Report, Ranked]:
     failed_seconds = saved_seconds = 0.0
-    results, leader, stopped = _Results(store, scope), Leader(), {}
+    results, stopped = _Results(store, scope), {}
+    notable = list(results)
     groups: dict[tuple[Cause, str], _Group] = {}
-    for result in results:
-        leader.consider(result)
+    for result in notable:
         if result.reason and result.reason.code is ReasonCode.STOPPED_EARLY and result.score:
             stopped[result.run] = result.gpu_seconds, result.score.reports
         if result.failure and (outcome := result.failure.outcome) and outcome.cause:
@@ -88,31 +85,46 @@ def report(store: Store, scope: Scope, owner: str | None) -> Report:
         saved_seconds += spent * max(0, (run.options.early_stop or 0) / max(1, reports) - 1)
     _add_dependants(store, list(groups.values()), owner)
     failures = sorted((group.shown() for group in groups.values()), key=lambda group: -len(group.run_ids))
-    counts = store.runs.counts(scope)
-    return Report(
+    counts, order = store.runs.counts(scope), ranked(store, notable)
+    whole = Report(
         counts,
         _hours(results.gpu_seconds),
         _hours(failed_seconds),
         failures,
         len(stopped),
         _hours(saved_seconds),
-        leader.run,
+        order.best_run,
+        order.metric,
+        order.values.get(order.best_run or 0),
     )
+    return whole, order
 
 
 def sweep_summary(store: Store, caller: Caller, sweep: int) -> SweepSummary:
-    scope, leader = store.runs.sweep_scope(sweep), Leader()
+    scope = store.runs.sweep_scope(sweep)
     counts, results = store.runs.counts(scope), _Results(store, scope)
-    for result in results:
-        leader.consider(result)
+    notable = list(results)
+    order = ranked(store, notable)
     options = next((run.options for run in store.runs.texts(store.runs.first_ids(scope, 1))), RunOptions())
-    metric, objective = (leader.score.name, leader.score.best) if leader.score else (options.ranking_metric, None)
     stopped_early = store.runs.count_stopped_early(scope)
     hours = _hours(results.gpu_seconds)
     summary = SweepSummary(sweep, options.name, counts, stopped_early, hours, None, None, None, owner=options.owner)
     if not caller.may_see(options.owner):
         return summary
-    return replace(summary, best_run=leader.run, metric=metric, objective=objective)
+    best = next((each for each in notable if each.run == order.best_run), None)
+    return replace(
+        summary,
+        best_run=order.best_run,
+        metric=order.metric or (order.ranking.name if order.ranking else options.ranking_metric),
+        objective=order.values.get(order.best_run or 0),
+        best_run_flaw=_flaw_of(best) if best else None,
+    )
+
+
+def _flaw_of(result: Result) -> str | None:
+    if result.state is State.FAILED:
+        return "failed"
+    return "diverged" if result.score and result.score.diverged else None
 
 
 def _hours(seconds: float) -> float:

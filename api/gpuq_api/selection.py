@@ -6,14 +6,18 @@ from collections.abc import Iterable, Iterator
 
 from gpuq import units
 from gpuq.errors import Forbidden, InvalidRequest, NotFound
-from gpuq.metrics.conditions import RunCondition
+from gpuq.metrics.conditions import CODE, RunCondition
 from gpuq.model import MetricSummary
+from gpuq.source.version import code_id_of
 from gpuq.store.runs import RunText
 from gpuq.store.scope import Scope
 from gpuq.sweeps.template import RunIdentity, name_of
 from gpuq.views import State
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Context
+
+STOPPED = "stopped"
+MAX_SWEEPS = 1000
 
 
 def scope_of(service: Context, selection: Selection) -> Scope:
@@ -87,13 +91,26 @@ def indexed_scope_of(service: Context, selection: Selection) -> Scope:
         if missing := singles - set(store.runs.ids(Scope.of_ids(singles))):
             raise NotFound(f"run {min(missing)} does not exist")
         scope = Scope.of_spans(spans)
+    if len(selection.sweeps) > MAX_SWEEPS:
+        raise InvalidRequest(f"one request takes {MAX_SWEEPS:,} sweeps at most")
     if selection.sweep is not None:
-        scope = scope.within(store.runs.sweep_scope(selection.sweep))
+        ranges = (span for sweep in selection.sweeps for span in store.runs.sweep_scope(sweep).ranges)
+        scope = scope.within(Scope.of_spans(ranges))
     if service.members:
         scope = scope.of(_user_of(service, selection))
         if selection.user is not None:
             service.members.check_known(selection.user)
-    return scope.only(*map(_state, selection.states)) if selection.states else scope
+    return _in_states(service, scope, selection.states) if selection.states else scope
+
+
+def _in_states(service: Context, scope: Scope, words: list[str]) -> Scope:
+    """Those that were stopped early are some of the cancelled runs."""
+    states = [_state(word) for word in words if word.strip().lower() != STOPPED]
+    if len(states) == len(words) or State.CANCELLED in states:
+        return scope.only(*states)
+    runs = service.store.runs
+    ids = [*runs.stopped_early(scope), *(runs.ids(scope.only(*states)) if states else ())]
+    return Scope.of_ids(ids).of(scope.owner).only(State.CANCELLED, *states)
 
 
 def matching(service: Context, selection: Selection, ids: Iterable[int]) -> Iterator[int]:
@@ -104,6 +121,14 @@ def matching(service: Context, selection: Selection, ids: Iterable[int]) -> Iter
     if _is_indexed(service, selection):
         return iter(ids)
     conditions, user = [RunCondition.parse(expression) for expression in selection.where], _user_of(service, selection)
+    if of_code := [each for each in conditions if each.name == CODE]:
+        conditions = [each for each in conditions if each.name != CODE]
+        ids = (
+            run.id
+            for run in service.store.runs.read(ids)
+            if service.caller.may_see(run.submission.options.owner)
+            and all(each.holds_of_code(run.row.params, code_id_of(run)) for each in of_code)
+        )
     return (
         run.id
         for run in service.store.runs.texts(ids, with_metrics=bool(conditions))
@@ -130,4 +155,4 @@ def _state(name: str) -> State:
     try:
         return State(name.strip().lower())
     except ValueError:
-        raise InvalidRequest(f"{name[:40]!r} is not a state: there are {', '.join(State)}") from None
+        raise InvalidRequest(f"{name[:40]!r} is not a state: there are {', '.join([*State, STOPPED])}") from None

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import enum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, create_model
 
@@ -14,7 +14,10 @@ from gpuq.wire.requests import RunSpec, SweepSpec
 
 MAX_LOG_BYTES = 10_000
 MAX_POINTS = 50
-_LISTED = ("id", "name", "owner", "state", "reason", "reason_code", "sweep", "params", "objective", "gpus", "elapsed_s")
+_LISTED = (
+    *("id", "name", "owner", "state", "reason", "reason_code", "sweep", "params"),
+    *("objective", "diverged", "gpus", "elapsed_s"),
+)
 # The client fills these in.
 _NOT_FOR_AGENTS = ("owner", "source", "attach", "slurm", "umask", "limits", "env_templates")
 
@@ -39,8 +42,8 @@ class Tool(BaseModel, extra="forbid"):
 
 class _OfRuns(Tool):
     runs: int | str | list[int | str] | None = Field(None, description='An id, a range such as "9-12", or a list')
-    sweep: int | None = None
-    state: str | list[str] = Field([], description="staged, held, running, completed, failed or cancelled")
+    sweep: int | list[int] | None = None
+    state: str | list[str] = Field([], description="staged, held, running, completed, failed, cancelled or stopped")
     where: str | list[str] = Field([], description="Such as lr=0.1 or val_loss<0.3")
     name: str | None = Field(None, description="A glob")
     user: str | None = None
@@ -131,14 +134,21 @@ class Compare(_OfRuns):
     sort: str | None = Field(None, description="A metric or a parameter. Default: the ranking metric")
     over: str | None = None
     reverse: bool = False
+    at: Literal["best", "last"] | None = Field(None, description="The step of a group's metrics")
     limit: int = Field(20, ge=1, le=200)
 
     def call(self, client: Client) -> object:
         found = client.compare(**self.given(without=("limit",)))
-        about = {"ranked_by": found.ranked_by, "highest_first": found.highest_first, "total": len(found.runs)}
+        about: dict[str, object] = {
+            "ranked_by": found.ranked_by,
+            "highest_first": found.highest_first,
+            "total": len(found.runs),
+        }
+        warnings = dict.fromkeys(warning for run in found.runs for warning in run.metric_warnings)
+        about |= {"best_run": found.best_run, "warnings": list(warnings)[:3]}
         if found.groups is not None:
             return about | {"groups": found.groups[: self.limit]}
-        shown = ("id", "state", "params", "objective", "metrics")
+        shown = ("id", "state", "diverged", "code", "params", "objective", "metrics", "metrics_at_best")
         return about | {"runs": [{name: getattr(run, name) for name in shown} for run in found.runs[: self.limit]]}
 
 

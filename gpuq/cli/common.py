@@ -14,13 +14,15 @@ from gpuq import codec
 from gpuq.cli import streams
 from gpuq.text import id_ranges, printable, some
 from gpuq.units import show_seconds
-from gpuq.views import ReasonCode, Run, State
+from gpuq.views import Run, State
 
 STATE_COLOURS = {
     "running": "cyan",
     "completed": "green",
     "failed": "red",
+    "diverged": "red",
     "held": "yellow",
+    "stopped": "bright_black",
     "cancelled": "bright_black",
     "free": "green",
     "busy": "cyan",
@@ -34,6 +36,7 @@ STATE_COLOURS = {
 _STATE_SPELLINGS = {
     **dict.fromkeys(["pending", "pd"], ("staged", "held")),
     **dict.fromkeys(["canceled", "ca"], ("cancelled",)),
+    "stopped_early": ("stopped",),
     "r": ("running",),
     "cd": ("completed",),
     "f": ("failed",),
@@ -41,16 +44,17 @@ _STATE_SPELLINGS = {
 # Each is only a part of a state. Taking it for the whole would let `rm` or `rerun` act on runs that were not meant.
 _PARTS_OF_STATES = {
     **dict.fromkeys(["timeout", "to", "node_fail", "nf", "out_of_memory", "oom"], "failed"),
-    **dict.fromkeys(["stopped", "stopped_early"], "cancelled"),
     **dict.fromkeys(["completing", "cg"], "running"),
 }
+
+_STATE_NAMES = f"{', '.join(State)} or stopped"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class Chosen(TypedDict):
     runs: list[str] | None
-    sweep: int | None
+    sweep: int | list[int] | None
     state: list[str]
     where: NotRequired[list[str]]
     name: NotRequired[str | None]
@@ -76,8 +80,8 @@ def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.argument("runs", nargs=-1)
-        @click.option("--sweep", type=click.IntRange(0), metavar="ID", help="The runs of this sweep.")
-        @click.option("--state", multiple=True, metavar="STATE", help=f"The runs in this state: {', '.join(State)}.")
+        @click.option("--sweep", type=click.IntRange(0), multiple=True, metavar="ID", help="The runs of these sweeps.")
+        @click.option("--state", multiple=True, metavar="STATE", help=f"The runs that are {_STATE_NAMES}.")
         @click.option("--where", multiple=True, metavar="EXPR", help="The runs with lr=0.1, or 'val_loss<0.3'.")
         @click.option("--name", metavar="GLOB", help="The runs whose name matches, such as 'resnet*'.")
         @click.option("--user", metavar="NAME", help="That person's runs.")
@@ -85,7 +89,7 @@ def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[
         @functools.wraps(command)
         def select(
             runs: tuple[str, ...],
-            sweep: int | None,
+            sweep: tuple[int, ...],
             state: tuple[str, ...],
             where: tuple[str, ...],
             name: str | None,
@@ -95,7 +99,7 @@ def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[
         ) -> None:
             chosen = Chosen(
                 runs=split_commas(runs) if runs else None,
-                sweep=sweep,
+                sweep=sweep[0] if len(sweep) == 1 else list(sweep) or None,
                 state=_states(state),
                 where=list(where),
                 name=name,
@@ -162,10 +166,6 @@ def about_in(timestamp: str) -> str:
     from datetime import datetime
 
     return f"in ~{show_seconds(max(0, datetime.fromisoformat(timestamp).timestamp() - time.time()))}"
-
-
-def shown_state(run: Run) -> str:
-    return "stopped" if run.reason_code == ReasonCode.STOPPED_EARLY else run.state
 
 
 def command_line(run: Run) -> str:

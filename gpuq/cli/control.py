@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -12,6 +12,7 @@ from gpuq.client import Client
 from gpuq.errors import Conflict
 from gpuq.text import count, id_ranges, some
 from gpuq.views import Changes
+from gpuq.wire.requests import RankBy
 
 
 def tell_outcome(changes: Changes, done: str, needs: str) -> None:
@@ -92,17 +93,23 @@ rm = _command(
 @click.option("--retries", type=click.IntRange(0), metavar="N", help="Further attempts in all. Also of a running run.")
 @click.option("--begin", metavar="WHEN", help="Not before then: 22:00, +2h, or now.")
 @click.option("--max-parallel", type=click.IntRange(0), metavar="N", help="With --sweep: runs at once; 0 is no limit.")
+@click.option("--minimize", metavar="NAME", help="Rank the runs anew by this metric, ended ones too.")
+@click.option("--maximize", metavar="NAME", help="Likewise, highest first.")
+@click.option("--rank-by", type=click.Choice(get_args(RankBy)), help="Likewise, by its best or its last value.")
 @json_option
 def set_options(chosen: Chosen, as_json: bool, **options: Any) -> None:
-    """Change the options of runs that have not ended.
+    """Change the options of runs that have not ended, or the ranking of any.
 
     \b
       gpuq set 12 --priority 10
       gpuq set 7 --time 2d
       gpuq set --sweep 3 --max-parallel 2
+      gpuq set --sweep 3 --maximize val_acc
     """
     if all(value is None for value in options.values()):
-        raise click.UsageError("say what to change: --priority, --time, --retries, --begin or --max-parallel")
+        raise click.UsageError(
+            "say what to change: --priority, --time, --retries, --begin, --max-parallel or the ranking"
+        )
     changes = Client().set(**chosen, **options)
     for warning in [*about_begin(options["begin"]), *changes.warnings]:
         remark(f"warning: {warning}")

@@ -42,6 +42,6 @@ def metrics(run_id: int, plotted: str | None, as_json: bool) -> None:
         rows.append([name, show_number(points[-1][0]), *ends, sparkline(points, SPARKLINE_WIDTH)])
     numbers = ("STEP", "LATEST", "LOWEST", "HIGHEST")
     say("\n".join(render(["METRIC", *numbers, "CURVE"], rows, right=numbers, flexible="METRIC")))
-    drawn = plotted or run.minimize or run.maximize or ""
+    drawn = plotted or run.objective_metric or ""
     if len(curves.get(drawn, ())) > 1:
         say("\n".join(["", *plot(drawn, {f"run {run_id}": curves[drawn]})]))

@@ -6,6 +6,7 @@ from gpuq import units
 from gpuq.cli.common import Chosen, json_option, print_json, say, selects_runs, summary
 from gpuq.cli.wait import remark_on_a_missing_metric
 from gpuq.client import Client
+from gpuq.metrics.rows import flaw_of
 from gpuq.text import count, id_ranges, printable, some
 from gpuq.views import GpuState, State
 
@@ -32,9 +33,9 @@ def report(chosen: Chosen, as_json: bool) -> None:
     if result.best_run:
         best = client.run(result.best_run)
         params = " ".join(map("=".join, best.params.items()))
-        score = f"{best.minimize or best.maximize} {units.show_number(best.objective)}"
-        say(printable(f"best: run {best.id}, {score}  {params}".rstrip()))
-    elif result.counts[State.COMPLETED]:
+        score, flaw = f"{result.metric} {units.show_number(result.objective)}", flaw_of(best)
+        say(printable(f"best: run {best.id}{f' ({flaw})' if flaw else ''}, {score}  {params}".rstrip()))
+    if result.counts[State.COMPLETED]:
         remark_on_a_missing_metric(client, chosen)
     if held := result.counts[State.HELD]:
         say(f"{count(held, 'run')} will start only after `gpuq release`")

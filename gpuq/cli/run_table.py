@@ -4,10 +4,11 @@ import functools
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from gpuq.cli.common import STATE_COLOURS, about_in, shown_state, summary
+from gpuq.cli.common import STATE_COLOURS, about_in, summary
 from gpuq.cli.table import Cell, Note, Row, clip, render
+from gpuq.metrics.rows import shown_state
 from gpuq.text import printable
 from gpuq.units import show_number, show_seconds
 from gpuq.views import Overview, ReasonCode, Run, State, SweepCounts
@@ -39,7 +40,7 @@ def run_lines(runs: list[Run], sweeps: Iterable[SweepCounts] = ()) -> list[str]:
     has_hosts = len({run.host for run in runs if run.host}) > 1
     has_owners = len({run.owner for run in runs}) > 1 or any(run.redacted for run in runs)
     differing = _differing_params(runs) | {sweep.id: sweep.varying for sweep in sweeps if sweep.varying}
-    metrics = {name for run in runs if (name := run.minimize or run.maximize) and name in run.metrics}
+    metrics = {run.objective_metric for run in runs if run.objective_metric}
     ordered, of_lines = sorted(runs, key=_order), _sweeps_of_several_lines(runs)
     rows: list[Row] = []
     for run, following in zip(ordered, [*ordered[1:], None], strict=True):
@@ -47,7 +48,7 @@ def run_lines(runs: list[Run], sweeps: Iterable[SweepCounts] = ()) -> list[str]:
             [
                 str(run.id),
                 (run.owner or "") if has_owners else "",
-                _state_cell(shown_state(run), run.state),
+                _state_cell(shown_state(run)),
                 (run.host or "") if has_hosts else "",
                 ",".join(run.gpus),
                 "" if run.elapsed_s is None else show_seconds(run.elapsed_s),
@@ -64,15 +65,15 @@ def run_lines(runs: list[Run], sweeps: Iterable[SweepCounts] = ()) -> list[str]:
 
 
 @functools.cache
-def _state_cell(word: str, state: State) -> Cell:
-    return Cell(word, STATE_COLOURS.get(state))
+def _state_cell(word: str) -> Cell:
+    return Cell(word, STATE_COLOURS.get(word))
 
 
 def _objective(run: Run, *, is_named: bool) -> str:
-    name = run.minimize or run.maximize
-    if name is None or name not in run.metrics:
+    if run.objective_metric is None:
         return ""
-    return f"{clip(name, MAX_METRIC_TITLE)} {show_number(run.objective)}" if is_named else show_number(run.objective)
+    value = show_number(run.objective) + (" (diverged)" if run.diverged and shown_state(run) != "diverged" else "")
+    return f"{clip(run.objective_metric, MAX_METRIC_TITLE)} {value}" if is_named else value
 
 
 def _order(run: Run) -> tuple[int, int, int]:
@@ -116,15 +117,19 @@ def _progress(run: Run) -> str:
 
 def _notes_after(run: Run, following: Run | None) -> list[Note]:
     """Neighbours that wait for the same thing say so once, after the last of them."""
-    if following is None or following.state is not run.state or run.ended_at:
+    if following is None:
         return _notes(run)
+    if following.state is not run.state or run.ended_at:
+        return _notes(run, but_for=following.metric_warnings)
     if run.reason == following.reason and run.warnings == following.warnings:
         return []
     said_next = _notes(following)
     return [note for note in _notes(run) if note not in said_next]
 
 
-def _notes(run: Run) -> list[Note]:
+def _notes(run: Run, but_for: Collection[str] = ()) -> list[Note]:
     is_plain = run.reason_code in (ReasonCode.COMPLETED, ReasonCode.CANCELLED, ReasonCode.STOPPED_EARLY)
     notes = [Note(clip(printable(run.reason), MAX_NOTE))] if run.reason and not is_plain else []
-    return notes + [Note(f"warning: {each}", "yellow") for each in run.warnings if each != run.reason]
+    return notes + [
+        Note(f"warning: {each}", "yellow") for each in run.warnings if each != run.reason and each not in but_for
+    ]

@@ -52,7 +52,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         run.git_dirty and "with uncommitted changes",
         run.snapshot and "frozen",
     ]
-    metric = run.minimize or run.maximize
+    objective = f"{run.objective_metric} {units.show_number(run.objective)}{', and then diverged' * run.diverged}"
     left = "" if run.time_left_s is None else f", {units.show_seconds(run.time_left_s)} left"
     return [
         ("reason", run.reason),
@@ -73,7 +73,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("time", None if run.elapsed_s is None else units.show_seconds(run.elapsed_s)),
         ("progress", None if run.progress is None else f"{run.progress:.0%}{left}"),
         ("estimate", ", ".join(each for each in expected if each)),
-        ("best", f"{metric} {units.show_number(run.objective)}" if metric in run.metrics else None),
+        (run.rank_by, objective if run.objective_metric else None),
         ("metrics", some((f"{name} {units.show_number(value)}" for name, value in run.metrics.items()), 20)),
         ("GPU use", ", ".join(each for each in usage if each)),
         ("host use", ", ".join(each for each in of_host if each)),

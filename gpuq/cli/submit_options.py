@@ -8,7 +8,7 @@ import click
 
 from gpuq.cli.common import split_commas
 from gpuq.units import NO_LIMIT
-from gpuq.wire.requests import MAX_RUNS, MAX_SEED, ParamsAs, Search
+from gpuq.wire.requests import MAX_RUNS, MAX_SEED, ParamsAs, RankBy, Search
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,7 +17,7 @@ _GROUPS = {
     "Which runs": "--sweep --state --where --user --mine --current-code --new-name",
     "Sweeps": "--params --commands --sweep-file --params-as --trials --search --seed --max-parallel --max-failures "
     "--extend --skip-done --dry-run",
-    "Results": "--minimize --maximize --early-stop --metrics-from --run-dir",
+    "Results": "--minimize --maximize --rank-by --early-stop --metrics-from --run-dir",
     "What it runs in": "--snapshot --cwd --env --worker-env --shell",
     "Where": "--on --gpu-type --host --per-gpu --vram --cpus --mem",
     "When": "--priority --after --after-any --after-sweep --hold --begin --preemptible",
@@ -148,6 +148,9 @@ def run_options(command: F) -> F:
             ),
             click.option("--minimize", metavar="NAME", help="The metric that ranks the runs, lowest first."),
             click.option("--maximize", metavar="NAME", help="Likewise, highest first."),
+            click.option(
+                "--rank-by", type=click.Choice(get_args(RankBy)), help="Its value that counts. Default: best."
+            ),
             click.option(
                 "--early-stop",
                 type=click.IntRange(0),

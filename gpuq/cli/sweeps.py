@@ -27,7 +27,7 @@ def sweeps(as_json: bool) -> None:
             (sweep.owner or "") if has_owners else "",
             clip(sweep.name or "", 20),
             f"{sweep.gpu_hours:.2f}",
-            str(sweep.best_run or ""),
+            f"{sweep.best_run} ({sweep.best_run_flaw})" if sweep.best_run_flaw else str(sweep.best_run or ""),
             f"{clip(sweep.metric or '', 20)} {show_number(sweep.objective)}" if sweep.best_run else "",
             about_in(sweep.expected_end_at) if sweep.expected_end_at else "",
             summary(sweep.counts, sweep.stopped_early),

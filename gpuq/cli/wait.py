@@ -78,7 +78,6 @@ def _exit_unless_completed(client: Client, tally: Tally) -> None:
 
 def remark_on_a_missing_metric(client: Client, chosen: Chosen) -> None:
     for run in client.overview(**chosen | {"state": ["completed"]}).runs:
-        metric = run.minimize or run.maximize
-        if metric and metric not in run.metrics and run.warnings:
-            remark(f"warning: run {run.id}: {run.warnings[-1]}")
+        if (run.minimize or run.maximize) and run.metric_warnings:
+            remark(f"warning: run {run.id}: {run.metric_warnings[-1]}")
             return

@@ -1,6 +1,7 @@
 """Reading one attempt's metrics, a little at a time."""
 
 import contextlib
+import errno
 import math
 import stat
 import time
@@ -9,18 +10,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuq.metrics import discovery
+from gpuq.metrics import file_places, file_search
 from gpuq.metrics.csv_rows import CsvReader
 from gpuq.metrics.cursor import Cursor, Writer
-from gpuq.metrics.curve import Objective
 from gpuq.metrics.discovery import FoundFile, Sources
-from gpuq.metrics.reports import Origin, Report, Source
+from gpuq.metrics.file_search import FileSearch
+from gpuq.metrics.log_lines import LogReader
+from gpuq.metrics.reports import Place, Provenance, Reading, Report, Source
 from gpuq.metrics.run_metrics import RunMetrics
 from gpuq.metrics.state import MetricsState
 
 BUDGET_S = 0.05
 SEARCH_SHARE = 0.2  # of the budget, while the attempt runs
-MAX_FILES = 200  # of each kind
+MAX_FILES = 2000  # that have metrics, of each kind
 SAVE_INTERVAL_WHILE_BEHIND_S = 1.0
 
 
@@ -34,24 +36,30 @@ class Collector:
     """For one thread at a time. Trouble with a file, the checkpoint included, raises nothing."""
 
     def __init__(
-        self, checkpoint: Path, sources: Sources, objective: Objective | None = None, carried: str | bytes | None = None
+        self, checkpoint: Path, sources: Sources, wanted: str | None = None, carried: str | bytes | None = None
     ) -> None:
-        """`carried` is the `state.dumps()` of another host. It is used if it is further on than the checkpoint."""
-        self._checkpoint, self._sources, self._objective = checkpoint, sources, objective
-        self.state = MetricsState.load(checkpoint)
+        """`wanted` is the ranking metric.
+
+        `carried` is the `state.dumps()` of another host. It is used if it is further on than the checkpoint.
+        """
+        self._checkpoint, self._sources, self.wanted = checkpoint, sources, wanted
+        state = self.state = MetricsState.load(checkpoint)
         self._is_saved = True
-        if carried and (other := MetricsState.loads(carried)).revision > self.state.revision:
-            self.state, self._is_saved = other, False
+        self.waits_for_room = False  # the checkpoint could not be written
+        if carried and (other := MetricsState.loads(carried)).revision > state.revision:
+            state, self.state, self._is_saved = other, other, False
+        if not state.logs:
+            state.wanted, state.since = wanted, sources.since
+            if state.revision and sources.logs[0].exists():  # curves of an earlier format, which has no cursors here
+                state.metrics = RunMetrics()
         self._saved_at = -math.inf
         self._writer = Writer.RUNNING
-        self._search: Iterator[FoundFile | None] | None = None
-        self._found: dict[Source, dict[Path, FoundFile]] = {}
-        self._is_last_search_done = False
+        self._search = FileSearch(sources, min(sources.since, state.since or 0), self._has_metrics)
         self._read_to_end: dict[int, tuple[int, int, int]] = {}  # by cursor: the file as it was then
-        while len(self.state.logs) < len(sources.logs):
-            self.state.logs.append(self._new_cursor(Source.LOG))
-        if sources.metrics_file and str(sources.metrics_file) not in self.state.files:
-            self.state.files[str(sources.metrics_file)] = self._new_cursor(Source.METRICS_FILE)
+        while len(state.logs) < len(sources.logs):
+            state.logs.append(Cursor(Place(Source.LOG, ""), self._next_number(), log=LogReader()))
+        if sources.metrics_file and str(sources.metrics_file) not in state.files:
+            state.files[str(sources.metrics_file)] = Cursor(Place(Source.METRICS_FILE, ""), self._next_number())
 
     @property
     def metrics(self) -> RunMetrics:
@@ -61,11 +69,12 @@ class Collector:
         """Reads for about that long at most, and one block at least. Returns whether it has caught up."""
         began = time.monotonic()
         is_running = self._writer is Writer.RUNNING
-        if not self._is_last_search_done:
+        if is_running or not self._search.is_done:
             with self._sources.as_owner():
-                is_done = self._search_until(began + budget_s * (SEARCH_SHARE if is_running else 1))
-            self._is_last_search_done = is_done and not is_running
-        has_caught_up = self._read_until(began + budget_s) and (is_running or self._is_last_search_done)
+                self._search_until(began + budget_s * (SEARCH_SHARE if is_running else 1))
+        has_caught_up = self._read_until(began + budget_s) and (is_running or self._search.is_done)
+        if has_caught_up and not is_running and self.state.attempts_read < len(self._sources.logs):
+            self.state.attempts_read, self._is_saved = len(self._sources.logs), False
         if has_caught_up or began - self._saved_at >= SAVE_INTERVAL_WHILE_BEHIND_S:
             self._save()
         return has_caught_up
@@ -74,30 +83,40 @@ class Collector:
         """As `poll`, once the attempt has ended. To be called until it returns True."""
         if self._writer is Writer.RUNNING:
             self._writer = Writer.KILLED if was_killed else Writer.EXITED
-            self._search = None  # it may have passed a place where a file has appeared since
+            self._search.restart()
             self._read_to_end.clear()
         return self.poll(budget_s)
 
-    def _new_cursor(self, source: Source) -> Cursor:
-        return Cursor(source, number=len(self.state.logs) + len(self.state.files))
+    def _next_number(self) -> int:
+        return len(self.state.logs) + len(self.state.files)
 
-    def _search_until(self, deadline: float) -> bool:
-        """Returns whether a search has come to its end."""
-        self._search = self._search or discovery.search(self._sources)
-        for file in self._search:
-            if file and str(file.path) not in self.state.files:
-                alike = self._found.setdefault(file.source, {})
-                if len(alike) < MAX_FILES:
-                    alike.setdefault(file.path, file)
-            if time.monotonic() >= deadline:
-                return False
-        for source, found in self._found.items():
-            room = MAX_FILES - sum(cursor.source is source for cursor in self.state.files.values())
-            for file in sorted(found.values())[: max(0, room)]:
-                cursor = self.state.files[str(file.path)] = self._new_cursor(source)
-                cursor.csv = CsvReader(file.is_named)
-        self._search, self._found = None, {}
-        return True
+    def _cursor(self, file: FoundFile) -> Cursor:
+        place, fold, writers = file_places.of(file.path, file.source, self._sources.directory, self._sources.cwd)
+        reader = CsvReader(file.is_named) if file.source is Source.CSV else None
+        return Cursor(place, self._next_number(), fold=fold, writers=writers, csv=reader)
+
+    def _has_metrics(self, file: FoundFile) -> bool:
+        """Tries a table's first rows, so that data uses up no limit. Raises OSError."""
+        if file.source is not Source.CSV:
+            return True
+        cursor = self._cursor(file)
+        readings = cursor.read(file.path, Writer.EXITED, self.state.wanted) or []
+        return any(isinstance(each, Report) and each.values for each in [*readings, *cursor.finish(Writer.EXITED)])
+
+    def _search_until(self, deadline: float) -> None:
+        for file in self._search.search_until(deadline, self.state.files):
+            if sum(cursor.source is file.source for cursor in self.state.files.values()) < MAX_FILES:
+                self.state.files[str(file.path)] = self._cursor(file)
+            else:
+                self._leave_out("files", f"it has over {MAX_FILES:,} files of metrics: {file.path.name!r} was not read")
+        if self._search.has_given_up:
+            sentence = f"the search for its metrics was given up after {file_search.MAX_ENTRIES:,} files and folders"
+            self._leave_out("search", f"{sentence}: narrow --metrics-from")
+
+    def _leave_out(self, limit: str, sentence: str) -> None:
+        if limit not in self.metrics.left_out:
+            self.metrics.left_out[limit] = sentence
+            self._note_change()
 
     def _read_until(self, deadline: float) -> bool:
         """The kinds of source take turns. Within a kind the older file comes first, as its points do."""
@@ -133,29 +152,41 @@ class Collector:
         if not stat.S_ISREG(status.st_mode) or self._read_to_end.get(file.cursor.number) == version:
             return False
         writer = self._writer if file.attempt == len(self._sources.logs) else Writer.KILLED
-        reports = file.cursor.read(file.path, writer, self._objective.name if self._objective else None)
-        if reports is None:
+        readings = file.cursor.read(file.path, writer, self.state.wanted)
+        if readings is None:
             self._read_to_end[file.cursor.number] = version
             if writer is not Writer.RUNNING:
-                self._add(list(file.cursor.log.bars.finish()), file)
+                self._add(file.cursor.finish(writer), file)
             return False
-        self._add(reports, file)
+        self._add(readings, file)
         if writer is not Writer.RUNNING:  # so that the next attempt begins past a half-written line
             self._is_saved = False
         return True
 
-    def _add(self, reports: list[Report], file: _File) -> None:
-        origin = Origin(file.attempt, file.cursor.number, file.cursor.rewrites)
-        for report in reports:
-            if report.values:
-                self.metrics.add(report, origin, self._objective)
-                self.state.revision += 1
-                self._is_saved = False
+    def _add(self, readings: list[Reading], file: _File) -> None:
+        cursor = file.cursor
+        spans_attempts = cursor.source is not Source.LOG and self.state.attempts_read < file.attempt - 1
+        provenance = Provenance(file.attempt, cursor.number, cursor.rewrites, cursor.writers, spans_attempts)
+        for reading in readings:
+            if isinstance(reading, Report):
+                if not reading.values and cursor.source is not Source.EVENTS:
+                    continue
+                if cursor.fold and not reading.fold:
+                    reading = reading._replace(fold=cursor.fold)
+            self.metrics.add(reading, provenance, self.wanted)
+            self._note_change()
+
+    def _note_change(self) -> None:
+        self.state.revision += 1
+        self._is_saved = False
 
     def _save(self) -> None:
-        if self._is_saved or not self.metrics.by_source:
-            return
-        self._saved_at = time.monotonic()
-        with contextlib.suppress(OSError):  # the next call tries again
-            self.state.save(self._checkpoint)
+        if not (self.metrics.traces or self.metrics.left_out):
             self._is_saved = True
+        elif not self._is_saved:
+            self._saved_at = time.monotonic()
+            try:
+                self.state.save(self._checkpoint)
+                self._is_saved, self.waits_for_room = True, False
+            except OSError as error:  # the next call tries again
+                self.waits_for_room = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

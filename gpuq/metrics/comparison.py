@@ -1,78 +1,109 @@
-"""Ranking runs, and taking means over those that differ only in one parameter, such as the seed."""
+"""Runs side by side: by their ranking, or by any metric or parameter."""
 
+import itertools
 import math
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from gpuq.errors import InvalidRequest
+from gpuq.metrics import names
 from gpuq.metrics.conditions import number_in
+from gpuq.metrics.means import groups_of
+from gpuq.metrics.ranking import Entry, Ranked, rank
+from gpuq.metrics.rows import metrics_of
 from gpuq.text import some
-from gpuq.views import Comparison, Run, RunGroup, Spread
+from gpuq.views import Comparison, Run, RunGroup, State
 
 _USUAL_LOSSES = ("val_loss", "eval_loss", "val/loss", "test_loss", "loss", "train_loss")
 _HIGHER_IS_BETTER = re.compile(
-    r"(?i)(?<![a-z])(acc|accuracy|f1|auc|auroc|bleu|rouge|precision|recall|map|m?iou|dice|psnr|ssim|r2|reward|return|score)(?![a-z])"
+    r"acc|accuracy|f1|auc|auroc|ap|bleu|rouge|precision|recall|map|m?iou|dice|psnr|ssim|r2|rew|reward|return|score|top\d"
 )
+_LOWER_IS_BETTER = re.compile(r"\w*loss(?:es)?|err|error|cost|penalty|regret|gap|distance")
 
 SortKey = tuple[int, float, str]
 
 
-def compare(
-    runs: list[Run], templates: Mapping[int, Hashable], sort: str | None, over: str | None, *, reverse: bool = False
-) -> Comparison:
-    """By the ranking metric's best value, or by the latest value or the parameter that `sort` names.
+@dataclass(frozen=True)
+class Layout:
+    """How a comparison is ordered and summed up."""
+
+    sort: str | None = None
+    over: str | None = None
+    reverse: bool = False
+    at: str | None = None
+    top: int | None = None
+
+
+def compare(runs: list[Run], entries: Sequence[Entry], templates: Mapping[int, Hashable], layout: Layout) -> Comparison:
+    """By the ranking metric, or by the metric or parameter `sort`.
 
     `templates` has each run's command before its parameters were filled in.
     """
     metrics = {name for run in runs for name in run.metrics}
     params = {name for run in runs for name in run.params}
-    directions = {name: bool(run.maximize) for run in runs if (name := run.minimize or run.maximize)}
-    if runs and sort is not None and sort not in metrics | params | directions.keys():
+    ranking_names = {name for run in runs if (name := run.minimize or run.maximize)}
+    sort, over = layout.sort, layout.over
+    if runs and sort is not None and sort not in metrics | params | ranking_names:
         raise InvalidRequest(f"no run has a metric or parameter {sort[:100]!r}: they have {_names(metrics | params)}")
     if runs and over is not None and over not in params:
         raise InvalidRequest(f"no run has a parameter {over[:100]!r}: they have {_names(params)}")
-    ranking = ranking_of(runs, sort)
-    name = sort or ranking or next((each for each in _USUAL_LOSSES if each in metrics), None)
-    by_name = name is not None and name not in params and bool(_HIGHER_IS_BETTER.search(name))
-    highest_first = directions.get(name or "", by_name) != reverse
-
-    ranked = sorted(runs, key=lambda run: _key(value_of(run, name), highest_first))
-    groups = None if over is None else _groups(runs, templates, over, ranking)
-    if groups:
-        groups.sort(key=lambda group: _key(_mean_of(group, name, name == ranking), highest_first))
-    return Comparison(ranked, groups, name, highest_first)
-
-
-def ranking_of(runs: list[Run], sort: str | None) -> str | None:
-    """The metric that is taken at its best, of those that runs are ranked by and have reported.
-
-    Where runs disagree, it is `sort` if that is one of them, and else the latest run's.
-    """
-    reported = {run.id: name for run in runs if (name := run.minimize or run.maximize) and name in run.metrics}
-    if not reported:
-        return None
-    return sort if sort in reported.values() else reported[max(reported)]
-
-
-def value_of(run: Run, name: str | None) -> float | str | None:
-    if name is None:
-        return None
-    if name in run.params and name not in (run.minimize, run.maximize):
-        return run.params[name]
-    return metric_of(run, name)
+    ranked = rank(entries, sort)
+    if ranked.ranking and sort == ranked.ranking.name:
+        sort = None
+    name = sort or ranked.metric
+    if name is None and not ranked.candidates:
+        name = next((each for each in _USUAL_LOSSES if each in metrics), None)
+    order = _Order(name, ranked, layout, is_param=name in params and name != ranked.metric)
+    groups = None
+    if over is not None:
+        groups = groups_of(runs, templates, over, layout.at, ranked.values if ranked.metric else None)
+        groups = sorted(groups, key=order.of_group)[: layout.top]
+    runs = sorted(runs, key=order.of_run)[: layout.top if groups is None else None]
+    return Comparison(
+        runs,
+        groups,
+        name,
+        order.highest_first,
+        metric=ranked.metric,
+        rank_by=ranked.ranking and ("last" if ranked.ranking.by_last else "best"),
+        objectives=[ranked.values.get(run.id) for run in runs],
+        best_run=ranked.best_run,
+        candidates=list(ranked.candidates),
+    )
 
 
-def metric_of(run: Run, name: str) -> float | None:
-    """The best value of the run's own ranking metric, and the latest of any other."""
-    return run.objective if name in (run.minimize, run.maximize) else run.metrics.get(name)
+def is_higher_better(name: str) -> bool:
+    """A guess from the name. A dice loss is a loss."""
+    words = [*names.words(name), *map("".join, itertools.pairwise(names.words(name)))]  # f1 is two
+    return any(map(_HIGHER_IS_BETTER.fullmatch, words)) and not any(map(_LOWER_IS_BETTER.fullmatch, words))
 
 
-def _mean_of(group: RunGroup, name: str | None, is_ranking: bool) -> float | str | None:
-    if is_ranking:
-        return group.objective.mean if group.objective else None
-    if name in group.params:
-        return group.params[name]
-    return group.metrics[name].mean if name in group.metrics else None
+class _Order:
+    def __init__(self, name: str | None, ranked: Ranked, layout: Layout, *, is_param: bool) -> None:
+        self._name, self._ranked, self._layout, self._is_param = name, ranked, layout, is_param
+        self._is_ranking = name is not None and name == ranked.metric
+        self._places = {run: place for place, run in enumerate(ranked.values)}
+        by_name = name is not None and not is_param and is_higher_better(name)
+        self.highest_first = (
+            ranked.ranking.maximize if self._is_ranking and ranked.ranking else by_name
+        ) != layout.reverse
+
+    def of_run(self, run: Run) -> SortKey:
+        if self._is_ranking:
+            place = self._places.get(run.id)
+            return _key(place, highest_first=self._layout.reverse)
+        if self._is_param:
+            return _key(run.params.get(self._name or ""), self.highest_first)
+        kind, number, text = _key(metrics_of(run, self._layout.at).get(self._name or ""), self.highest_first)
+        is_unsound = run.diverged or run.state is State.FAILED
+        return kind or int(is_unsound), number, text
+
+    def of_group(self, group: RunGroup) -> SortKey:
+        if self._is_param:
+            return _key(group.params.get(self._name or ""), self.highest_first)
+        spread = group.objective if self._is_ranking else group.metrics.get(self._name or "")
+        return _key(spread.mean if spread else None, self.highest_first)
 
 
 def _key(value: float | str | None, highest_first: bool) -> SortKey:
@@ -83,33 +114,5 @@ def _key(value: float | str | None, highest_first: bool) -> SortKey:
     return (1, 0, value) if isinstance(value, str) else (2, 0, "")
 
 
-def _groups(runs: list[Run], templates: Mapping[int, Hashable], over: str, ranking: str | None) -> list[RunGroup]:
-    alike: dict[Hashable, list[Run]] = {}
-    for run in runs:
-        others = frozenset(item for item in run.params.items() if item[0] != over)
-        alike.setdefault((templates[run.id], others), []).append(run)
-    return [_group(members, over, ranking) for members in alike.values()]
-
-
-def _group(runs: list[Run], over: str, ranking: str | None) -> RunGroup:
-    names = dict.fromkeys(name for run in runs for name in run.metrics)
-    objectives = [metric_of(run, ranking) for run in runs if ranking is not None and ranking in run.metrics]
-    return RunGroup(
-        params={name: value for name, value in runs[0].params.items() if name != over},
-        run_ids=[run.id for run in runs],
-        metrics={name: _spread([run.metrics[name] for run in runs if name in run.metrics]) for name in names},
-        objective=_spread(objectives) if objectives else None,
-    )
-
-
-def _spread(values: list[float | None]) -> Spread:
-    finite = [value for value in values if value is not None]
-    if len(finite) < len(values):
-        return Spread(None, None)
-    mean = sum(value / len(finite) for value in finite)
-    std = math.hypot(*(value - mean for value in finite)) / math.sqrt(len(finite) - 1) if len(finite) > 1 else None
-    return Spread(mean, std if std is None or math.isfinite(std) else None)
-
-
-def _names(names: Iterable[str]) -> str:
-    return some(sorted(names), 20) or "none"
+def _names(found: Iterable[str]) -> str:
+    return some(sorted(found), 20) or "none"

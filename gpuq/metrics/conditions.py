@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gpuq.errors import InvalidRequest
 
 OBJECTIVE = "objective"
+CODE = "code"
 
 _FORM = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
 _ORDERS: dict[str, Callable[[float, float], bool]] = {
@@ -56,3 +57,11 @@ class RunCondition:
             return number is not None and self.number is not None and _ORDERS[self.sign](number, self.number)
         is_equal = text == self.text or (number is not None and number == self.number)
         return not is_equal if self.sign == "!=" else is_equal
+
+    def holds_of_code(self, params: Mapping[str, str], code: str | None) -> bool:
+        """A version of the code is named by a prefix of its id. A parameter called `code` comes first."""
+        if CODE in params:
+            return self.holds(params, {}, None)
+        if code is None or not self.text or self.sign in _ORDERS:
+            return False
+        return code.startswith(self.text.lower()) != (self.sign == "!=")

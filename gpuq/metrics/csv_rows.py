@@ -4,8 +4,8 @@ import csv
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpuq.metrics import names
-from gpuq.metrics.reports import Report, Source
+from gpuq.metrics import names, records
+from gpuq.metrics.reports import Place, Report, Source
 
 MAX_COLUMNS = 1000
 MAX_LINES_ABOVE_HEADER = 20
@@ -14,7 +14,10 @@ _SEPARATORS = ",;\t|"
 
 @dataclass
 class CsvReader:
-    """A file that the submit did not name may be data, so its header must name a step or a metric."""
+    """A file that the submit did not name may be data, such as a loss for each sample, so it needs a step.
+
+    Without one, only two things can't be samples: columns such as val_loss, and a table of one row.
+    """
 
     is_named: bool = False
     separator: str = ","
@@ -22,51 +25,62 @@ class CsvReader:
     width: int = 0
     rows: int = 0
     lines_without_header: int = 0
+    is_curve: bool = False  # it is named, or has a step
+    first_row: dict[str, float | str] = field(default_factory=dict)  # while it is the only one, of what is no curve
 
     @property
     def has_given_up(self) -> bool:
-        return not self.columns and self.lines_without_header > MAX_LINES_ABOVE_HEADER
+        if self.columns:
+            return not self.is_curve and self.rows > 1 and not any(map(names.split_of, self.columns))
+        return self.lines_without_header > MAX_LINES_ABOVE_HEADER
 
-    def read(self, data: bytes, objective: str | None) -> Iterator[Report]:
+    def read(self, data: bytes, where: Place, wanted: str | None) -> Iterator[Report]:
         for raw in data.splitlines(keepends=True):
-            line = raw.decode("utf-8-sig", errors="replace").strip("\r\n")
+            line = raw.decode(errors="replace").strip("\r\n\ufeff")
             if not line.strip() or line.startswith("#") or not raw.endswith((b"\n", b"\r")) or self.has_given_up:
                 continue
             cells = _cells(line, self.separator)
-            numbers = self._numbers(cells)
-            if not numbers:
-                self._read_header(line, objective)
+            fields = self._fields(cells)
+            if all(isinstance(value, str) for value in fields.values()):
+                self._read_header(line, wanted)
             elif len(cells) >= self.width and not any(cells[self.width :]):
                 self.rows += 1
-                report = names.report_of(Source.CSV, numbers)
-                yield report._replace(step=self.rows) if report.step is None and report.epoch is None else report
+                yield records.report_of(fields, where) if self.is_curve else self._without_step(fields, where)
 
-    def _numbers(self, cells: list[str]) -> dict[str, float]:
-        numbers = {}
-        for name, cell in zip(self.columns, cells, strict=False):
-            # Where commas don't separate the cells, a comma is a decimal point.
-            value = _number(cell if self.separator == "," else cell.replace(",", "."))
-            if name and value is not None:
-                numbers[name] = value
-        return numbers
+    def finish(self, where: Place) -> Iterator[Report]:
+        """Once the file is whole: a table of one row is a summary."""
+        fields, self.first_row = self.first_row, {}
+        if fields:
+            yield records.report_of(fields, where._replace(source=Source.SUMMARY))
 
-    def _read_header(self, line: str, objective: str | None) -> None:
+    def _without_step(self, fields: dict[str, float | str], where: Place) -> Report:
+        of_a_split = {name: value for name, value in fields.items() if names.split_of(name)}
+        self.first_row = {name: fields[name] for name in fields if name not in of_a_split} if self.rows == 1 else {}
+        return records.report_of(of_a_split, where._replace(source=Source.SUMMARY))
+
+    def _fields(self, cells: list[str]) -> dict[str, float | str]:
+        if self.separator != ",":  # then a comma is a decimal point
+            cells = [cell.replace(",", ".") for cell in cells]
+        return {name: names.number_or_text(cell) for name, cell in zip(self.columns, cells, strict=False) if cell}
+
+    def _read_header(self, line: str, wanted: str | None) -> None:
         """Takes the line for the header if it can be one. A retry that appends may write another."""
         self.lines_without_header += 1
         separator = max(_SEPARATORS, key=lambda each: len(_cells(line, each)))
         cells = _cells(line, separator)
-        if not any(cells) or any(_number(cell) is not None for cell in cells):
+        if not any(cells) or not all(isinstance(names.number_or_text(cell), str) for cell in cells):
             return
         if self.rows:
             is_header = len(cells) >= self.width and any(cell and cell in self.columns for cell in cells)
         else:
             is_header = (self.is_named and len(cells) > self.width) or any(
-                cell == objective or names.is_position(cell) or names.is_usual_metric(cell[: names.MAX_NAME])
+                cell == wanted or names.is_position(cell) or names.is_usual_metric(cell[: names.MAX_NAME])
                 for cell in cells
             )
         if is_header:
             self.separator, self.width = separator, max(index for index, cell in enumerate(cells, 1) if cell)
             self.columns = [cell[: names.MAX_NAME] for cell in cells[:MAX_COLUMNS]]
+            self.is_curve = self.is_named or any(names.is_position(cell) or cell.lower() == "fold" for cell in cells)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -75,10 +89,3 @@ def _cells(line: str, separator: str) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except csv.Error:
         return []
-
-
-def _number(cell: str) -> float | None:
-    try:
-        return names.number(cell) if cell else None
-    except ValueError:
-        return None

@@ -3,14 +3,14 @@
 import enum
 import os
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuq.logs.reader import with_references
 from gpuq.metrics import events, json_lines
 from gpuq.metrics.csv_rows import CsvReader
 from gpuq.metrics.log_lines import LogReader
-from gpuq.metrics.reports import Report, Source
+from gpuq.metrics.reports import Place, Reading, Source
 
 BLOCK = 32 * 1024
 MAX_LINE = 512 * 1024
@@ -29,16 +29,31 @@ class Writer(enum.Enum):
 class Cursor:
     """How far a file has been read, and what its reader must remember to go on from there."""
 
-    source: Source
+    place: Place  # of its values, but for their names
     number: int
     offset: int = 0
     fingerprint: int = 0
     rewrites: int = 0
     is_in_overlong_line: bool = False
-    log: LogReader = field(default_factory=LogReader)
-    csv: CsvReader = field(default_factory=CsvReader)
+    fold: str | None = None
+    writers: int = 0
+    log: LogReader | None = None
+    csv: CsvReader | None = None
 
-    def read(self, path: Path, writer: Writer, objective: str | None) -> list[Report] | None:
+    def __post_init__(self) -> None:
+        self.place = Place.of(self.place)
+
+    @property
+    def source(self) -> Source:
+        return self.place.source
+
+    def finish(self, writer: Writer) -> list[Reading]:
+        """What could not be reported until the file was whole."""
+        if self.log:
+            return list(self.log.passes.finish(was_killed=writer is Writer.KILLED))
+        return list(self.csv.finish(self.place)) if self.csv else []
+
+    def read(self, path: Path, writer: Writer, wanted: str | None) -> list[Reading] | None:
         """The next block's reports; None if there is no more for now. Raises OSError."""
         # Should a pipe have taken the file's place, opening it does not wait and reading it fails.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
@@ -48,7 +63,9 @@ class Cursor:
             as_found = _fingerprint(descriptor, end)
             if _fingerprint(descriptor, self.offset) != self.fingerprint:
                 self._start_over()
-            reports = None if self.csv.has_given_up else self._read_block(descriptor, path, end, writer, objective)
+            if self.csv and self.csv.has_given_up:
+                return None
+            reports = self._read_block(descriptor, path, end, writer, wanted)
             if reports is not None and _fingerprint(descriptor, end) != as_found:  # written anew while it was read
                 self._start_over()
                 return []
@@ -57,17 +74,17 @@ class Cursor:
             os.close(descriptor)
 
     def _read_block(
-        self, descriptor: int, path: Path, end: int, writer: Writer, objective: str | None
-    ) -> list[Report] | None:
+        self, descriptor: int, path: Path, end: int, writer: Writer, wanted: str | None
+    ) -> list[Reading] | None:
         available = max(0, end - self.offset)
         for size in BLOCK, MAX_LINE:
             data = os.pread(descriptor, min(size, available), self.offset)
             if self.source is Source.LOG:
                 data = with_references(path, self.offset, data)
             if self.source is Source.EVENTS:
-                reports, used = events.read(data, available, path.parent.name)
+                reports, used = events.read(data, available, self.place, str(path.parent))
             else:
-                reports, used = self._read_lines(data, writer if len(data) < size else Writer.RUNNING, objective)
+                reports, used = self._read_lines(data, writer if len(data) < size else Writer.RUNNING, wanted)
             if used:
                 self.offset += used
                 self.fingerprint = _fingerprint(descriptor, self.offset)
@@ -76,10 +93,10 @@ class Cursor:
 
     def _start_over(self) -> None:
         self.offset, self.fingerprint, self.is_in_overlong_line = 0, 0, False
-        self.log, self.csv = LogReader(), CsvReader(self.csv.is_named)
+        self.log, self.csv = self.log and LogReader(), self.csv and CsvReader(self.csv.is_named)
         self.rewrites += 1
 
-    def _read_lines(self, data: bytes, writer: Writer, objective: str | None) -> tuple[list[Report], int]:
+    def _read_lines(self, data: bytes, writer: Writer, wanted: str | None) -> tuple[list[Reading], int]:
         used = _end_of_lines(data) if writer is Writer.RUNNING else len(data)
         if not used:
             if len(data) < MAX_LINE:
@@ -91,11 +108,11 @@ class Cursor:
             lines, self.is_in_overlong_line = lines[len(lines.splitlines()[0]) :], False
         if writer is Writer.EXITED:
             lines += b"\n"
-        if self.source is Source.LOG:
-            return list(self.log.read(lines, objective)), used
-        if self.source is Source.CSV:
-            return list(self.csv.read(lines, objective)), used
-        return list(json_lines.read(lines)), used
+        if self.log:
+            return list(self.log.read(lines, wanted)), used
+        if self.csv:
+            return list(self.csv.read(lines, self.place, wanted)), used
+        return list(json_lines.read(lines, self.place)), used
 
 
 def _check_reachable(descriptor: int) -> None:

@@ -1,155 +1,215 @@
-"""One metric's points, thinned to a bound, across a run's attempts."""
+"""A curve: what one place has reported, put together across a run's attempts, files and folds."""
 
+import functools
 import itertools
 import math
-from dataclasses import dataclass, field
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuq.metrics.reports import Origin, Report, Source
+from gpuq.metrics import names
+from gpuq.metrics.names import Split
+from gpuq.metrics.reports import Place, Source
+from gpuq.metrics.trace import Point, Stretch, Trace, advance, before, finite, is_cross_validation
+
+__all__ = ["Curve", "Point", "curves_of"]
+
+# After its training a script may evaluate on a few more sets of data, through the same line.
+MAX_AFTERWORDS = 3
+
+
+class Fold(NamedTuple):
+    """One training of a run. Most runs have one."""
+
+    label: str | None
+    points: list[Point]
 
 
 @dataclass(frozen=True)
-class Objective:
-    """The metric that ranks a run, and the counts of reports at which its exact value is wanted."""
-
-    name: str
-    maximize: bool = False
-    marks: tuple[int, ...] = ()
-
-    def loss(self, value: float) -> float:
-        return -value if self.maximize else value
-
-
-class Point(NamedTuple):
-    number: int  # 1 for the metric's first report
-    epoch: float | None
-    step: float | None
-    value: float
-
-
-@dataclass
-class Mark:
-    """The objective as it stood at one report."""
-
-    number: int
-    value: float
-    best: Point | None = None
-
-    def __post_init__(self) -> None:
-        self.best = None if self.best is None else Point(*self.best)
-
-
-def _advance(point: Point, report: Report) -> float | None:
-    """Positive if the report comes after the point, negative if before; None if they don't say."""
-    if point.epoch is not None and report.epoch is not None:
-        if point.epoch != report.epoch or point.step is None or report.step is None:
-            return report.epoch - point.epoch
-    elif point.step is None or report.step is None:
-        return None
-    return report.step - point.step
-
-
-def _rises(positions: list[float | None]) -> bool:
-    known = [position for position in positions if position is not None]
-    return len(known) == len(positions) and all(earlier < later for earlier, later in itertools.pairwise(known))
-
-
-def _thinned_out_before(report: Report, before: Point, after: Point) -> int:
-    """How many of the reports between two kept points came before this one, if they were evenly spaced."""
-    gap = after.number - before.number
-    for start, place, end in (before.step, report.step, after.step), (before.epoch, report.epoch, after.epoch):
-        if start is not None and place is not None and end is not None and start < place <= end:
-            share = (place - start) / (end - start)
-            return max(0, math.ceil(round(gap * share, 6)) - 1) if math.isfinite(share) else 0
-    return 0
-
-
-@dataclass
 class Curve:
-    """Keeps every `stride`th report and the latest. Only the objective's curve has `best` and `marks`."""
+    place: Place
+    folds: list[Fold]
+    is_whole: bool = True  # false: a limit has left some of its folds out
 
-    origin: Origin
-    count: int = 0
-    stride: int = 1
-    points: list[Point] = field(default_factory=list)
-    best: Point | None = None
-    marks: list[Mark] = field(default_factory=list)
+    @functools.cached_property
+    def points(self) -> list[Point]:
+        """Of all folds, one after the other, and counted through."""
+        points = self.folds[0].points
+        for index, fold in enumerate(self.folds[1:], 1):
+            count = points[-1].number
+            points = points + [point._replace(number=count + point.number, fold=index) for point in fold.points]
+        return points
 
-    def __post_init__(self) -> None:
-        # JSON gives tuples back as lists.
-        self.origin = Origin(*self.origin)
-        self.points = [Point(*point) for point in self.points]
-        self.best = None if self.best is None else Point(*self.best)
+    @property
+    def count(self) -> int:
+        return sum(fold.points[-1].number for fold in self.folds)
 
-    def add(self, report: Report, value: float, origin: Origin, objective: Objective | None) -> None:
-        if self.points:
-            advance = _advance(self.points[-1], report)
-            if self._is_restart(report, origin, advance):
-                self._rewind(report, value, objective)
-            elif self._is_repeat(report, value, origin, advance):
-                return
-        self.origin = origin
-        self.count += 1
-        point = Point(self.count, report.epoch, report.step, value)
-        if self.points and not self._is_kept(self.points[-1]):
-            self.points.pop()
-        self.points.append(point)
-        if objective:
-            if math.isfinite(value) and (self.best is None or objective.loss(value) < objective.loss(self.best.value)):
-                self.best = point
-            if self.count in objective.marks:
-                self.marks.append(Mark(self.count, value, self.best))
+    @functools.cached_property
+    def split(self) -> Split | None:
+        return names.split_of(self.place.name) or names.split_of(self.place.split or self.place.heading)
 
-    def thin(self, most: int) -> None:
-        while len(self.points) > most:
-            self.stride *= 2
-            self.points = [*filter(self._is_kept, self.points[:-1]), self.points[-1]]
+    @property
+    def is_held_out(self) -> bool:
+        return self.split not in (None, Split.TRAIN)
+
+    @property
+    def are_folds_inferred(self) -> bool:
+        """Whether only its starting over shows that the run trains several times."""
+        return len({fold.label for fold in self.folds}) < len(self.folds)
 
     def pairs(self) -> list[tuple[float, float]]:
         """Each point's step and value. The epoch, or else the report's number, stands in for steps that don't rise."""
         points = self.points
-        if self.best and all(point.number != self.best.number for point in points):
-            points = sorted([*points, self.best], key=lambda point: point.number)
-        if _rises([point.step for point in points]):
+        if rises([point.step for point in points]):
             return [(point.step or 0, point.value) for point in points]
-        if _rises([point.epoch for point in points]):
+        if rises([point.epoch for point in points]):
             return [(point.epoch or 0, point.value) for point in points]
         return [(point.number, point.value) for point in points]
 
-    def _is_kept(self, point: Point) -> bool:
-        return (point.number - 1) % self.stride == 0
 
-    def _is_restart(self, report: Report, origin: Origin, advance: float | None) -> bool:
-        """Whether the report may be the first of some that the run gives for a second time."""
-        if origin != self.origin:
-            is_rewritten = origin.file == self.origin.file and origin.rewrites != self.origin.rewrites
-            return is_rewritten or origin.attempt > self.origin.attempt
-        # Attempts append to the same file, which does not show where one ended and the next began.
-        return origin.attempt > 1 and report.source > Source.LOG and advance is not None and advance < 0
+def rises(positions: list[float | None]) -> bool:
+    known = [position for position in positions if position is not None]
+    return len(known) == len(positions) and all(earlier < later for earlier, later in itertools.pairwise(known))
 
-    def _is_repeat(self, report: Report, value: float, origin: Origin, advance: float | None) -> bool:
-        """Whether it was said already, as when each process of a run says it or keeps a file of its own."""
-        if origin != self.origin:
-            return advance is not None and advance <= 0
-        return advance == 0 and report.step is not None and value == self.points[-1].value
 
-    def _rewind(self, report: Report, value: float, objective: Objective | None) -> None:
-        """Forgets the reports from this one's position on."""
-        first, last = self.points[0], self.points[-1]
-        if _advance(last, report) is None:
-            # With no position, only the first value coming again shows that the run has started over.
-            if value != first.value or (self.count > 1 and value == last.value):
-                return
-            self.points = []
-        dropped = None
-        while self.points and (advance := _advance(self.points[-1], report)) is not None and advance <= 0:
-            dropped = self.points.pop()
-        if not self.points:
-            self.count, self.stride = 0, 1
-        elif dropped:
-            self.count = self.points[-1].number + _thinned_out_before(report, self.points[-1], dropped)
-        self.marks = [mark for mark in self.marks if mark.number <= self.count]
-        if objective and self.best and self.best.number > self.count:
-            known = [*self.points, *(mark.best for mark in self.marks if mark.best)]
-            finite = [point for point in known if math.isfinite(point.value)]
-            self.best = min(finite, key=lambda point: objective.loss(point.value), default=None)
+def curves_of(trace: Trace) -> list[Curve]:
+    """One, unless the trace shows that its place has reported several things."""
+    folds: list[Fold] = []
+    for stretches in _attempts(trace.stretches):
+        folds = _after_retry(folds, _folds_of_attempt(stretches))
+    if not folds:
+        return []
+    points = folds[0].points
+    if (
+        "CV" in trace.place.labels and len(folds) == 1 and advance(points[0], points[-1]) is None
+    ):  # a line for each fold
+        folds = [Fold(f"cv {point.number}", [point._replace(number=1)]) for point in points]
+    curve = Curve(trace.place, folds, not trace.has_too_many_stretches)
+    if len(folds) == 1:
+        return _apart_from_afterwords(curve)
+    is_of_several_files = len({stretch.provenance.file for stretch in trace.stretches}) > 1
+    if curve.are_folds_inferred and ((trace.place.is_shared and is_of_several_files) or not _are_alike(folds)):
+        return [Curve(trace.place, [fold]) for fold in folds]
+    return [curve]
+
+
+def _attempts(stretches: list[Stretch]) -> Iterator[list[Stretch]]:
+    starts = [index for index, stretch in enumerate(stretches) if stretch.is_retry or not index]
+    for start, end in itertools.pairwise([*starts, len(stretches)]):
+        yield stretches[start:end]
+
+
+def _folds_of_attempt(stretches: list[Stretch]) -> list[Fold]:
+    """Steps that start again begin another fold, unless the values carry on, as after a batch counter's reset."""
+    by_label: dict[str | None, list[list[Point]]] = {}
+    for stretch in stretches:
+        by_label.setdefault(stretch.fold, []).append(stretch.points)
+    folds = []
+    for label, laps in by_label.items():
+        laps = _in_order(_without_recaps(laps))
+        carrying_on = sum(_carries_on(earlier, later) for earlier, later in itertools.pairwise(laps))
+        if 2 * carrying_on >= len(laps) - 1:
+            laps = [functools.reduce(_continued, laps)]
+        folds += [Fold(label, points) for points in laps]
+    return folds
+
+
+def _without_recaps(laps: list[list[Point]]) -> list[list[Point]]:
+    """A training that stops early may print its best step once more."""
+    kept: list[list[Point]] = []
+    for points in laps:
+        *earlier, last = points if len(points) > 1 else [*(kept[-1] if kept else []), *points]
+        goes_back = bool(earlier) and (advance(earlier[-1], last) or 0) < 0
+        is_recap = goes_back and any(point[1:] == last[1:] for point in earlier)
+        kept += [points] if not is_recap else [points[:-1]] if len(points) > 1 else []
+    return kept
+
+
+def _in_order(laps: list[list[Point]]) -> list[list[Point]]:
+    """Files that were found out of order are one lap, if their steps don't overlap."""
+    ordered = sorted(laps, key=lambda points: (points[0].epoch or 0, points[0].step or 0))
+    if all((advance(earlier[-1], later[0]) or 0) > 0 for earlier, later in itertools.pairwise(ordered)):
+        return [functools.reduce(_continued, ordered)]
+    return laps
+
+
+def _after_retry(folds: list[Fold], retried: list[Fold]) -> list[Fold]:
+    """What is left of the earlier attempts' folds, followed by those of the next attempt."""
+    if not folds:
+        return retried
+    label, points = retried[0]
+    same = [index for index, fold in enumerate(folds) if fold.label == label]
+    if not same and (len(folds) > 1 or is_cross_validation(label)):
+        return folds + retried
+    index = same[-1] if same else 0
+    earlier = folds[index].points
+    if (advance(earlier[0], points[0]) or 0) > 0:  # from a checkpoint
+        resumed = _resumed(earlier, points)
+    elif _carries_on(earlier, points):  # from a checkpoint, but it counts from the start again, or not at all
+        resumed = _continued(earlier, points)
+    else:
+        index, resumed = same[0] if same else 0, points
+    return [*folds[:index], Fold(label, resumed), *retried[1:]]
+
+
+def _carries_on(earlier: list[Point], later: list[Point]) -> bool:
+    """Whether the later points begin nearer to where the earlier ones ended than to where they began."""
+    values = [point.value for point in finite(earlier)]
+    if len(values) < 2:
+        return False
+    level = statistics.median(values[1:][-3:])
+    return abs(later[0].value - level) < abs(later[0].value - values[0])
+
+
+def _are_alike(folds: list[Fold]) -> bool:
+    """Whether they could be the same training several times, and not two stages with losses of their own."""
+    values = [[point.value for point in finite(fold.points)] for fold in folds]
+    if not all(values):
+        return True
+    starts = [each[0] for each in values]
+    span = min(max(each) - min(each) for each in values[:-1])
+    return max(starts) - min(starts) <= max(span, 0.5 * min(map(abs, starts)))
+
+
+def _resumed(earlier: list[Point], later: list[Point]) -> list[Point]:
+    kept = before(earlier, later[0])
+    count = kept[-1].number
+    if len(kept) < len(earlier):
+        count += _thinned_out_before(later[0], kept[-1], earlier[len(kept)])
+    return kept + [point._replace(number=count + point.number) for point in later]
+
+
+def _thinned_out_before(point: Point, kept: Point, following: Point) -> int:
+    """How many of the reports between two kept points came before this one, if they were evenly spaced."""
+    gap = following.number - kept.number
+    for start, place, end in (kept.step, point.step, following.step), (kept.epoch, point.epoch, following.epoch):
+        if start is not None and place is not None and end is not None and start < place <= end:
+            return max(0, math.ceil(round(gap * (place - start) / (end - start), 6)) - 1)
+    return 0
+
+
+def _continued(earlier: list[Point], later: list[Point]) -> list[Point]:
+    """Epochs that start again are counted on. Steps that do are dropped."""
+    last, first = earlier[-1], later[0]
+    if (gap := advance(last, first)) is None or gap > 0:
+        return earlier + [point._replace(number=last.number + point.number) for point in later]
+    shift = math.ceil(last.epoch - first.epoch) + 1 if last.epoch is not None and first.epoch is not None else 0
+    return earlier + [
+        Point(last.number + point.number, None if point.epoch is None else point.epoch + shift, None, point.value)
+        for point in later
+    ]
+
+
+def _apart_from_afterwords(curve: Curve) -> list[Curve]:
+    """A line that has come once for each epoch, and then again for the last, is by then of something else."""
+    label, points = curve.folds[0]
+    end = len(points)
+    while end > max(2, len(points) - MAX_AFTERWORDS) and advance(points[end - 2], points[end - 1]) == 0:
+        end -= 1
+    if curve.place.source is not Source.LOG or end == len(points) or points[end - 1].number != end:
+        return [curve]
+    if not all((advance(earlier, later) or 0) > 0 for earlier, later in itertools.pairwise(points[:end])):
+        return [curve]
+    parts = [points[:end], *([point._replace(number=1)] for point in points[end:])]
+    return [Curve(curve.place, [Fold(label, part)]) for part in parts]

@@ -24,7 +24,7 @@ class Sources:
     directory: Path | None = None  # the run's own
     globs: tuple[str, ...] = ()  # --metrics-from, with its placeholders filled in
     cwd: Path = Path()  # where relative globs begin
-    since: float = 0  # when the first attempt began, by this host's clock: older files are other runs'
+    since: float = 0  # when the first attempt began, by this host's clock
     # All but the logs are touched within this, since their owner chooses where they lead.
     as_owner: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
@@ -32,6 +32,7 @@ class Sources:
 class FoundFile(NamedTuple):
     modified_at: float
     path: Path
+    size: int
     source: Source
     is_named: bool  # by a glob, and as a table
 
@@ -42,18 +43,18 @@ def search(sources: Sources) -> Iterator[FoundFile | None]:
         parts = Path(pattern).parts
         for path in _matches(str(sources.cwd), parts, MAX_DEPTH):
             if path and os.path.isdir(path):
-                yield from _search_directory(path, sources.since)
+                yield from _search_directory(path)
             else:
-                yield _found(path, sources.since, is_matched=True) if path else None
+                yield _found(path, is_matched=True) if path else None
     if sources.directory:
-        yield from _search_directory(str(sources.directory), sources.since)
+        yield from _search_directory(str(sources.directory))
 
 
-def _search_directory(directory: str, since: float, depth: int = MAX_DEPTH) -> Iterator[FoundFile | None]:
+def _search_directory(directory: str, depth: int = MAX_DEPTH) -> Iterator[FoundFile | None]:
     for entry in _entries(directory):
-        yield _found(entry.path, since, is_matched=False)
+        yield _found(entry.path, is_matched=False)
         if depth and _is_directory(entry):
-            yield from _search_directory(entry.path, since, depth - 1)
+            yield from _search_directory(entry.path, depth - 1)
 
 
 def _matches(path: str, parts: tuple[str, ...], depth: int) -> Iterator[str | None]:
@@ -88,7 +89,7 @@ def _is_directory(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _found(path: str, since: float, *, is_matched: bool) -> FoundFile | None:
+def _found(path: str, *, is_matched: bool) -> FoundFile | None:
     name = os.path.basename(path).lower()
     is_table = name.endswith((".csv", ".tsv"))
     if "tfevents" in name:
@@ -100,8 +101,7 @@ def _found(path: str, since: float, *, is_matched: bool) -> FoundFile | None:
     else:
         return None
     try:
-        modified_at = os.stat(path).st_mtime
+        status = os.stat(path)
     except (OSError, ValueError):
         return None
-    # A file's time comes from a clock that is up to a tick behind.
-    return FoundFile(modified_at, Path(path), source, is_matched and is_table) if modified_at >= since - 0.01 else None
+    return FoundFile(status.st_mtime, Path(path), status.st_size, source, is_matched and is_table)

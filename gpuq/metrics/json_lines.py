@@ -1,25 +1,24 @@
 """Reports from JSON objects, one to a line."""
 
-import contextlib
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from gpuq.metrics import names
-from gpuq.metrics.reports import Report, Source
+from gpuq.metrics import names, records
+from gpuq.metrics.reports import Place, Report
 
 MAX_DEPTH = 4
 
 _DECODER = json.JSONDecoder(parse_int=float, strict=False)
 
 
-def read(data: bytes) -> Iterator[Report]:
-    for line in data.splitlines():
-        if numbers := numbers_in(line.decode("utf-8-sig", errors="replace")):
-            yield names.report_of(Source.METRICS_FILE, numbers)
+def read(data: bytes, where: Place) -> Iterator[Report]:
+    for line in data.decode(errors="replace").replace("\ufeff", "").split("\n"):
+        if fields := fields_in(line):
+            yield records.report_of(fields, where)
 
 
-def numbers_in(line: str) -> dict[str, float] | None:
+def fields_in(line: str) -> records.Fields | None:
     """None if the line is no JSON object. The keys of nested objects are joined with slashes."""
     try:
         decoded = _DECODER.decode(line)
@@ -28,7 +27,7 @@ def numbers_in(line: str) -> dict[str, float] | None:
     return dict(_flatten(decoded, "", MAX_DEPTH)) if isinstance(decoded, dict) else None
 
 
-def _flatten(fields: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+def _flatten(fields: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, float | str]]:
     for key, value in fields.items():
         name = (prefix + key.strip())[: names.MAX_NAME]
         if not name:
@@ -36,7 +35,6 @@ def _flatten(fields: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[
         if isinstance(value, float):
             yield name, value
         elif isinstance(value, str):
-            with contextlib.suppress(ValueError):
-                yield name, names.number(value)
+            yield name, names.number_or_text(value)
         elif isinstance(value, dict) and depth > 1:
             yield from _flatten(value, f"{name}/", depth - 1)

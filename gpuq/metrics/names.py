@@ -1,68 +1,120 @@
 """Names and numbers as runs spell them, and what a name says about the number beside it."""
 
+import enum
 import functools
-import math
 import re
-from collections.abc import Mapping
 
-from gpuq.metrics.reports import Report, Source
 from gpuq.text import printable
 
 MAX_NAME = 100
 
 # Where a run gives several, the first of these is its step.
-STEP_NAMES = ("step", "global_step", "_step", "iteration", "iter", "update", "episode", "batch")
+STEP_NAMES = ("step", "global_step", "_step", "iteration", "iter", "update", "episode", "round", "batch")
+# Each of these numbers one of several trainings in a run.
+FOLD_NAMES = ("fold", "cv", "split", "seed", "repeat", "repetition", "run")
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_METRIC = re.compile(
-    r"\w*loss(?:es)?|acc|accuracy|err|error|score|reward|return|metric|objective|cost|lr|norm|ppl|perplexity|bpc|bpb"
-    r"|precision|recall|auc|auroc|ap|map|iou|miou|dice|mse|rmse|mae|mape|nll|elbo|kl|entropy|bleu|rouge|wer|cer|psnr"
-    r"|ssim|fid|mrr|ndcg"
+
+class Split(enum.StrEnum):
+    TRAIN = "train"
+    VALIDATION = "val"
+    EVALUATION = "eval"  # of data that is not trained on, with no word on which
+    TEST = "test"
+
+
+_SPLITS = {
+    **dict.fromkeys(["train", "training", "trn", "learn"], Split.TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "validating", "validate", "dev", "holdout"], Split.VALIDATION),
+    **dict.fromkeys(["eval", "evaluation", "evaluating", "evaluate"], Split.EVALUATION),
+    **dict.fromkeys(["test", "testing"], Split.TEST),
+}
+# Words that leave a metric what it is, as in avg_loss.
+_NEUTRAL = frozenset({"avg", "average", "mean", "epoch", "step", "set"})
+# Words of a number that repeats another, as in "best so far".
+RECAP_WORDS = frozenset({"best", "final", "lowest", "highest", "min", "max", "saved", "saving", "previous", "prev"})
+
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_WORD_BOUNDARY = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|'s\b")
+_HEADLINE = re.compile(
+    r"\w*loss(?:es)?|acc|accuracy|err|error|score|rew|reward|return|metric|objective|cost|ppl|perplexity|bpc|bpb"
+    r"|precision|recall|auc|auroc|ap|ar|map|iou|miou|dice|mse|rmse|mae|mape|nll|elbo|kl|entropy|bleu|rouge|wer|cer"
+    r"|psnr|ssim|fid|mrr|ndcg"
 )
-_METRIC_WITH_DIGIT = re.compile(r"(?i)(?<![a-z])(?:f1|r2|top-?\d)(?![a-z\d])")
-_TIME = r"time|runtime|timestamp|date|elapsed|eta|duration|took|seconds?|secs?|ms|speed|throughput|fps|timeout"
+_HEADLINE_WITH_DIGIT = re.compile(r"(?i)(?<![a-z])(?:[frl]|top[- ]?)\d(?![a-z\d])")
+_TIME = r"time|runtime|timestamp|date|elapsed|eta|dur|duration|took|seconds?|secs?|ms|speed|throughput|fps|timeout"
 _SIZE = r"size|bytes|[kmg]i?b|mem|memory|num|params|parameters|flops|flos|epochs|steps|workers|threads"
 _IDENTITY = r"version|line|lineno|levelno|pid|port|rank|seed|id|cuda|gpu|device|errno|code|exitcode|status|py|cc|cpp"
 _NO_METRIC = re.compile(f"{_TIME}|{_SIZE}|{_IDENTITY}")
-_PROSE = frozenset({"at", "by", "from", "in", "is", "of", "to", "was", "reached", "debug", "info", "warning"})
+
+
+@functools.lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    """In lower case, whatever separates them: `ValLoss`, `val/loss` and `val_loss` have the same."""
+    return tuple(_WORD.findall(_WORD_BOUNDARY.sub(" ", name).lower()))
+
+
+def plain_words(name: str) -> tuple[str, ...]:
+    """As `words`, with one spelling for each split."""
+    return tuple(_SPLITS.get(word, word) for word in words(name))
+
+
+def split_of(name: str) -> Split | None:
+    """The split that a word of the name stands for. `eval` yields to any that says more."""
+    found = [_SPLITS[word] for word in words(name) if word in _SPLITS]
+    return next((split for split in reversed(found) if split is not Split.EVALUATION), found[0] if found else None)
+
+
+def is_split(word: str) -> bool:
+    return word.lower() in _SPLITS
+
+
+@functools.lru_cache(maxsize=4096)
+def core(name: str) -> frozenset[str]:
+    """The words that say what is measured: `loss` for `val/loss` and `lm loss`, but not for `loss scale`."""
+    for part in reversed(re.split("[ /]", name.partition(" @")[0])):
+        if found := frozenset(words(part)).difference(_NEUTRAL, _SPLITS):
+            return found
+    return frozenset(words(name))
 
 
 @functools.lru_cache(maxsize=1024)
+def is_headline(name: str) -> bool:
+    """Whether it has a word such as loss or accuracy in it, by which runs are ranked."""
+    return any(map(_HEADLINE.fullmatch, words(name))) or bool(_HEADLINE_WITH_DIGIT.search(name))
+
+
 def is_usual_metric(name: str) -> bool:
-    """Whether it has a word such as loss or accuracy in it."""
-    return any(_METRIC.fullmatch(word.lower()) for word in _WORD.findall(name)) or bool(_METRIC_WITH_DIGIT.search(name))
+    return is_headline(name) or not {"lr", "norm"}.isdisjoint(words(name))
 
 
 @functools.lru_cache(maxsize=1024)
 def is_no_metric(name: str) -> bool:
     """Whether it names a time, a rate, a size or an identity, of which logs are full."""
-    if name.lower() in _PROSE:
-        return True
-    return not is_usual_metric(name) and any(_NO_METRIC.fullmatch(word.lower()) for word in _WORD.findall(name))
+    return not is_usual_metric(name) and any(map(_NO_METRIC.fullmatch, words(name)))
 
 
 def is_position(name: str) -> bool:
     return name.lower() == "epoch" or name.lower() in STEP_NAMES
 
 
+def is_spelled_like(name: str, wanted: str | None) -> bool:
+    """Whether they differ only in the case of letters, or in spaces for underscores."""
+    return wanted is not None and name.lower().replace(" ", "_") == wanted.lower().replace(" ", "_")
+
+
 def bounded(name: str) -> str:
     return printable(name[:MAX_NAME])[:MAX_NAME]
 
 
-def number(text: str) -> float:
-    """Raises ValueError. Python alone would take a run's name such as 20240101_1200 for a number."""
-    if "_" in text:
-        raise ValueError(text)
-    return float(text.strip().removesuffix("%"))
+def number_or_text(text: str) -> float | str:
+    """The number that the text spells, or else the text. Python alone would take 20240101_1200 for a number."""
+    try:
+        return text if "_" in text or not text else float(text.strip().removesuffix("%"))
+    except ValueError:
+        return text
 
 
-def report_of(source: Source, numbers: Mapping[str, float]) -> Report:
-    """Sorts a row's numbers into its position and its metrics."""
-    values, position = {}, {}
-    for name, value in numbers.items():
-        if not is_position(name):
-            values[name] = value
-        elif math.isfinite(value):
-            position[name.lower()] = int(value) if value.is_integer() and abs(value) < 2**53 else value
-    step = next((position[name] for name in STEP_NAMES if name in position), None)
-    return Report(source, position.get("epoch"), step, values)
+def position(value: float) -> float | None:
+    """An epoch or a step, whole where it is. None if it is not finite."""
+    if not -(2**53) < value < 2**53:
+        return None
+    return int(value) if value.is_integer() else value

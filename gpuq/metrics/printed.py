@@ -1,70 +1,76 @@
 """The named numbers in one line of a run's output."""
 
+import functools
 import re
+from typing import NamedTuple
 
-from gpuq.metrics import json_lines, names
-from gpuq.metrics.reports import Report, Source
+from gpuq.metrics import line_shapes, names
+from gpuq.metrics.line_shapes import Form, Shape
+from gpuq.metrics.reports import Place, Report, Source
 
-# Words that belong to the name after them, as in "val loss 0.3".
-_QUALIFIER = r"train|training|val|valid|validation|test|eval|dev|best|final|avg|average|mean|learning|grad|f1"
-_UNIT = r"[mµun]?s|secs?|seconds?|mins?|minutes?|h|hours?|[KMGT]i?B|bytes|\w{1,12}/s(?:ec)?"
-_PAIR = re.compile(
-    rf"""
-    (?<![\w./@\\-])
-    (?P<name> (?:(?:{_QUALIFIER})\ ){{0,2}} [^\W\d][\w./@-]{{0,{names.MAX_NAME - 1}}}+ )
-    ['"]? (?: [ \t]*+ (?P<sign>[:=]) [ \t]*+ | [ \t]++ )
-    (?: ['"] | (?:tensor|array|np\.float\d\d)\( )?
-    (?P<number> (?> [-+]? (?: (?:\d+\.\d+|\.?\d+) (?:e[-+]?\d+)? | nan | inf(?:inity)? ) ) )
-    (?! \w | [.-]\w | [:/]\d | ,\d{{3}}\b | \ (?:{_UNIT})\b(?![:=]) )
+MAX_CHARACTERS = 20_000
+MAX_NUMBERS = 1000
+
+_NUMBER = re.compile(
+    r"""
+    (?=[-+.\dnNiI]) (
+        (?: (?<![\w.])[-+] )? (?: \d+(?:\.\d+)? | (?<![\w.])\.\d+ ) (?:[eE][-+]?\d+)?
+      | (?<![\w.])[-+]? (?: nan | NaN | NAN | [iI]nf(?:inity)? | INF ) \b
+    )
     """,
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE | re.ASCII,
 )
-_POSITION = re.compile(
-    rf"""
-    (?<![\w/-]) (?P<name> epoch | {"|".join(names.STEP_NAMES)} )
-    ['"]? [ \t]*+ [:=\#]? [ \t]*+ [\[('"]? [ \t]*+
-    (?P<number> (?> \d{{1,3}}(?:,\d{{3}}){{1,4}}\b | \d{{1,15}}(?:\.\d+)?(?:e-\d+)? ) ) (?!\w)
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-# How Python shows an object, such as Namespace(lr=0.1) or a model's Dropout(p=0.5).
-_OBJECT = re.compile(r"\b[A-Z]\w{0,80}+\((?:[^()]|\([^()]{0,200}+\)){0,4000}+\)")
-_ERROR = re.compile(r"[a-z](?:Error|Exception|Warning): ")
 
 
-def read(line: str, source: Source, objective: str | None) -> Report:
-    """The objective's name is taken whatever it looks like, and in any case of letters."""
-    line = line.strip()
-    numbers = json_lines.numbers_in(line) if line.startswith('{"') else None
-    if numbers is None:
-        return names.report_of(source, _numbers_in_text(line, objective))
-    wanted = {name: value for name, value in numbers.items() if name == objective or not names.is_no_metric(name)}
-    return names.report_of(source, wanted)
+class Line(NamedTuple):
+    shape: Shape
+    report: Report  # with the position that the line itself gives
+    numbers: list[str]
 
 
-def _numbers_in_text(line: str, objective: str | None) -> dict[str, float]:
-    if _ERROR.search(line):
-        return {}
-    if "(" in line:
-        line = _OBJECT.sub(" | ", line)
-    numbers: dict[str, float] = {}
-    for match in _POSITION.finditer(line):
-        numbers.setdefault(match["name"].lower(), float(match["number"].replace(",", "")))
-    is_record = bool(numbers) or line.startswith("{")
-    spelled = objective.lower().replace(" ", "_") if objective else None
-    for match in _PAIR.finditer(line):
-        name = match["name"].replace(" ", "_")
-        if objective and name.lower() == spelled:
-            numbers[objective] = float(match["number"])
-        elif _is_metric(name, match, is_record):
-            numbers[name] = float(match["number"])
-    return numbers
+def read(text: str, source: Source, wanted: str | None) -> Line:
+    """The metric `wanted` is read whatever its name suggests, and in any case of letters."""
+    parts = _NUMBER.split(text[:MAX_CHARACTERS], MAX_NUMBERS)
+    numbers = parts[1::2]
+    if len(numbers) == MAX_NUMBERS:
+        parts[-1] = ""
+    shape = line_shapes.read("0".join(parts[::2]), source, wanted)
+    places, values = [], []
+    spelling = tuple(numbers[index] for index in shape.spelled)
+    for place, index, form in shape.values:
+        value = float(numbers[index]) if form is Form.NUMBER else _value(numbers, index, form)
+        if value is not None:
+            places.append(_spelled(place, shape.spelled, spelling, wanted))
+            values.append(value)
+    report = Report(places, values, _position(numbers, shape.epoch), _position(numbers, shape.step))
+    return Line(shape, report, numbers)
 
 
-def _is_metric(name: str, pair: re.Match[str], is_record: bool) -> bool:
-    """The more a pair could be prose, as "found 3" or "classes: 10" could, the more else must speak for it."""
-    if names.is_position(pair["name"].rpartition(" ")[2]) or names.is_no_metric(name):
-        return False
-    sign, number = pair["sign"], pair["number"]
-    evidence = [sign is not None, sign == "=", not number.isdecimal(), is_record, names.is_usual_metric(name)]
-    return sum(evidence) >= 2
+def _value(numbers: list[str], index: int, form: Form) -> float | None:
+    if form is Form.DECIMAL:
+        return None if numbers[index].isdecimal() else float(numbers[index])
+    part, whole = numbers[index : index + 2]
+    if not (whole.isdecimal() and 0 <= float(part) <= float(whole) > 0) or float(part) % 1:
+        return None
+    return float(part) * (100 if form is Form.PERCENT else 1) / float(whole)
+
+
+def _position(numbers: list[str], indices: range | None) -> float | None:
+    if indices is None:
+        return None
+    text = numbers[indices[0]]
+    if len(indices) > 1 and all(len(numbers[index]) == 3 and numbers[index].isdecimal() for index in indices[1:]):
+        text = "".join(numbers[index] for index in indices) if text.isdecimal() else text
+    return names.position(float(text))
+
+
+@functools.lru_cache(maxsize=512)
+def _spelled(place: Place, indices: tuple[int, ...], numbers: tuple[str, ...], wanted: str | None) -> Place:
+    """With the numbers that are part of its name and labels."""
+    fields = dict(zip(indices, numbers, strict=True))
+    arguments = [fields.get(index, "")[:20] for index in range(indices[-1] + 1 if indices else 0)]
+    name = place.name.format(*arguments)[: names.MAX_NAME]
+    if wanted and names.is_spelled_like(name, wanted) and (name != wanted.replace("_", " ")):
+        name = wanted
+    labels = tuple(label.format(*arguments) for label in place.labels)
+    return Place(place.source, name, place.origin.format(*arguments), labels, place.split, "", place.is_running)

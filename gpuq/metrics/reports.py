@@ -1,13 +1,14 @@
-"""What every reader yields."""
+"""What every reader yields: values, each with the place in the script that reported it."""
 
 import enum
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 
 class Source(enum.IntEnum):
     """Where a value was read. The later ones are the more exact."""
 
-    SUMMARY = 0  # what Weights & Biases prints at the end, which repeats each curve's last value
+    SUMMARY = 0  # an afterword, such as Weights & Biases prints at the end
     BAR = 1
     LOG = 2
     CSV = 3
@@ -15,18 +16,57 @@ class Source(enum.IntEnum):
     METRICS_FILE = 5
 
 
+class Place(NamedTuple):
+    """One place in a script that reports a number. Values from different places are never read into one curve."""
+
+    source: Source
+    name: str  # as it is written, with its spaces
+    origin: str = ""  # a file's path or a line's shape, with the numbers taken out
+    labels: tuple[str, ...] = ()  # the words around it
+    split: str = ""  # the label that says train, val or test, as it is written
+    heading: str = ""  # likewise, from a line above it
+    is_running: bool = False  # a bar or a meter shows it, so it may not cover a whole pass
+    is_shared: bool = False  # its file is outside the run's directory, where other runs may write too
+
+    @classmethod
+    def of(cls, stored: Sequence[Any]) -> "Place":
+        """From its fields as JSON gives them back."""
+        source, name, origin, labels, *rest = stored
+        return cls(Source(source), name, origin, tuple(labels), *rest)
+
+
 class Report(NamedTuple):
     """Values that a run gave together, and how far it had come, if it said so."""
 
-    source: Source
-    epoch: float | None
-    step: float | None
-    values: dict[str, float]
+    places: Sequence[Place]
+    values: Sequence[float]
+    epoch: float | None = None
+    step: float | None = None
+    fold: str | None = None  # such as "fold 2" or "seed 1"
+    written_at: float = 0  # by the run's own clock. Only event files say
 
 
-class Origin(NamedTuple):
+class Purge(NamedTuple):
+    """An event file takes back the points of its folder from this step on."""
+
+    origin: str
+    step: int
+
+
+class Hyperparameters(NamedTuple):
+    """An event file announces the run's metrics. What it has said of them so far were placeholders."""
+
+    origin: str
+
+
+Reading = Report | Purge | Hyperparameters
+
+
+class Provenance(NamedTuple):
     """The file that a report was read from."""
 
     attempt: int
     file: int
-    rewrites: int
+    rewrites: int = 0
+    writers: int = 0  # the same for the files that the processes of one training write side by side
+    spans_attempts: bool = False  # the file may also hold earlier attempts' reports, which nobody has read yet

@@ -3,6 +3,7 @@
 Since the two are only ever saved together, whoever goes on from a saved state neither loses nor doubles a point.
 """
 
+import dataclasses
 import json
 import os
 from dataclasses import dataclass, field
@@ -10,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from gpuq import codec
+from gpuq.metrics import names, state_format_1
 from gpuq.metrics.cursor import Cursor
-from gpuq.metrics.curve import Curve
 from gpuq.metrics.run_metrics import RunMetrics
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass
@@ -23,32 +24,32 @@ class MetricsState:
     logs: list[Cursor] = field(default_factory=list)  # by attempt
     files: dict[str, Cursor] = field(default_factory=dict)  # by path, in the order in which they are read
     revision: int = 0  # grows whenever something has been reported
+    attempts_read: int = 0  # to their end
+    wanted: str | None = None  # the ranking metric when reading began, which decides how its name is spelled
+    since: float | None = None  # when the first attempt began, by the clock as it was then
     format: int = FORMAT
 
     def dumps(self) -> str:
         """ASCII, and JSON as Python writes it, with NaN and Infinity."""
-        return json.dumps(self, default=vars, separators=(",", ":"))
+        return json.dumps(self, default=_fields, separators=(",", ":"))
 
     @classmethod
     def loads(cls, text: str | bytes, only: str | None = None) -> "MetricsState":
-        """An empty state if the text is damaged or of another format, so that the files are read again.
+        """An empty state if the text is damaged or of a later format, so that the files are read again.
 
-        With `only` it has that metric alone, which is quicker, and is not one to go on from.
+        With `only` it has just the curves that bear on that name, which is quicker, and is not one to go on from.
         """
         try:
-            state = codec.loads(cls, text) if only is None else cls._of_one_metric(json.loads(text), only)
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            stored = json.loads(text)
+            if stored["format"] == 1:
+                return cls(state_format_1.metrics_of(stored), revision=stored["revision"])
+            if only is not None:
+                words = set(names.words(only))
+                traces = [each for each in stored["metrics"]["traces"] if names.core(each["place"][1]) <= words]
+                stored = {"metrics": {"traces": traces}, "revision": stored["revision"], "format": stored["format"]}
+            return codec.load(cls, stored) if stored["format"] == FORMAT else cls()
+        except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError):
             return cls()
-        return state if state.format == FORMAT else cls()
-
-    @classmethod
-    def _of_one_metric(cls, stored: dict[str, Any], name: str) -> "MetricsState":
-        sources = stored["metrics"]["by_source"].get(name, {})
-        curves = {
-            source: Curve(each["origin"], each["count"], each["stride"], each["points"], each["best"])
-            for source, each in sources.items()
-        }
-        return cls(RunMetrics({name: curves} if curves else {}), revision=stored["revision"], format=stored["format"])
 
     @classmethod
     def load(cls, path: Path, only: str | None = None) -> "MetricsState":
@@ -66,3 +67,7 @@ class MetricsState:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}

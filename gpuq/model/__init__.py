@@ -20,7 +20,7 @@ from gpuq.model.gpu import (
     WorkerInfo,
 )
 from gpuq.model.lease import Assignment, Claim, Lease, LeaseCopy, Verdict
-from gpuq.model.metrics import Decision, MetricSummary, Score, Standing
+from gpuq.model.metrics import Decision, MetricSummary, Ranking, Score, Standing
 from gpuq.model.options import Dependency, JobFiles, OptionChanges, Restart, RunOptions, StoredSource, WarningSignal
 from gpuq.model.people import Intervention, Limits, Person, Policy
 from gpuq.model.reading import Activity, Reading
@@ -57,6 +57,7 @@ __all__ = [
     "Pause",
     "Person",
     "Policy",
+    "Ranking",
     "Reading",
     "Reason",
     "Restart",

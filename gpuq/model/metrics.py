@@ -1,6 +1,15 @@
 """The little of a run's metrics that is kept with it. None stands for a value that is not finite."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What a run is ranked by."""
+
+    name: str  # as it was typed
+    maximize: bool = False
+    by_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -9,8 +18,24 @@ class Score:
 
     name: str
     maximize: bool = False
-    best: float | None = None
+    best: float | None = None  # its objective, which with `by_last` is its last value
     reports: int = 0
+    by_last: bool = False
+    curve: str | None = None  # the curve that the name means, if that is called otherwise
+    candidates: tuple[str, ...] = ()  # the curves that the name could mean, if several do
+    diverged: bool = False
+    is_held_out: bool = False  # the curve is of a validation or test split
+    folds: int = 1  # of which `best` is the mean
+    are_folds_inferred: bool = False
+
+    @property
+    def ranking(self) -> Ranking:
+        return Ranking(self.name, self.maximize, self.by_last)
+
+    @property
+    def metric(self) -> str | None:
+        """The name of the curve that it is ranked by. None if there is none, or it can't be told which."""
+        return (self.curve or self.name) if self.reports else None
 
 
 @dataclass(frozen=True)
@@ -18,6 +43,13 @@ class MetricSummary:
     latest: dict[str, float | None] = field(default_factory=dict)
     score: Score | None = None
     is_behind: bool = False  # its attempt has ended, and not all that it wrote has been read yet
+    at_best: dict[str, float | None] = field(default_factory=dict)  # at the step of the ranking metric's best value
+    left_out: tuple[str, ...] = ()  # a sentence for each limit that has dropped something
+
+    def __post_init__(self) -> None:
+        score = self.score  # as version 0.2 stored it, it does not say whether the run has diverged
+        if score and not score.diverged and self.latest.get(score.metric or "", 0) is None:
+            object.__setattr__(self, "score", replace(score, diverged=True))
 
 
 @dataclass(frozen=True)

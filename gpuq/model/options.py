@@ -2,8 +2,10 @@
 
 import enum
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from gpuq.wire.requests import ParamsAs
+from gpuq.model.metrics import Ranking
+from gpuq.wire.requests import ParamsAs, RankBy
 
 
 class Restart(enum.StrEnum):
@@ -59,10 +61,20 @@ class OptionChanges:
     time_s: float | None = None
     retries: int | None = None
     begin_at: float | None = None
+    minimize: str | None = None  # empty where `maximize` has taken its place
+    maximize: str | None = None  # likewise
+    rank_by: RankBy | None = None
+
+    @property
+    def is_of_ranking(self) -> bool:
+        return bool(self.minimize or self.maximize or self.rank_by)
 
     def applied_to(self, options: "RunOptions") -> "RunOptions":
         changed = replace(options, **{name: value for name, value in vars(self).items() if value is not None})
-        return replace(changed, time_s=changed.time_s or None)
+        cleared: dict[str, Any] = {
+            name: None for name in ("time_s", "minimize", "maximize") if not getattr(changed, name)
+        }
+        return replace(changed, **cleared)
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,7 @@ class RunOptions:
     makes_run_dir: bool = False
     minimize: str | None = None
     maximize: str | None = None
+    rank_by: RankBy = "best"
     early_stop: int | None = None
     metrics_from: tuple[str, ...] = ()
     gpus: int = 1
@@ -116,3 +129,8 @@ class RunOptions:
     @property
     def ranking_metric(self) -> str | None:
         return self.minimize or self.maximize
+
+    @property
+    def ranking(self) -> Ranking | None:
+        name = self.ranking_metric
+        return Ranking(name, self.maximize is not None, self.rank_by == "last") if name else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuq.model.attempt import StoredAttempt
-from gpuq.model.metrics import Decision, MetricSummary
+from gpuq.model.metrics import Decision, MetricSummary, Score
 from gpuq.model.options import RunOptions
 from gpuq.model.people import Intervention
 from gpuq.model.search import StoredSearch
@@ -143,3 +143,9 @@ class StoredRun:
     are_logs_pruned: bool = False
     is_snapshot_pruned: bool = False
     interventions: tuple[Intervention, ...] = ()
+
+    @property
+    def score(self) -> Score | None:
+        """None also for the moment after `gpuq set` has changed its ranking, until it has been scored anew."""
+        score = self.metrics.score if self.metrics else None
+        return score if score and score.ranking == self.submission.options.ranking else None

@@ -10,6 +10,8 @@ from gpuq.model import Decision, MetricSummary, Standing, StoredRun
 from gpuq.scheduling.early_stopping import MAX_SIBLINGS
 from gpuq.store.connection import Connection
 
+RESCORED_AT_ONCE = 100
+
 
 @dataclass(frozen=True)
 class MetricsUpdate:
@@ -35,6 +37,16 @@ class Metrics:
 
     def put(self, update: MetricsUpdate) -> None:
         self._connection.run("metrics", update=update)
+
+    def to_rescore(self) -> dict[int, str]:
+        """Some of the runs whose summary may be of a ranking that `set` has replaced, each with its count of changes."""
+        with self._connection.redis() as client:
+            flat = client.hrandfield("gpuq:to_rescore", RESCORED_AT_ONCE, withvalues=True) or []
+        return dict(zip(map(int, flat[::2]), flat[1::2], strict=True))
+
+    def put_rescored(self, waiting: dict[int, str], summaries: dict[int, MetricSummary]) -> None:
+        texts = {run_id: codec.dumps(summary) for run_id, summary in summaries.items()}
+        self._connection.run("rescore", waiting=waiting, summaries=texts)
 
     def state(self, run_id: int) -> bytes | None:
         (packed,) = self.packed_states([run_id])

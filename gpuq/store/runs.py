@@ -41,6 +41,8 @@ class Result:
 
     run: int
     gpu_seconds: float
+    state: State
+    has_metrics: bool = False
     reason: Reason | None = None
     failure: StoredAttempt | None = None
     score: Score | None = None
@@ -49,7 +51,7 @@ class Result:
 @dataclass(frozen=True)
 class Results:
     gpu_seconds: float
-    notable: list[Result]  # of the runs that failed, have a score, or were cancelled for a parent
+    notable: list[Result]  # of the runs that failed, have metrics, or were cancelled for a parent
 
 
 @dataclass(frozen=True)
@@ -155,9 +157,12 @@ def _decode_run(run: dict[str, Any], submission: Submission, common: dict[str, A
     )
 
 
-def _result(run_id: int, reason: str, seconds: float, failure: str, score: dict[str, Any]) -> Result:
+def _result(
+    run_id: int, reason: str, seconds: float, failure: str, state: str, has_metrics: bool, score: dict[str, Any]
+) -> Result:
     attempt = codec.loads(StoredAttempt, failure) if failure else None
-    return Result(run_id, seconds, _reason(reason), attempt, codec.load(Score, score) if score else None)
+    known = codec.load(Score, score) if score else None
+    return Result(run_id, seconds, State(state), has_metrics, _reason(reason), attempt, known)
 
 
 class Runs:
@@ -175,13 +180,11 @@ class Runs:
 
     def texts(self, ids: Iterable[int], *, with_metrics: bool = False) -> Iterator[RunText]:
         for reply in self._in_parts("read_texts", ids, with_metrics=with_metrics):
-            submissions = {
-                first: (int(sweep) if sweep else None, _submission(text).options)
-                for first, (text, sweep) in reply["submissions"].items()
-            }
-            for run_id, submission, row, metrics in reply["runs"]:
+            for run_id, submission, row, changes, metrics in reply["runs"]:
+                text, sweep = reply["submissions"][submission]
+                options = _changed_submission(text, changes or None, None).options
                 summary = codec.loads(MetricSummary, metrics) if metrics else None
-                yield RunText(run_id, *submissions[submission], Row(**json.loads(row)), summary)
+                yield RunText(run_id, int(sweep) if sweep else None, options, Row(**json.loads(row)), summary)
 
     def results(self, ids: Iterable[int]) -> Iterator[Results]:
         """In parts."""

@@ -1,6 +1,6 @@
 """What runs have come to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpuq.views.codes import Cause
 from gpuq.views.runs import Run
@@ -28,6 +28,8 @@ class Report:
     stopped_early: int = 0
     saved_gpu_hours: float = 0  # an estimate: what those runs would have gone on to take, at their own pace
     best_run: int | None = None
+    metric: str | None = None  # by which that is the best
+    objective: float | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class SweepSummary:
     objective: float | None
     expected_end_at: str | None = None  # an estimate
     owner: str | None = None
+    best_run_flaw: str | None = None  # "failed" or "diverged", if no sound run has a value
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,20 @@ class Spread:
 
     mean: float | None
     std: float | None
+    n: int = 0  # the runs that have the metric
 
 
 @dataclass(frozen=True)
 class RunGroup:
-    """Runs that differ only in one parameter."""
+    """Runs of one version of the code that differ only in one parameter."""
 
     params: dict[str, str]
-    run_ids: list[int]
+    run_ids: list[int]  # those that count: for each value the latest that has completed, unless it has diverged
     metrics: dict[str, Spread]
     objective: Spread | None
+    n: int = 0
+    code: str | None = None
+    left_out: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,11 @@ class Comparison:
     groups: list[RunGroup] | None
     ranked_by: str | None
     highest_first: bool
+    metric: str | None = None  # the ranking metric, whatever they are sorted by
+    rank_by: str | None = None
+    objectives: list[float | None] = field(default_factory=list)  # of each of `runs`, by that metric
+    best_run: int | None = None
+    candidates: list[str] = field(default_factory=list)  # to choose from, if it can't be told which curve is meant
 
 
 @dataclass(frozen=True)

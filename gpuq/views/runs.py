@@ -89,7 +89,12 @@ class Run:
     metrics: dict[str, float | None] = field(default_factory=dict)  # None is a value that is not finite
     minimize: str | None = None
     maximize: str | None = None
-    objective: float | None = None  # its best value of that metric
+    objective: float | None = None  # its best value of that metric, or its last
+    rank_by: str = "best"
+    objective_metric: str | None = None  # the one of its `metrics` that the ranking metric means
+    diverged: bool = False  # the last value of that is not finite
+    metrics_at_best: dict[str, float | None] = field(default_factory=dict)  # at the step of its best value
+    metric_warnings: list[str] = field(default_factory=list)  # those of its `warnings` that are about its metrics
     code: str | None = None  # a short id of the code that it ran, equal for equal code
     replaces: int | None = None  # the run that it is a rerun of
     cpus: int | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from gpuq import moments, units
 from gpuq.errors import InvalidRequest
 from gpuq.model import OptionChanges
-from gpuq.wire.requests import MAX_PRIORITY, MAX_RETRIES, MAX_RUNS, Body, Number, Selection
+from gpuq.wire.requests import MAX_PRIORITY, MAX_RETRIES, MAX_RUNS, Body, Number, RankBy, Selection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,10 +16,23 @@ class Change(Body):
     time: str | Number | None = field(default=None, metadata={"description": "A time limit, or unlimited"})
     retries: int | None = field(default=None, metadata={"strict": True, "ge": 0, "le": MAX_RETRIES})
     begin: str | None = field(default=None, metadata={"max_length": 100, "description": "As in a run, or now"})
+    minimize: str | None = field(default=None, metadata={"max_length": 100, "description": "Ranks ended runs anew too"})
+    maximize: str | None = field(default=None, metadata={"max_length": 100})
+    rank_by: RankBy | None = None
 
     def options(self, now: float) -> OptionChanges:
+        if self.minimize is not None and self.maximize is not None:
+            raise InvalidRequest("give either minimize or maximize: one metric ranks the runs")
+        name = self.maximize if self.minimize is None else self.minimize
+        if name is not None and not name.strip():
+            raise InvalidRequest("the ranking metric's name is empty")
         return OptionChanges(
-            self._time_s(), self.retries, None if self.begin is None else moments.read(self.begin, now)
+            time_s=self._time_s(),
+            retries=self.retries,
+            begin_at=None if self.begin is None else moments.read(self.begin, now),
+            minimize=name and (self.minimize or ""),
+            maximize=name and (self.maximize or ""),
+            rank_by=self.rank_by,
         )
 
     def _time_s(self) -> float | None:

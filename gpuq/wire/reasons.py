@@ -35,7 +35,6 @@ NAMED_PARENTS = 10  # as many as the store reads of them
 NO_WORKER = "no worker is up: start one for each GPU with `gpuq up`, or one with `gpuq worker --gpu 0`"
 NO_ALLOCATION = "waiting for a Slurm job to start: see `gpuq cluster status`"
 UNVERIFIED = "unverified: its host has no NVIDIA driver, so runs are pinned by index and nothing is measured"
-STILL_READING = "its metrics are still being read"
 UNCONFIRMED = "being checked for memory that its last run left"
 
 _PRUNE = "`gpuq prune --older-than 7d --logs-only` makes room"
@@ -174,16 +173,6 @@ def _decision(decision: Decision, options: RunOptions) -> str:
     return (
         f"{when} its best {name} was {show_number(decision.value)}, rank {decision.rank} of {decision.compared}{needed}"
     )
-
-
-def never_reported(name: str, reported: list[str]) -> str:
-    if not reported:
-        return f"it never reported {name!r}, nor any other metric: print a line such as `{name}=0.5`"
-    import difflib  # workers use this module too, and are spared its memory
-
-    meant = difflib.get_close_matches(name, reported, 1)
-    hint = f". Was {meant[0]!r} meant?" if meant else ""
-    return f"it never reported {name!r}, but did report {some(sorted(reported), 12)}{hint}"
 
 
 def begin_time(begin_at: float, now: float) -> str:

@@ -27,6 +27,7 @@ MAX_SWEEP_FILE = 2**18
 _IMPOSSIBLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 Value = str | bool | int | float
+RankBy = Literal["best", "last"]
 ParamsAs = Literal["flags", "equals", "hydra", "env", "none"]
 Search = Literal["random", "tpe"]
 
@@ -147,6 +148,7 @@ class RunSpec(Body):
     run_dir: str | None = _text("The run's own directory. Default: gpuq-runs/{gpuq.id}", 4096)
     minimize: str | None = _text("The metric that ranks runs, lowest first", 100)
     maximize: str | None = _text("Likewise, highest first", 100)
+    rank_by: RankBy = _option("best", "Which value of the ranking metric is a run's objective")
     metrics_from: list[str] | str = _option(list, "Globs of TensorBoard event files or CSV files to read")
     notify: str | None = _text("A URL to POST to when the run or sweep ends", 2048)
     owner: str | None = _text("A label. Default: the service's user. On a shared queue it is always the caller", 200)
@@ -324,13 +326,17 @@ class Selection(Body):
     """The runs that meet all of the conditions given."""
 
     runs: list[Whole | str] = _option(list, "Ids and ranges such as 9-12", max_length=MAX_RUNS)
-    sweep: int | None = _whole(None, "A sweep's id", 0, units.MAX_ID)
+    sweep: Whole | list[Whole] | None = _option(None, "A sweep's id, or several")
     states: list[str] = _option(list, "Any of these states", max_length=20)
     _: KW_ONLY
     where: list[str] = _option(list, "Conditions on parameters or metrics, such as val_loss<0.3", max_length=20)
     name: str | None = _text("A glob that the run's name matches", 1000)
     user: str | None = _text("The runs' owner", 200)
     mine: bool = _flag(False, "The caller's runs")
+
+    @property
+    def sweeps(self) -> list[int]:
+        return [] if self.sweep is None else self.sweep if isinstance(self.sweep, list) else [self.sweep]
 
     @property
     def names_runs(self) -> bool:

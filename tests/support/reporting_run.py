@@ -7,8 +7,8 @@ from gpuq.metrics.discovery import Sources
 class ReportingRun:
     """Each reading is by a new collector, as if the worker had been killed since the last."""
 
-    def __init__(self, root, objective=None, **sources):
-        self.root, self.objective, self.sources = root, objective, sources
+    def __init__(self, root, wanted=None, **sources):
+        self.root, self.wanted, self.sources = root, wanted, sources
         self.checkpoint = root / "state"
         self.logs = []
         (root / "out").mkdir(parents=True, exist_ok=True)
@@ -29,7 +29,7 @@ class ReportingRun:
     def collector(self, carried=None):
         root = self.root
         sources = Sources(tuple(self.logs), root / "metrics.jsonl", root / "out", cwd=root, **self.sources)
-        return Collector(self.checkpoint, sources, self.objective, carried)
+        return Collector(self.checkpoint, sources, self.wanted, carried)
 
     def poll(self):
         collector = self.collector()
@@ -42,3 +42,7 @@ class ReportingRun:
         while not collector.finish(60, was_killed=was_killed):
             pass
         return collector.metrics
+
+
+def latest(metrics):
+    return {name: curve.points[-1].value for name, curve in metrics.named().items()}

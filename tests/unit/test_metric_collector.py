@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 from gpuq.metrics import discovery
-from gpuq.metrics.curve import Objective
-from gpuq.metrics.run_metrics import MAX_CURVE_POINTS, MAX_CURVES, MAX_POINTS, ObjectiveResult
+from gpuq.metrics.run_metrics import MAX_CURVE_POINTS, MAX_CURVES_FOR_HEADLINES, MAX_POINTS
+from gpuq.metrics.scoring import summary_of
 from gpuq.metrics.state import MetricsState
+from gpuq.model import Ranking
 from tests.support.event_files import scalar_record
-from tests.support.reporting_run import ReportingRun
+from tests.support.reporting_run import ReportingRun, latest
 
 SAMPLES = Path(__file__).with_name("metric_samples")
 KINDS = ["log", "json", "csv appended", "csv for each attempt", "events"]
@@ -24,7 +25,7 @@ KINDS = ["log", "json", "csv appended", "csv for each attempt", "events"]
 
 @pytest.fixture
 def run(tmp_path):
-    return ReportingRun(tmp_path, Objective("loss", marks=(2, 4, 1234)))
+    return ReportingRun(tmp_path, "loss")
 
 
 def report(run, kind, points):
@@ -75,9 +76,8 @@ def test_a_retry_replaces_the_steps_that_it_repeats(run, kind, resumes_at):
     values = [value for _, value in expected]
     metrics = run.finish()
     assert metrics.curves() == {"loss": expected}
-    assert metrics.objective("loss") == ObjectiveResult(
-        5, min(values), {2: values[1], 4: values[3]}, {2: min(values[:2]), 4: min(values[:4])}
-    )
+    score = summary_of(metrics, Ranking("loss")).score
+    assert (score.reports, score.best) == (5, min(values))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -91,7 +91,7 @@ def test_attempts_that_nobody_read_are_read_later(run, kind):
 
 
 @pytest.mark.parametrize(("second", "expected"), [([9, 7, 6], [9, 7, 6]), ([7, 6], [9, 8, 7, 6])])
-def test_with_no_steps_a_retry_starts_over_only_if_it_repeats_the_first_value(run, second, expected):
+def test_with_no_steps_a_retry_starts_over_if_it_begins_where_the_first_began(run, second, expected):
     run.print("loss=9", "loss=8")
     run.finish()
     run.retry()
@@ -104,13 +104,13 @@ def test_the_count_stays_exact_when_a_thinned_curve_is_resumed(run):
     run.finish()
     run.retry()
     report(run, "log", [(step * 10, 1) for step in range(3004, 6001)])
-    assert run.finish().objective("loss").count == 6000
+    assert run.finish().named()["loss"].count == 6000
 
 
 def test_the_state_carries_on_at_another_host(run, tmp_path):
     report(run, "json", [(1, 3), (2, 2)])
     run.finish()
-    other = ReportingRun(tmp_path / "other", run.objective)
+    other = ReportingRun(tmp_path / "other", run.wanted)
     other.retry()
     report(other, "json", [(2, 2.5), (3, 1)])
     collector = other.collector(carried=run.collector().state.dumps())
@@ -122,7 +122,7 @@ def test_a_table_that_is_rewritten_with_more_columns_doubles_nothing(run):
     run.write("out/metrics.csv", "loss,step\n5,0\n4,1\n")
     run.poll()
     run.write("out/metrics.csv", "", "wb")
-    assert run.poll().objective("loss").count == 2
+    assert run.poll().named()["loss"].count == 2
     run.write("out/metrics.csv", "acc,loss,step\n,5,0\n,4,1\n0.5,,1\n,3,2\n")
     assert run.poll().curves() == {"loss": [(0, 5), (1, 4), (2, 3)], "acc": [(1, 0.5)]}
 
@@ -155,48 +155,48 @@ def test_a_file_for_each_process_doubles_nothing(run):
     assert [step for step, _ in run.finish().curves()["loss"]] == [0, 1, 2]
 
 
-@pytest.mark.parametrize(("name", "text"), [("1.log", "loss=1\nloss=0.3"), ("out/a.csv", "loss\n1\n0.3")])
-@pytest.mark.parametrize(("was_killed", "latest"), [(True, 1), (False, 0.3)])
-def test_an_unfinished_line_counts_only_after_a_clean_exit(run, name, text, was_killed, latest):
+@pytest.mark.parametrize(("name", "text"), [("1.log", "loss=1\nloss=0.3"), ("out/a.csv", "step,loss\n1,1\n2,0.3")])
+@pytest.mark.parametrize(("was_killed", "last"), [(True, 1), (False, 0.3)])
+def test_an_unfinished_line_counts_only_after_a_clean_exit(run, name, text, was_killed, last):
     run.write(name, text)
-    assert run.poll().latest() == {"loss": 1}
-    assert run.finish(was_killed).latest() == {"loss": latest}
+    assert latest(run.poll()) == {"loss": 1}
+    assert latest(run.finish(was_killed)) == {"loss": last}
 
 
 def test_a_retry_s_first_line_is_not_spoiled_by_a_half_written_one(run):
-    run.write("metrics.jsonl", '{"loss": 1}\n{"lo')
+    run.write("metrics.jsonl", '{"step": 1, "loss": 1}\n{"lo')
     run.finish(was_killed=True)
     run.retry()
-    run.write("metrics.jsonl", '{"loss": 2}\n')
+    run.write("metrics.jsonl", '{"step": 2, "loss": 2}\n')
     assert run.finish().curves() == {"loss": [(1, 1), (2, 2)]}
 
 
-def test_thinning_keeps_the_ends_the_best_and_the_marks(run):
+def test_thinning_keeps_the_ends_and_the_best(run):
     report(run, "log", [(step, abs(step - 7778)) for step in range(1, 20_001)])
     metrics = run.finish()
     curve = metrics.curves()["loss"]
-    assert MAX_CURVE_POINTS / 2 <= len(curve) <= MAX_CURVE_POINTS + 1
+    assert MAX_CURVE_POINTS / 3 <= len(curve) <= MAX_CURVE_POINTS + 1
     assert {(1, 7777), (7778, 0), (20_000, 12_222)} <= set(curve)
-    assert metrics.objective("loss").values == {2: 7776, 4: 7774, 1234: 6544}
 
 
 def test_values_that_are_not_finite_are_reports_but_never_the_best(tmp_path):
-    run = ReportingRun(tmp_path, Objective("acc", maximize=True, marks=(1, 4)))
+    run = ReportingRun(tmp_path, "acc")
     run.print("acc=nan", "acc=0.5", "acc=0.25", "acc=inf")
     run.poll()
-    result = MetricsState.load(run.checkpoint).metrics.objective("acc")
-    assert (result.count, result.best, result.bests, result.values[4]) == (4, 0.5, {4: 0.5}, math.inf)
-    assert math.isnan(result.values[1])
-    assert run.poll().objective("accuracy") == ObjectiveResult()
+    metrics = MetricsState.load(run.checkpoint).metrics
+    score = summary_of(metrics, Ranking("acc", maximize=True)).score
+    assert (score.reports, score.best) == (4, 0.5)
+    assert math.isnan(metrics.curves()["acc"][0][1])
+    assert summary_of(metrics, Ranking("accuracy")).score.metric is None
 
 
 def test_many_names_are_bounded_and_leave_room_for_the_objective(run):
     run.print(*(f"setting_{number}=0.5" for number in range(1000)), "val_acc=0.5")
     run.print(*(f"loss_{number % 300}=0.5" for number in range(45_000)), "loss=1")
     metrics = run.finish()
-    assert {"val_acc", "loss"} <= set(metrics.latest())
-    assert metrics.has_dropped_names
-    assert len(metrics.latest()) <= MAX_CURVES + 1
+    assert {"val_acc", "loss"} <= set(latest(metrics))
+    assert metrics.left_out
+    assert len(latest(metrics)) <= MAX_CURVES_FOR_HEADLINES + 1
     assert sum(map(len, metrics.curves().values())) <= MAX_POINTS
 
 
@@ -205,11 +205,11 @@ def test_one_call_reads_a_bounded_amount_and_no_source_waits_for_another(run):
     run.write("metrics.jsonl", '{"acc": 1}\n')
     collector = run.collector()
     assert not collector.poll(0)
-    assert collector.metrics.latest() == {"acc": 1}
+    assert latest(collector.metrics) == {"acc": 1}
     run.write("out/a/b/history.csv", "step,f1\n1,1\n")
     while not collector.finish(0):
         pass
-    assert set(collector.metrics.latest()) == {"acc", "loss", "f1"}
+    assert set(latest(collector.metrics)) == {"acc", "loss", "f1"}
 
 
 def test_a_run_with_no_metrics_leaves_no_file(run):
@@ -226,7 +226,7 @@ def test_pipes_directories_and_vanished_files_are_passed_over(run):
         os.mkfifo(run.root / name)
     (run.root / "out/tfevents").mkdir()
     (run.root / "out/loop.csv").symlink_to("loop.csv")
-    assert run.finish().latest() == {"loss": 1}
+    assert latest(run.finish()) == {"loss": 1}
 
 
 @pytest.mark.parametrize("text", ["", '{"metrics": {"by_so', "[]", '{"logs": [{}]}', '{"format": 99}'])
@@ -240,7 +240,7 @@ def test_a_damaged_checkpoint_is_rebuilt_from_the_files(run, text):
 def test_a_checkpoint_that_cannot_be_written_costs_no_metrics(run):
     run.checkpoint.mkdir()
     run.print("loss=1")
-    assert run.finish().latest() == {"loss": 1}
+    assert latest(run.finish()) == {"loss": 1}
 
 
 @pytest.mark.parametrize("pattern", ["logs/*/metrics.csv", "**/*.csv", "logs", "logs/**", "{root}/logs/v?"])

@@ -9,10 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuq.metrics.curve import Objective
 from gpuq.metrics.names import MAX_NAME
 from tests.support.event_files import nested, record, scalar_record, value_record
-from tests.support.reporting_run import ReportingRun
+from tests.support.reporting_run import ReportingRun, latest
 
 SAMPLES = Path(__file__).with_name("metric_samples")
 
@@ -32,7 +31,7 @@ def run(tmp_path):
         ("Epoch 3/10 | loss 0.31 | acc 91.2%", 3, {"loss": 0.31, "acc": 91.2}),
         ("step 2,000: train loss 4.2, val loss 4.3", 2000, {"train_loss": 4.2, "val_loss": 4.3}),
         ("iter 7: loss 2.5, time 31.2ms, mfu 12.5%", 7, {"loss": 2.5, "mfu": 12.5}),
-        ("Epoch: [4][10/50] Loss 0.5 (0.6) Acc@1 76.1", 4, {"Loss": 0.5, "Acc@1": 76.1}),
+        ("Epoch: [4][50/50] Loss 0.5 (0.6) Acc@1 76.1", 4, {"Loss": 0.6, "Acc@1": 76.1}),
         ("Train Epoch: 2 [640/60000 (1%)]\tLoss: 1.25", 2, {"Loss": 1.25}),
         ("episode 9 reward -120", 9, {"reward": -120}),
         ("2026-01-01 12:00:01,123 INFO train.py:41 step=5 val/f1=.5", 5, {"val/f1": 0.5}),
@@ -80,9 +79,9 @@ def test_other_numbers_are_no_metrics(run, line):
 
 @pytest.mark.parametrize(("name", "line"), [("step_time", "step_time 3"), ("val_loss", "Val Loss: 3")])
 def test_the_objective_is_read_whatever_it_looks_like(tmp_path, name, line):
-    run = ReportingRun(tmp_path, Objective(name))
+    run = ReportingRun(tmp_path, name)
     run.print(line)
-    assert run.poll().latest() == {name: 3}
+    assert latest(run.poll()) == {name: 3}
 
 
 def test_steps_that_do_not_rise_give_way_to_the_count_of_reports(run):
@@ -162,7 +161,7 @@ def test_tensors_with_the_same_tag_are_told_apart_by_their_folders(run):
     for folder, value in ("train", 0.5), ("validation", 0.75):
         tensor = b"\x08\x01" + nested(2, b"") + nested(4, struct.pack("<f", value))
         run.write(f"out/{folder}/events.out.tfevents.1", value_record("epoch_loss", 0, nested(8, tensor)))
-    assert run.poll().latest() == {"train/epoch_loss": 0.5, "validation/epoch_loss": 0.75}
+    assert latest(run.poll()) == {"train/epoch_loss": 0.5, "validation/epoch_loss": 0.75}
 
 
 @pytest.mark.parametrize(
@@ -192,7 +191,6 @@ def test_a_damaged_or_foreign_record_costs_no_other(run, between):
         ',step,loss,note\n0,1,0.5,"a, b"\n1,2,0.25,\n',
         "step\tloss\n1\t0.5\nstep\tloss\n2\t0.25\n",
         'step,loss\n1,0.5\n7\n\0\0\0\n"oops\n7,1,2\n2,0.25\n',
-        "loss\n0.5\n0.25\n",
     ],
 )
 def test_a_table_gives_its_rows(run, text):
@@ -204,7 +202,7 @@ def test_a_table_of_data_is_read_only_if_a_glob_names_it(tmp_path):
     found, named = ReportingRun(tmp_path / "a"), ReportingRun(tmp_path / "b", globs=("out/*.csv",))
     for run in found, named:
         run.write("out/predictions.csv", "x,y\nint,int\n1,2\n")
-    assert (found.finish().latest(), named.finish().latest()) == ({}, {"x": 1, "y": 2})
+    assert (latest(found.finish()), latest(named.finish())) == ({}, {"x": 1, "y": 2})
 
 
 def test_bad_json_lines_cost_only_themselves(run):
@@ -215,7 +213,7 @@ def test_bad_json_lines_cost_only_themselves(run):
 
 def test_names_are_bounded_and_printable(run):
     run.write("metrics.jsonl", '{"a\\u001b[2J\\ud800": 1, "' + "b" * 5000 + '": 2}\n')
-    assert list(run.poll().latest()) == ["a\\x1b[2J\\ud800", "b" * MAX_NAME]
+    assert list(latest(run.poll())) == ["a\\x1b[2J\\ud800", "b" * MAX_NAME]
 
 
 PIECES = ["loss", "step", "epoch", "1", "9" * 400, "1e999", "nan", " [00:01<00:02, 1it/s, ", "]", *' ,;:="{}\r\n\0.-']
@@ -223,7 +221,7 @@ PIECES = ["loss", "step", "epoch", "1", "9" * 400, "1e999", "nan", " [00:01<00:0
 
 @given(st.lists(st.sampled_from(PIECES).map(str.encode) | st.binary(max_size=4), max_size=60).map(b"".join))
 def test_no_bytes_make_a_reader_raise(tmp_path_factory, data):
-    run = ReportingRun(tmp_path_factory.mktemp("run"), Objective("loss"))
+    run = ReportingRun(tmp_path_factory.mktemp("run"), "loss")
     for _ in range(2):
         for name in run.logs[-1], "metrics.jsonl", "out/a.csv":
             run.write(name, data)

@@ -5,7 +5,7 @@ import logging
 import time
 
 from gpuq.errors import Unavailable
-from gpuq.host.metrics import leftovers
+from gpuq.host.unread_metrics import leftovers
 from gpuq.model import Board, Shape, StoredGpu
 from gpuq.scheduling.eligibility import can_be_served, may_serve, on_suitable_hosts
 from gpuq.settings import Home

@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from gpuq.errors import Unavailable
-from gpuq.host.metrics import REST_S, read_leftovers
+from gpuq.host.unread_metrics import read_leftovers
 from gpuq.settings import Home
 from gpuq.store import Store
 from gpuq_workers.supervisor import Supervisor
@@ -12,6 +12,8 @@ from gpuq_workers.supervisor import Supervisor
 INTERVAL_S = 1.0
 # A run that is to be stopped wastes what it does until the next look.
 EARLY_STOP_INTERVAL_S = 0.2
+# So a flood of output has a tenth of a core for its reading while its command runs, and the rest afterwards.
+BEHIND_INTERVAL_S = 0.2
 
 
 def follow_running(supervisor: Supervisor) -> None:
@@ -21,8 +23,7 @@ def follow_running(supervisor: Supervisor) -> None:
         with contextlib.suppress(Unavailable):
             have_caught_up = [attempt.poll_metrics() for attempt in started]
             if not all(have_caught_up):
-                time.sleep(REST_S)
-                continue
+                interval_s = BEHIND_INTERVAL_S
         if supervisor.early_stopping_began.wait(interval_s):
             supervisor.early_stopping_began.clear()
 

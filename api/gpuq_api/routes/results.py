@@ -7,14 +7,16 @@ from fastapi import APIRouter
 
 from gpuq.errors import Conflict, InvalidRequest, NotFound
 from gpuq.metrics import paths
-from gpuq.metrics.comparison import compare
+from gpuq.metrics.comparison import Layout, compare
+from gpuq.metrics.ranking import Entry
 from gpuq.source.inspection import Snapshot
 from gpuq.views import Comparison, RunCurve, SweepSummary
-from gpuq.wire.requests import Selection
+from gpuq.wire.requests import RankBy, Selection
 from gpuq_api.context import Json, Service
 from gpuq_api.curves import latest_state, shown_step, shown_value
 from gpuq_api.presenter import size_of
 from gpuq_api.reports import sweep_summary
+from gpuq_api.rescoring import with_values_at_best
 from gpuq_api.selection import own_scope_of
 
 router = APIRouter(prefix="/v1", tags=["results"])
@@ -30,6 +32,8 @@ class Compare(Selection):
     sort: str | None = None
     over: str | None = None
     reverse: bool = field(default=False, metadata={"strict": True})
+    at: RankBy | None = field(default=None, metadata={"description": "The step of a row. Default: its objective's"})
+    top: int | None = field(default=None, metadata={"strict": True, "ge": 1, "description": "Only the best so many"})
 
 
 @dataclass(frozen=True)
@@ -77,16 +81,18 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 def compare_runs(service: Service, request: Compare) -> Json:
     """Best first: by the ranking metric, or by the metric or parameter `sort`. `over` takes means over a parameter."""
     store, presenter, runs, size = service.store, service.presenter(), [], 0
-    templates = {}
+    templates, entries = {}, []
     ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
-        runs.append(presenter.listed_run(stored))
+        runs.append(presenter.listed_run(with_values_at_best(store, service.home, stored)))
+        entries.append(Entry(stored.id, stored.state, stored.score, runs[-1].metrics))
         templates[stored.id] = stored.row.line or tuple(stored.submission.options.command)
         if (size := size + size_of(vars(runs[-1]))) > MAX_COMPARED_CHARACTERS:
             break
     if len(ids) > MAX_COMPARED or size > MAX_COMPARED_CHARACTERS:
         raise InvalidRequest(f"one comparison takes {MAX_COMPARED:,} runs or 64 MiB at most: add --sweep or --where")
-    return Json(compare(runs, templates, request.sort, request.over, reverse=request.reverse))
+    layout = Layout(request.sort, request.over, request.reverse, request.at, request.top)
+    return Json(compare(runs, entries, templates, layout))
 
 
 @router.get("/sweeps", response_model=SweepList)

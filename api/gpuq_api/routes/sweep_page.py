@@ -7,6 +7,7 @@ from fastapi import APIRouter, Path
 
 from gpuq import units
 from gpuq.errors import NotFound
+from gpuq.metrics.ranking import Ranked
 from gpuq.model import MetricSummary
 from gpuq.store.runs import Runs, RunText
 from gpuq.store.scope import Scope
@@ -14,7 +15,7 @@ from gpuq.text import shown_params
 from gpuq.views import Report, State
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
-from gpuq_api.reports import report
+from gpuq_api.reports import report_and_ranking
 from gpuq_api.selection import own_scope_of
 
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
@@ -29,8 +30,10 @@ class SweepRow:
     state: State
     stopped_early: bool
     params: dict[str, str]
-    metrics: dict[str, float | None]
+    metrics: dict[str, float | None]  # at the step of its objective
     objective: float | None
+    diverged: bool
+    place: int | None  # in the ranking, from 0
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class SweepPage:
     owner: str | None
     metric: str | None  # that ranks its runs
     maximize: bool
+    rank_by: str
+    candidates: list[str]  # to choose from, if it can't be told which curve is meant
     report: Report
     expected_end_at: str | None
     runs: list[SweepRow]
@@ -50,22 +55,25 @@ def get_sweep_page(service: Service, sweep: Annotated[int, Path(ge=0, le=units.M
     """Of a very large sweep, `runs` has the best, those that run, the latest that have ended and the next to start."""
     store, caller = service.store, service.caller
     scope = own_scope_of(service, Selection(sweep=sweep))
-    whole = report(store, scope, None if caller.is_admin else caller.name)
+    whole, order = report_and_ranking(store, scope, None if caller.is_admin else caller.name)
     states, stopped = _states_of_rows(store.runs, scope, whole.best_run), set(store.runs.stopped_early(scope))
     texts = list(store.runs.texts(sorted(states), with_metrics=True))
     if not texts:
         raise NotFound(f"sweep {sweep} has no runs")
     options = next((run for run in texts if run.id == whole.best_run), texts[-1]).options
+    ranking, places = order.ranking or options.ranking, {run: place for place, run in enumerate(order.values)}
     is_open = any(whole.counts[state] for state in State if not state.has_ended)
     page = SweepPage(
         id=sweep,
         name=options.name,
         owner=options.owner,
-        metric=options.ranking_metric,
-        maximize=options.maximize is not None,
+        metric=order.metric or (ranking.name if ranking else None),
+        maximize=bool(ranking and ranking.maximize),
+        rank_by="last" if ranking and ranking.by_last else "best",
+        candidates=list(order.candidates),
         report=whole,
         expected_end_at=service.presenter().end_of_sweep(sweep, whole.counts) if is_open else None,
-        runs=[_row(run, states[run.id], run.id in stopped) for run in texts],
+        runs=[_row(run, states[run.id], run.id in stopped, order, places.get(run.id)) for run in texts],
     )
     return Json(page)
 
@@ -78,7 +86,9 @@ def _states_of_rows(runs: Runs, scope: Scope, best: int | None) -> dict[int, Sta
     return states
 
 
-def _row(run: RunText, state: State, stopped_early: bool) -> SweepRow:
+def _row(run: RunText, state: State, stopped_early: bool, order: Ranked, place: int | None) -> SweepRow:
     metrics = run.metrics or MetricSummary()
     params = shown_params(run.row.params, MAX_PARAMS_CHARACTERS)
-    return SweepRow(run.id, state, stopped_early, params, metrics.latest, metrics.score.best if metrics.score else None)
+    row = metrics.at_best if run.options.rank_by == "best" and metrics.at_best else metrics.latest
+    diverged = bool(metrics.score and metrics.score.diverged)
+    return SweepRow(run.id, state, stopped_early, params, row, order.values.get(run.id), diverged, place)

@@ -70,7 +70,7 @@ dialog.addEventListener("mousedown", (event) => {
 
 function render(run) {
   show($("#detail-title"), h("span.muted", `#${run.id} `), title(run));
-  show($("#detail-actions"), h(`span.state.${run.state}`, run.state), runButtons(run, { all: true }));
+  show($("#detail-actions"), h(`span.state.${run.state}`, run.state), run.diverged && h("span.state.failed", "diverged"), runButtons(run, { all: true }));
   const limit = run.time_limit_s !== null && ` of ${duration(run.time_limit_s)} at most`;
   const facts = {
     Owner: run.owner,
@@ -81,7 +81,7 @@ function render(run) {
     "Mean utilization": run.mean_utilization !== null && `${Math.round(run.mean_utilization)}%`,
     "Exit code": run.exit_code !== null && String(run.exit_code),
     Sweep: run.sweep !== null && (run.redacted ? run.sweep : sweepLink(run.sweep)),
-    [`Best ${run.minimize ?? run.maximize}`]: run.objective !== null && figure(run.objective),
+    [`${run.rank_by === "last" ? "Last" : "Best"} ${run.objective_metric}`]: run.objective !== null && figure(run.objective),
     Cores: run.cpus,
     "Host memory": run.mem_mib !== null && memory(run.mem_mib),
     Priority: run.priority !== 0 && run.priority,

@@ -27,7 +27,7 @@ export async function refreshCurves(run, isCurrent) {
   if (run.ended_at && version === shown?.version) return;
   const { metrics } = await get(`v1/runs/${run.id}/metrics`);
   if (!isCurrent()) return;
-  shown = { version, curves: new Map(Object.entries(metrics)), ranking: run.minimize ?? run.maximize };
+  shown = { version, curves: new Map(Object.entries(metrics)), ranking: run.objective_metric };
   render();
 }
 

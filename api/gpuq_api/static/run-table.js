@@ -51,7 +51,7 @@ function row(run, above, hasHosts) {
     "tr",
     { "data-key": run.id, "data-action": "open" },
     h("td.id", runLink(run.id, String(run.id))),
-    h("td.status", h(`span.state.${run.state}`, { title: isSaid && run.reason }, run.state)),
+    h("td.status", h(`span.state.${run.state}`, { title: isSaid && run.reason }, run.state), run.diverged && h("span.state.failed", "diverged")),
     h("td.run", h(run.name ? "span.title" : "span.title.command", title(run)), isNew(run.id) && h("span.badge", "new"), " ", parameterChips(run, MOST_PARAMETERS), !isSaid && notes(run)),
     h("td.sweep", run.sweep !== null && (run.redacted ? run.sweep : sweepLink(run.sweep, String(run.sweep)))),
     h("td.owner", run.owner),

@@ -32,7 +32,7 @@ export function showPlots(sweep) {
   clearPlots(names);
   section.hidden = !names.length;
   const which = varying.length > names.length ? `the first ${MOST_PLOTS} parameters` : "each parameter";
-  show($("h2", section), `${sweep.metric ? "Best" : "Latest"} ${metric} against ${which}`);
+  show($("h2", section), `${sweep.metric && sweep.rank_by === "best" ? "Best" : "Latest"} ${metric} against ${which}`);
   for (const name of names) {
     const runs = scored.filter((run) => parameterOf(run, name) !== null);
     const { place, ...axis } = axisOf(runs.map((run) => run.params[name]));

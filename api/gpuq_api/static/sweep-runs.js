@@ -4,7 +4,7 @@ import { clip, parameters } from "./format.js";
 
 const COLOURS = { running: "blue", completed: "teal", failed: "red" };
 
-export const stateOf = (run) => (run.stopped_early ? "stopped early" : run.state);
+export const stateOf = (run) => (run.stopped_early ? "stopped early" : run.diverged && run.state === "completed" ? "diverged" : run.state);
 
 export const metricNames = (sweep) => [...new Set(sweep.runs.flatMap((run) => Object.keys(run.metrics)))];
 
@@ -15,7 +15,7 @@ export function varyingParameters(sweep) {
   return names.filter((name) => runs.length === 1 || runs.some((run) => run.params[name] !== runs[0].params[name]));
 }
 
-/** The best value of the metric that ranks the runs, and the latest of any other. Null if there is none. */
+/** Its objective, for the metric that ranks the runs, and for any other its value at that step. Null if there is none. */
 export function metricOf(sweep, run, name) {
   if (name === sweep.metric) return run.objective;
   return Object.hasOwn(run.metrics, name) ? run.metrics[name] : null;
@@ -28,7 +28,7 @@ export const numberIn = (text) => (text.trim() !== "" && Number.isFinite(Number(
 /** How a run looks in a chart. */
 export function markOf(sweep, run) {
   const isBest = run.id === sweep.report.best_run;
-  const colour = run.stopped_early ? "amber" : (COLOURS[run.state] ?? "muted");
+  const colour = run.stopped_early ? "amber" : run.diverged ? "red" : (COLOURS[run.state] ?? "muted");
   const label = () => clip(`#${run.id} ${stateOf(run)} ${parameters(run).join(" ")}`, 200);
   return { run: run.id, label, colour: isBest ? "purple" : colour, isStrong: isBest, isCrossed: run.stopped_early };
 }

@@ -17,11 +17,11 @@ function columnsOf(sweep) {
   });
   const metric = (name) => ({
     key: `metric.${name}`,
-    title: name === sweep.metric ? `best ${name}` : name,
+    title: name === sweep.metric ? `${sweep.rank_by} ${name}` : name,
     value: (run) => metricOf(sweep, run, name),
     cell: (run) => Object.hasOwn(run.metrics, name) && figure(metricOf(sweep, run, name)),
   });
-  const state = (run) => h(`span.state.${run.stopped_early ? "stopped" : run.state}`, stateOf(run));
+  const state = (run) => h(`span.state.${run.stopped_early ? "stopped" : run.diverged ? "failed" : run.state}`, stateOf(run));
   return [
     { key: "id", title: "Run", value: (run) => run.id, cell: (run) => [runLink(run.id, `#${run.id}`), run.id === sweep.report.best_run && h("span.badge", "best")] },
     { key: "state", title: "State", value: stateOf, cell: state },
@@ -36,11 +36,12 @@ function sortOf(sweep, columns) {
   const chosen = find(view.sort.replace(/^-/, ""));
   if (chosen) return { column: chosen, isDescending: view.sort.startsWith("-") };
   const ranking = find(`metric.${sweep.metric}`);
-  return { column: ranking ?? find("id"), isDescending: Boolean(ranking) && sweep.maximize };
+  return { column: ranking ?? find("id"), isDescending: Boolean(ranking) && sweep.maximize, isRanking: Boolean(ranking) };
 }
 
 /** Numbers, then text, then what is missing, in either direction. */
-function sorted(runs, { column, isDescending }) {
+function sorted(runs, { column, isDescending, isRanking }) {
+  if (isRanking) return runs.toSorted((a, b) => (a.place ?? Number.MAX_VALUE) - (b.place ?? Number.MAX_VALUE));
   const kind = (value) => ["number", "string", "object"].indexOf(typeof value);
   const compare = (a, b) => (typeof a === "number" ? a - b : String(a).localeCompare(b));
   return runs

@@ -82,6 +82,8 @@ function render() {
   showPlots(sweep);
 }
 
+const flawOf = (run) => (run.diverged ? " (diverged)" : run.state === "failed" ? " (failed)" : "");
+
 function facts() {
   const { report } = sweep;
   const counts = { ...report.counts, cancelled: report.counts.cancelled - report.stopped_early };
@@ -91,7 +93,8 @@ function facts() {
   const best = sweep.runs.find((run) => run.id === report.best_run);
   return factList({
     Runs: states.join(", "),
-    "Best run": best && [runLink(best.id, `#${best.id}`), ` ${sweep.metric} ${figure(best.objective)}`, h("p.note", clip(parameters(best).join(" "), 300))],
+    "Best run": best && [runLink(best.id, `#${best.id}`), ` ${sweep.metric} ${figure(best.objective)}`, flawOf(best), h("p.note", clip(parameters(best).join(" "), 300))],
+    Ranking: sweep.candidates.length > 0 && `None: ${sweep.metric} could be any of ${sweep.candidates.join(", ")}. Choose with gpuq set --sweep ${sweep.id}`,
     "GPU-hours": figure(report.gpu_hours, 3),
     "GPU-hours saved": report.stopped_early > 0 && `about ${figure(report.saved_gpu_hours, 3)}`,
     "Expected end": isOpen && (sweep.expected_end_at ? expected(sweep.expected_end_at) : "not known yet"),

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 from gpuq import codec
 from gpuq.errors import GpuqError, Unavailable
-from gpuq.host.metrics import read_leftovers
+from gpuq.host.unread_metrics import read_leftovers
 from gpuq.model import Reading
 from gpuq.store.bus import READINGS
 from gpuq_api.context import Context
+from gpuq_api.rescoring import rescore_waiting
 from gpuq_api.tasks.earlier_jobs import EarlierJobs
 from gpuq_api.tasks.webhooks import Webhooks
 
@@ -27,6 +28,7 @@ def start(context: Context) -> None:
     _repeat(context, SILENCE_CHECK_EVERY_S, SilenceCheck(context).run)
     _repeat(context, 0.5, context.logs.collect)
     _repeat(context, 5, lambda: read_leftovers(context.store, context.home))
+    _repeat(context, 2, lambda: rescore_waiting(context.store, context.home, 5))
     _repeat(context, 5, context.logs.dismiss_absent_services)
     _repeat(context, 0.5, Webhooks(context).deliver_due)
     _repeat(context, 1, context.cluster.tend)

@@ -1,5 +1,5 @@
--- In: ids. Out: {seconds, notable}: their GPU-seconds in all, and for each that failed, has a score or lost a parent,
---     [id, reason, GPU-seconds, last attempt if it failed, score].
+-- In: ids. Out: {seconds, notable}: their GPU-seconds in all, and for each that failed, has metrics or lost a parent,
+--     [id, reason, GPU-seconds, last attempt if it failed, state, whether it has metrics, score].
 local total, notable = 0, {}
 for _, id in ipairs(input.ids) do
   local key = run_key(id)
@@ -13,9 +13,11 @@ for _, id in ipairs(input.ids) do
     seconds = seconds + gpus * math.max(0, (attempt.ended_at or now) - attempt.started_at)
   end
   total = total + seconds
-  local score = metrics and cjson.decode(metrics).score or false
-  if state == 'failed' or score or (reason and string.find(reason, '"dependency_failed"', 1, true)) then
-    notable[#notable + 1] = {id, reason, seconds, state == 'failed' and text, score}
+  local summary = metrics and cjson.decode(metrics)
+  local score = summary and summary.score or false
+  if score and summary.latest[score.curve or score.name] == cjson.null then score.diverged = true end
+  if state == 'failed' or summary or (reason and string.find(reason, '"dependency_failed"', 1, true)) then
+    notable[#notable + 1] = {id, reason, seconds, state == 'failed' and text, state, metrics ~= false, score}
   end
 end
 return {seconds = total, notable = notable}

@@ -19,6 +19,21 @@ local function change_lease(run)
   tell_worker(lease.worker, 'wake')
 end
 
+local function change_options(run)
+  for name, value in pairs(changes) do run.changes[name] = value end
+  set_json(run_key(run.id), 'changes', run.changes)
+end
+
+-- A ranking is changed on its own, and in any state.
+if changes.minimize or changes.rank_by then
+  return each_run(function(run)
+    change_options(run)
+    call('HSET', run_key(run.id), 'is_reranked', 1)
+    if call('HEXISTS', run_key(run.id), 'metrics') == 1 then call('HINCRBY', 'gpuq:to_rescore', run.id, 1) end
+    note_run(run.id)
+    return true
+  end)
+end
 if limit then
   for id in submissions_of(limit.sweep) do call('HSET', submission_key(id), 'max_parallel', limit.max_parallel) end
 end
@@ -28,10 +43,7 @@ return each_run(function(run)
   if run.state == 'staged' then leave_bucket(run) end
   run.priority = input.priority or run.priority
   call('HSET', run_key(run.id), 'priority', run.priority)
-  if next(changes) then
-    for name, value in pairs(changes) do run.changes[name] = value end
-    set_json(run_key(run.id), 'changes', run.changes)
-  end
+  if next(changes) then change_options(run) end
   if changes.time_s or limit then
     run.shape = cjson.encode(reshaped(cjson.decode(shape_of(run)), run))
     call('HSET', run_key(run.id), 'shape', run.shape)

@@ -139,10 +139,13 @@ end
 -- Stores a run's metrics, unless it has later ones. In: run, attempt, revision, summary (as text), curves (optional).
 local function put_metrics(update)
   local key = run_key(update.run)
-  local state, attempt, revision = unpack(call('HMGET', key, 'state', 'metrics_attempt', 'metrics_revision'))
+  local state, attempt, revision, is_reranked = unpack(
+    call('HMGET', key, 'state', 'metrics_attempt', 'metrics_revision', 'is_reranked'))
   attempt, revision = tonumber(attempt or 0), tonumber(revision or 0)
   if not state or attempt > update.attempt or (attempt == update.attempt and revision > update.revision) then return end
   call('HSET', key, 'metrics', update.summary, 'metrics_attempt', update.attempt, 'metrics_revision', update.revision)
+  -- Its worker may not have heard of the new ranking yet.
+  if is_reranked then call('HINCRBY', 'gpuq:to_rescore', update.run, 1) end
   if update.curves then call('SET', 'gpuq:curves:' .. update.run, update.curves) end
 end
 

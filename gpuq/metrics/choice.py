@@ -1,0 +1,63 @@
+"""Which of a run's curves its ranking metric means."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpuq.metrics import names
+from gpuq.metrics.curve import Curve
+from gpuq.metrics.joining import is_copy
+from gpuq.metrics.names import Split
+from gpuq.metrics.naming import main_one
+from gpuq.metrics.reports import Place, Source
+
+
+class Choice(NamedTuple):
+    name: str | None  # None if no curve matches, or it can't be told which is meant
+    candidates: tuple[str, ...] = ()  # all that match, where several do
+
+
+def choose(wanted: str, curves: Mapping[str, Curve]) -> Choice:
+    """The exact name; else the one match, whatever its case and separators; else that of the validation split."""
+    if wanted in curves:
+        return Choice(wanted)
+    alike = [name for name in curves if _letters(name) == _letters(wanted)]
+    matches = alike or [name for name, curve in curves.items() if may_mean(wanted, curve.place)]
+    if len(matches) <= 1:
+        return Choice(matches[0] if matches else None)
+    preferred = _without_copies(_of_best_split([curves[name] for name in matches]))
+    is_one_measure = len({names.core(curve.place.name) for curve in preferred}) == 1
+    chosen = main_one(preferred) if is_one_measure else None
+    return Choice(next((name for name in matches if curves[name] is chosen), None), tuple(matches))
+
+
+def may_mean(wanted: str, place: Place) -> bool:
+    """Whether the wanted name has the words that say what the place measures, and no word that the place lacks."""
+    asked = set(names.plain_words(wanted))
+    if not names.core(place.name) <= asked:
+        return _letters(wanted) == _letters(place.name)
+    known = set(names.plain_words(" ".join([place.name, place.split, place.heading, *place.labels])))
+    if names.split_of(place.split or place.heading) is Split.EVALUATION:
+        known.add(Split.VALIDATION)
+    return asked <= known
+
+
+def _letters(name: str) -> str:
+    return "".join(names.plain_words(name))
+
+
+def _of_best_split(curves: list[Curve]) -> list[Curve]:
+    """A script with no validation split validates on what it calls its test set."""
+    for split in Split.VALIDATION, Split.EVALUATION, Split.TEST:
+        if of_split := [curve for curve in curves if curve.split is split]:
+            return of_split
+    return curves
+
+
+def _without_copies(curves: list[Curve]) -> list[Curve]:
+    kept: list[Curve] = []
+    for curve in sorted(curves, key=lambda each: (each.count > 1, max(each.place.source, Source.LOG), each.count))[
+        ::-1
+    ]:
+        if not any(is_copy(curve, other) for other in kept):
+            kept.append(curve)
+    return kept

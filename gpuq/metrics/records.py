@@ -1,0 +1,77 @@
+"""Reports from records with named fields: the rows of a table, and JSON objects."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpuq.metrics import names
+from gpuq.metrics.reports import Place, Report, Source
+
+# Fields whose text says what the record's numbers are of.
+_LABEL_FIELDS = frozenset(
+    {"", "split", "phase", "mode", "stage", "subset", "set", "dataset", "loader", "task", "model", "class", "type"}
+)
+# In a long table one of these holds the metric's name, and "value" its number.
+_NAME_FIELDS = frozenset({"metric", "name", "tag", "key"})
+
+Fields = Mapping[str, float | str]
+
+
+class _Layout(NamedTuple):
+    metrics: tuple[str, ...]
+    places: tuple[Place, ...]
+    epoch: str | None
+    step: str | None
+    folds: tuple[str, ...]
+
+
+def report_of(fields: Fields, where: Place, wanted: str | None = None) -> Report:
+    """Sorts a record's fields into its position, its labels and its metrics. `where` lacks only their names."""
+    numbers = {name: value for name, value in fields.items() if not isinstance(value, str)}
+    labels = _labels(fields) if len(numbers) < len(fields) else ()
+    layout = _layout(tuple(numbers), labels, where, wanted)
+    return Report(
+        layout.places,
+        [numbers[name] for name in layout.metrics],
+        names.position(numbers[layout.epoch]) if layout.epoch else None,
+        names.position(numbers[layout.step]) if layout.step else None,
+        " ".join(f"{name.lower()} {numbers[name]:g}" for name in layout.folds) if layout.folds else None,
+    )
+
+
+def _labels(fields: Fields) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (name.lower(), names.bounded(text))
+        for name, text in fields.items()
+        if isinstance(text, str) and text and (name.lower() in _LABEL_FIELDS | _NAME_FIELDS or names.is_split(text))
+    )
+
+
+@functools.lru_cache(maxsize=128)
+def _layout(numbers: tuple[str, ...], texts: tuple[tuple[str, str], ...], where: Place, wanted: str | None) -> _Layout:
+    by_lower = {name.lower(): name for name in numbers}
+    folds = tuple(by_lower[name] for name in names.FOLD_NAMES if name in by_lower)
+    metrics = [name for name in numbers if name and not names.is_position(name) and name not in folds]
+    if where.source in (Source.LOG, Source.BAR):
+        metrics = [name for name in metrics if name == wanted or not names.is_no_metric(name)]
+    long_name = next((text for field, text in texts if field in _NAME_FIELDS), None) if "value" in by_lower else None
+    labels = (*where.labels, *(text for _, text in texts if text != long_name))
+    split = next((label for label in reversed(labels) if names.split_of(label)), "")
+    step = next((by_lower[name] for name in names.STEP_NAMES if name in by_lower), None)
+    origin = f"{where.origin} by epoch" if "epoch" in by_lower and step is None else where.origin
+    places = []
+    for name in metrics:
+        # What is printed has only its shape to tell it from the record that another place prints.
+        own_origin = shape_of(name, origin, metrics) if where.source is Source.LOG else origin
+        shown = long_name if long_name and name.lower() == "value" else names.bounded(name)
+        places.append(where._replace(name=shown, origin=own_origin, labels=labels, split=split))
+    return _Layout(tuple(metrics), tuple(places), by_lower.get("epoch"), step, folds)
+
+
+def shape_of(name: str, words: str, neighbours: list[str]) -> str:
+    """What tells one printed line from another, for the metric `name` among the line's metrics.
+
+    A name such as val_loss says itself what it is, and scripts add it to a line only after some of their epochs.
+    """
+    others = [] if names.split_of(name) else [each for each in neighbours if not names.split_of(each)]
+    return " ".join([words, *others[:8]])[: 2 * names.MAX_NAME]
