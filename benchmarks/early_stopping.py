@@ -5,6 +5,7 @@ import math
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -13,9 +14,12 @@ import optuna
 
 from benchmarks import synthetic_curves
 from benchmarks.synthetic_curves import Curve
+from gpuq.model import Standing
 from gpuq.scheduling import early_stopping
 
 RUNS, SLOTS = 64, 4
+# The form of gpuq's rule was chosen on these alone. Its shares were then adjusted on all.
+CHOSEN_ON = ("LSTM128", "IRNN64", "learning_rate", "noisy")
 
 
 class Policy(Protocol):
@@ -30,19 +34,31 @@ def _best(values: Curve) -> float:
 
 
 class Gpuq:
+    """The rule alone, on runs that report at the same steps. A test holds it to what a real store decides."""
+
     def __init__(self, steps: int) -> None:
-        self._steps = steps
-        self._siblings = {rung: [] for rung in early_stopping.rungs(steps)}
+        self._schedule = early_stopping.Schedule(steps, early_stopping.rungs(steps))
+        self._losses = {rung: {} for rung in self._schedule.rungs}
+        self._latest = {}
+        self._open_rungs = {}
 
     def stops(self, run: int, values: Curve) -> bool:
-        rung = len(values)
-        if rung not in self._siblings:
+        if math.isfinite(values[-1]):
+            self._latest[run] = min(values[-1], self._latest.get(run, math.inf))
+        if len(values) in self._losses:
+            self._open_rungs[run] = len(values)
+            self._losses[len(values)][run] = self._latest[run] if math.isfinite(values[-1]) else None
+        if (rung := self._open_rungs.get(run)) is None:
             return False
-        marks = [mark for mark in early_stopping.marks(self._steps) if mark <= rung]
-        bests = {mark: best for mark in marks if math.isfinite(best := _best(values[:mark]))}
-        own = early_stopping.standings(self._steps, {mark: values[mark - 1] for mark in marks}, bests)[rung]
-        decision = early_stopping.decide(rung, own, self._siblings[rung])
-        self._siblings[rung].append(own)
+        standings = {
+            each: Standing() if loss is None else Standing(loss, self._latest[each])
+            for each, loss in self._losses[rung].items()
+        }
+        earlier = [_best(values[: max(0, rung - windows * early_stopping.window(rung))]) for windows in (1, 2)]
+        own = replace(standings.pop(run), earlier=tuple(filter(math.isfinite, earlier)))
+        decision = early_stopping.decide(self._schedule, rung, own, list(standings.values()))
+        if early_stopping.is_settled(decision):
+            del self._open_rungs[run]
         return decision.stop
 
     def completed(self, run: int, values: Curve) -> None:
@@ -112,22 +128,45 @@ def _read(path: Path) -> list[Curve]:
         return [[float(cell) for name, cell in row.items() if name.startswith("step")] for row in csv.DictReader(file)]
 
 
+@dataclass(frozen=True)
+class Tally:
+    sweeps: int = 0
+    kept: int = 0
+    whole_steps: int = 0
+    made_steps: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(own + others for own, others in zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        saving, share = self.whole_steps / self.made_steps, self.kept / self.sweeps
+        return f"{saving:.2f} times fewer steps, best run kept in {share:.1%}"
+
+
+def tally(curves: list[Curve], policy: Callable[[int], Policy], sweeps: int, rng: random.Random) -> Tally:
+    total = Tally()
+    for _ in range(sweeps):
+        sweep = rng.sample(curves, RUNS)
+        steps = replay(sweep, policy(len(sweep[0])))
+        best = min(range(RUNS), key=lambda run: _best(sweep[run]))
+        total += Tally(1, steps[best] == len(sweep[best]), sum(map(len, sweep)), sum(steps))
+    return total
+
+
 def _compare(tasks: dict[str, list[Curve]], policies: list[str], sweeps: int, seed: int) -> None:
-    click.echo(f"{sweeps} sweeps from each of {', '.join(tasks)}")
+    chosen_on = [task for task in tasks if any(word in task for word in CHOSEN_ON)]
+    groups = {
+        "all": list(tasks),
+        "chosen on": chosen_on,
+        "the others": [task for task in tasks if task not in chosen_on],
+    }
     for name in policies:
+        click.echo(f"{name}, {sweeps} sweeps from each task")
         rng = random.Random(seed)
-        whole = made = 0
-        kept = dict.fromkeys(tasks, 0)
-        for task, curves in tasks.items():
-            for _ in range(sweeps):
-                sweep = rng.sample(curves, RUNS)
-                steps = replay(sweep, POLICIES[name](len(sweep[0])))
-                best = min(range(RUNS), key=lambda run: _best(sweep[run]))
-                kept[task] += steps[best] == len(sweep[best])
-                whole, made = whole + sum(map(len, sweep)), made + sum(steps)
-        share = sum(kept.values()) / (sweeps * len(tasks))
-        by_task = ", ".join(f"{count / sweeps:.0%}" for count in kept.values())
-        click.echo(f"  {name:34}{whole / made:.2f} times fewer steps, best run kept in {share:.1%} ({by_task})")
+        tallies = {task: tally(curves, POLICIES[name], sweeps, rng) for task, curves in tasks.items()}
+        tallies |= {group: sum(map(tallies.get, members), Tally()) for group, members in groups.items() if members}
+        for label, each in tallies.items():
+            click.echo(f"  {label:48}{each}")
 
 
 @click.command()

@@ -22,10 +22,11 @@ class MetricSummary:
 
 @dataclass(frozen=True)
 class Standing:
-    """A run at a rung of early stopping."""
+    """A setting at a rung of early stopping. These are losses: lower is better, whatever the metric's direction."""
 
-    best: float | None = None  # up to the rung; None also if its value at the rung is not finite
-    earlier_best: float | None = None  # up to half-way there
+    loss: float | None = None  # at the rung; None if it has diverged
+    latest: float | None = None  # as far as it has run
+    earlier: tuple[float, ...] = ()  # one and two windows before the rung, where known
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class Decision:
     stop: bool
     rung: int
     rank: int  # 1 is the best, and equals share a rank
-    compared: int  # with the run itself
-    value: float | None = None  # the run's best so far; None if it has diverged
+    compared: int  # settings, with its own
+    value: float | None = None  # the setting's objective so far; None if it has diverged
     threshold: float | None = None  # the worst finite value that ranks high enough to go on
+    metric: str | None = None  # as the sweep was ranked at the time
+    rank_by: str = "best"
+    seeds: int = 1  # the runs that `value` is the mean of
+    is_shared: bool = False  # with other seeds of the setting
+    folds: int = 0  # that were finished, and that `value` is the mean of
+    # Where the runs were compared, if their counts of reports differed there.
+    epoch: float | None = None
+    step: float | None = None

@@ -1,20 +1,40 @@
-"""Which runs of a sweep to stop: successive halving that spares a run while it is overtaking the others.
-
-Only the order of values counts, so a loss and its perplexity give the same decisions.
-"""
+"""The rule of early stopping: successive halving that spares a setting while it may still catch up."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from gpuq.model import Decision, Standing
+from gpuq.model import Decision, RunOptions, Standing
 
-# A run is compared with this many at most: the latest to reach the rung. A sweep need remember no more.
-MAX_SIBLINGS = 100
-ONE_IN = 3  # goes on at each rung
+ONE_IN_AT_FIRST, ONE_IN_LATER = 4, 8  # goes on at a rung, by its rank alone
+MIN_AHEAD = 3  # no setting is stopped unless this many others are ahead of it
+LASTING_SHARE = 0.15  # of a run's pace, which is taken to last even where the pace is fading
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """When runs are judged, in counts of reports."""
+
+    steps: int
+    rungs: tuple[int, ...]
+    eta: float | None = None  # one in so many goes on at every rung
+
+    @classmethod
+    def of(cls, options: RunOptions) -> "Schedule | None":
+        if not (steps := options.early_stop):
+            return None
+        return cls(steps, tuple(sorted(set(options.early_stop_rungs))) or rungs(steps), options.early_stop_eta)
+
+    def one_in(self, rung: int) -> float:
+        return self.eta or (ONE_IN_AT_FIRST if rung == self.rungs[0] else ONE_IN_LATER)
+
+    def end_after(self, rung: int) -> float:
+        """The report that a run at this rung is expected to end at. A sweep file's rungs may go on past `steps`."""
+        return self.steps if rung < self.steps else rung * self.one_in(rung)
 
 
 def rungs(steps: int) -> tuple[int, ...]:
-    """The counts of reports at which a run is judged: a tenth, a quarter and half of the way.
+    """The usual rungs: a tenth, a quarter and half of the way.
 
     A first report is often of the untrained model, so it is judged only where there is no other before the last.
     """
@@ -23,41 +43,50 @@ def rungs(steps: int) -> tuple[int, ...]:
     return tuple(sorted({max(2, steps // part) for part in (10, 4, 2)}))
 
 
-def marks(steps: int) -> tuple[int, ...]:
-    """The counts of reports that `standings` needs to know about."""
-    return tuple(sorted({count for rung in rungs(steps) for count in (_half_way(rung), rung)}))
+def window(rung: int) -> int:
+    """The number of reports over which a run's pace is measured."""
+    return max(1, round(rung / 3))
 
 
-def standings(steps: int, values: Mapping[int, float], bests: Mapping[int, float]) -> dict[int, Standing]:
-    """For each rung that a run has reached, from its value and its best finite value at each mark."""
-    return {
-        rung: Standing(bests.get(rung) if math.isfinite(values[rung]) else None, bests.get(_half_way(rung)))
-        for rung in rungs(steps)
-        if rung in values
-    }
+def decide(schedule: Schedule, rung: int, own: Standing, others: Sequence[Standing]) -> Decision:
+    """Whether to stop a setting, given the others that have reached the rung, stopped there or not.
+
+    The decision's values are losses.
+    """
+    losses = sorted(each.loss for each in (own, *others) if each.loss is not None)
+    compared = len(others) + 1
+    places = max(MIN_AHEAD, math.ceil(compared / schedule.one_in(rung)))
+    threshold = losses[:places][-1] if losses else None
+    if own.loss is None:
+        return Decision(bool(losses), rung, len(losses) + 1, compared, None, threshold)
+    rank = losses.index(own.loss) + 1
+    if rank <= places:
+        return Decision(False, rung, rank, compared, own.loss, threshold)
+
+    best_so_far = min(loss for each in others for loss in (each.loss, each.latest) if loss is not None)
+    has_caught_up = own.latest is not None and own.latest <= best_so_far
+    gain, fading = _pace(own.loss, own.earlier)
+    windows_left = (schedule.end_after(rung) - rung) / window(rung)
+    would_pass_the_leader = own.loss - _sum_of_gains(gain, fading, windows_left) < losses[0]
+    would_end_best = own.loss - LASTING_SHARE * gain * windows_left < best_so_far
+    stop = not (has_caught_up or would_pass_the_leader or would_end_best)
+    return Decision(stop, rung, rank, compared, own.loss, threshold)
 
 
-def decide(rung: int, own: Standing, siblings: Sequence[Standing], *, maximize: bool = False) -> Decision:
-    """`siblings` are the other runs that have reached the rung, stopped there or not, in the order of their coming."""
-    field = [*siblings[-MAX_SIBLINGS:], own]
-    places = math.ceil(len(field) / ONE_IN)
-    rank = _rank(own.best, [each.best for each in field], maximize)
-    finite = sorted((each.best for each in field if each.best is not None), reverse=maximize)
-    if own.best is None:
-        stop = bool(finite)
-    else:
-        places_gained = _rank(own.earlier_best, [each.earlier_best for each in field], maximize) - rank
-        stop = rank > places and rank - places_gained > places
-    threshold = finite[:places][-1] if finite else None
-    return Decision(stop, rung, rank, len(field), own.best, threshold)
+def is_settled(decision: Decision) -> bool:
+    """A setting that goes on only because too few others have reached the rung is judged there again."""
+    return decision.stop or decision.compared > MIN_AHEAD
 
 
-def _half_way(rung: int) -> int:
-    return max(1, rung // 2)
+def _pace(loss: float, earlier: tuple[float, ...]) -> tuple[float, float]:
+    """The gain in the last window, and its ratio to the gain before. That is 1 unless the gains are seen to shrink."""
+    gain = max(0, earlier[0] - loss) if earlier else 0
+    gain_before = earlier[1] - earlier[0] if len(earlier) > 1 else gain
+    return gain, gain / gain_before if gain_before > gain else 1
 
 
-def _rank(own: float | None, field: list[float | None], maximize: bool) -> int:
-    finite = [value for value in field if value is not None]
-    if own is None:
-        return len(finite) + 1
-    return sum(value > own if maximize else value < own for value in finite) + 1
+def _sum_of_gains(gain: float, fading: float, windows: float) -> float:
+    """What is still to be gained, if each window gains `fading` times as much as the one before."""
+    if fading == 1:
+        return gain * windows
+    return gain * fading * (1 - math.pow(fading, windows)) / (1 - fading)

@@ -1,13 +1,11 @@
-"""What the store keeps of metrics: each run's summary, a sweep's rungs, and curves that other hosts need."""
+"""What the store keeps of metrics: each run's summary, and curves that other hosts need."""
 
 import base64
 import zlib
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpuq import codec
-from gpuq.model import Decision, MetricSummary, Standing, StoredRun
-from gpuq.scheduling.early_stopping import MAX_SIBLINGS
+from gpuq.model import MetricSummary
 from gpuq.store.connection import Connection
 
 
@@ -49,26 +47,3 @@ class Metrics:
         with self._connection.redis() as client:
             homes, hosts = client.pipeline(transaction=False).smembers("gpuq:homes").hlen("gpuq:hosts").execute()
         return bool(homes != {home_id} or hosts > 1)
-
-    def reach_rung(
-        self,
-        run: StoredRun,
-        rung: int,
-        standing: Standing,
-        decide: Callable[[Sequence[Standing]], Decision],
-        lease_id: int | None,
-    ) -> Decision:
-        """Adds the run to the rung, and has it stopped if `decide` says so, given those that were there before.
-
-        Without a lease nothing is stopped.
-        """
-        field = f"{run.submission.options.ranking_metric}:{rung}"
-        while True:
-            with self._connection.redis() as client:
-                before = client.hget(f"gpuq:rungs:{run.sweep}", field) or "[]"
-            siblings = codec.loads(list[Standing], before)
-            decision, after = decide(siblings), codec.dumps([*siblings, standing][-MAX_SIBLINGS:])
-            arguments = {"run": run.id, "sweep": run.sweep, "rung": rung, "field": field, "lease": lease_id}
-            stop = decision if decision.stop and lease_id else None
-            if self._connection.run("rung", **arguments, before=before, after=after, decision=stop):
-                return decision

@@ -106,23 +106,34 @@ def test_what_is_left_unread_when_a_run_ends_is_read_afterwards_even_by_another_
 
 def test_a_run_that_trails_is_stopped_and_is_no_failure(queue):
     options = "--minimize", "val_loss", "--early-stop", 10, "--max-failures", 1, "--hold"
-    queue.up().submit("-p", "floor=1,2,nan,0.5", *options, "--", *LEARNER, "--pause-at", 2)
+    queue.up().submit("-p", "floor=1,1.1,1.2,9,nan,0.5", *options, "--", *LEARNER, "--pause-at", 2)
     (after,) = queue.submit("--after-sweep", 1, "--", "true")
     assert queue.run(after)["reason"] == "waiting for sweep 1 to end"
     assert queue.client.wait(after).stuck
-    for run in (1, 4):
+    for run in (1, 2, 3, 6):
         (queue.work / f"gate-{run}").touch()
     queue.cli("release", "--sweep", 1)
-    assert "2 completed, 2 stopped early" in queue.cli("wait", "--sweep", 1).stderr
-    second, third = queue.run(2), queue.run(3)
-    assert (second["state"], second["reason_code"], second["signal"]) == ("cancelled", "stopped_early", 15)
-    assert "at report 2 of 10 its best val_loss was 2.5, rank 2 of 2, and 1.5 would have gone on" in second["reason"]
-    assert "was not finite" in third["reason"]
+    assert "4 completed, 2 stopped early" in queue.cli("wait", "--sweep", 1).stderr
+    trailing, diverged = queue.run(4), queue.run(5)
+    assert (trailing["state"], trailing["reason_code"], trailing["signal"]) == ("cancelled", "stopped_early", 15)
+    assert "at report 2 of 10 its best val_loss was 9.5, rank 4 of 4, and 1.7 would have gone on" in trailing["reason"]
+    assert "was not finite" in diverged["reason"]
     assert queue.ended(after)["state"] == "completed"
     report = queue.json("report", "--sweep", 1)
-    assert (report["failures"], report["stopped_early"], report["best_run"]) == ([], 2, 4)
-    spent_hours = (second["elapsed_s"] + third["elapsed_s"]) / 3600
+    assert (report["failures"], report["stopped_early"], report["best_run"]) == ([], 2, 6)
+    spent_hours = (trailing["elapsed_s"] + diverged["elapsed_s"]) / 3600
     assert report["saved_gpu_hours"] == pytest.approx(4 * spent_hours, rel=0.1)
+
+
+def test_a_settings_seeds_are_stopped_together_and_those_that_wait_never_start(queue):
+    grid = "-p", "floor=1,1.1,1.2,9", "-p", "seed=0,0.01", "--minimize", "val_loss", "--early-stop", 10
+    for run in range(1, 7):
+        (queue.work / f"gate-{run}").touch()
+    queue.up().submit(*grid, "--", *LEARNER, "--pause-at", 2)
+    assert "6 completed, 2 stopped early" in queue.cli("wait", "--sweep", 1).stderr
+    assert queue.run(8)["started_at"] is None
+    assert "its setting's best val_loss was 9.5 over 1 seed" in queue.run(8)["reason"]
+    assert queue.json("report", "--sweep", 1)["stopped_early"] == 2
 
 
 def test_a_misspelt_metric_stops_nothing_and_is_noticed_at_the_first_run_that_ends(queue):

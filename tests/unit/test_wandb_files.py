@@ -51,12 +51,19 @@ def test_a_file_is_read_into_what_it_asks_for():
 
 
 @pytest.mark.parametrize(
-    ("settings", "given", "steps"),
-    [("max_iter: 27, s: 2", None, 27), ("min_iter: 3", None, 30), ("min_iter: 3", 8, 8)],
+    ("settings", "given", "expected"),
+    [
+        ("max_iter: 27, s: 2", None, (27, [4, 10], 3)),
+        ("min_iter: 3, eta: 2", None, (30, [4, 7, 13], 2)),
+        ("min_iter: 3", 8, (8, [], None)),
+        ("min_iter: 3", 0, (0, [], None)),
+        ("min_iter: 30, max_iter: 20", None, (None, [], None)),
+    ],
 )
-def test_bayes_with_early_terminate_is_tpe_with_early_stopping(settings, given, steps):
+def test_bayes_with_early_terminate_is_tpe_with_early_stopping(settings, given, expected):
     spec = prepared(sweep_file=BAYES.replace("max_iter: 27, s: 2", settings), early_stop=given).spec
-    assert (spec.search, spec.maximize, spec.early_stop) == ("tpe", "val/acc", steps)
+    assert (spec.search, spec.maximize) == ("tpe", "val/acc")
+    assert (spec.early_stop, spec.early_stop_rungs[:3], spec.early_stop_eta) == expected
 
 
 @pytest.mark.parametrize(
