@@ -14,7 +14,6 @@ import psutil
 
 from benchmarks.results import Row, Target, hardware
 from gpuq.metrics.collector import Collector
-from gpuq.metrics.curve import Objective
 from gpuq.metrics.discovery import Sources
 from tests.support.event_files import scalar_record
 
@@ -42,7 +41,7 @@ CASES: dict[str, tuple[str, bytes, Callable[[int], bytes], int | None]] = {
 
 def _collector(directory: Path) -> Collector:
     sources = Sources((directory / "log",), directory / "jsonl", directory / "out")
-    return Collector(directory / "state", sources, Objective("loss", marks=(2, 5, 6, 12, 25)))
+    return Collector(directory / "state", sources, "loss")
 
 
 def _peak_mb() -> float:

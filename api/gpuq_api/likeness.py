@@ -101,6 +101,8 @@ def _request_of(store: Store, run: StoredRun, changes: Changes) -> Changes:
         request |= {"minimize": None, "maximize": None}
     if changes.get("command") or changes.get("commands") or changes.get("sweep_file"):
         request |= {"command": [], "shell": False}
+    if "early_stop" in changes:
+        request |= {"early_stop_rungs": [], "early_stop_eta": None}
     if changes.get("gpus") == 0:
         request |= {"on": [], "gpu_type": None, "per_gpu": None, "vram": None}
     variables = changes.get("env") or {}

@@ -91,7 +91,7 @@ def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[R
         _hours(results.gpu_seconds),
         _hours(failed_seconds),
         failures,
-        len(stopped),
+        store.runs.count_stopped_early(scope),
         _hours(saved_seconds),
         order.best_run,
         order.metric,

@@ -79,9 +79,9 @@ def _of_groups(found: Comparison, groups: list[RunGroup], at: str | None) -> lis
         *_parameters([group.params for group in groups]),
     ]
     if found.metric:
-        columns.append(_metric(f"{found.rank_by} {found.metric}", [_spread(each.objective, each.n) for each in groups]))
+        columns.append(_metric(f"{found.rank_by} {found.metric}", [_spread(each.objective) for each in groups]))
     for name in _other_metrics(found, [group.metrics for group in groups], at):
-        columns.append(_metric(name, [_spread(group.metrics.get(name), group.n) for group in groups]))
+        columns.append(_metric(name, [_spread(each.metrics.get(name), each.fewer.get(name)) for each in groups]))
     return columns
 
 
@@ -103,11 +103,11 @@ def _if_differing(title: str, cells: list[str]) -> Column:
     return Column(title, cells if len(set(cells)) > 1 else [""] * len(cells))
 
 
-def _spread(spread: Spread | None, runs: int) -> str:
+def _spread(spread: Spread | None, fewer: int | None = None) -> str:
     if spread is None:
         return ""
     deviation = "" if spread.std is None else f" {PLUS_MINUS} {spread.std:.2g}"
-    return show_number(spread.mean) + deviation + ("" if spread.n == runs else f" (n={spread.n})")
+    return show_number(spread.mean) + deviation + (f" (n={fewer})" if fewer else "")
 
 
 def _flaws(left_out: list[Run]) -> str:

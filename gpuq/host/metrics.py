@@ -11,9 +11,13 @@ from pathlib import Path
 from gpuq import files
 from gpuq.errors import Unavailable, WrongStore
 from gpuq.host.owner import Owner
-from gpuq.metrics import paths
+from gpuq.host.rungs import RungJudge
+from gpuq.metrics import names, paths
+from gpuq.metrics.choice import choose
 from gpuq.metrics.collector import Collector
+from gpuq.metrics.curve import Curve
 from gpuq.metrics.discovery import Sources
+from gpuq.metrics.reports import Place
 from gpuq.metrics.scoring import summary_of
 from gpuq.model import Ranking, StoredRun
 from gpuq.settings import Home
@@ -52,7 +56,10 @@ class MetricsReader:
         self._is_over = False
         self._stored: tuple[int, bool, Ranking | None] = 0, False, None
         self._store_at = 0.0
-        self._rungs: set[int] = set()
+        self._rungs = RungJudge(store)
+        self._judged: tuple[int, Ranking | None, bool] | None = None
+        self._judged_place: Place | None = None
+        self._has_told_of_other_curves = False
         self.last_update: MetricsUpdate | None = None  # for the caller of `finish` to store with the verdict
 
     def poll(self, run: StoredRun) -> bool:
@@ -153,6 +160,31 @@ class MetricsReader:
 
     def _judge(self, *, may_stop: bool) -> None:
         """A run that has ended still counts at its rungs, for those that come after it."""
+        ranking = self._run.submission.options.ranking
+        if not (ranking and self._run.submission.options.early_stop and self._run.sweep):
+            return
+        if (as_now := (self._collector.state.revision, ranking, may_stop)) != self._judged:
+            curve = self._curve_to_judge(self._run.sweep, ranking.name)
+            if curve and curve.place != self._judged_place:
+                self._rungs, self._judged_place = RungJudge(self._store), curve.place
+            self._rungs.judge(self._run, curve.points if curve else [], self._lease_id if may_stop else None)
+            self._judged = as_now
+
+    def _curve_to_judge(self, sweep: int, wanted: str) -> Curve | None:
+        """Not one that has the name only until the first validation, as others of the sweep have shown."""
+        curves = self._collector.metrics.named()
+        name, candidates = choose(wanted, curves)
+        if candidates and not self._has_told_of_other_curves:
+            self._store.metrics.note_several_curves(sweep, wanted)
+            self._has_told_of_other_curves = True
+        if name is None:
+            return None
+        curve = curves[name]
+        if candidates or curve.is_held_out or names.split_of(wanted):
+            return curve
+        is_in_first_epoch = curve.points[0].epoch is not None and curve.points[0].epoch == curve.points[-1].epoch
+        is_provisional = (curve.split and is_in_first_epoch) or self._store.metrics.has_several_curves(sweep, wanted)
+        return None if is_provisional else curve
 
     def _put(self, write: Callable[[MetricsUpdate], None], *, is_behind: bool) -> None:
         state, was_behind = self._collector.state, bool(self._run.metrics and self._run.metrics.is_behind)

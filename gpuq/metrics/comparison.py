@@ -66,7 +66,7 @@ def compare(runs: list[Run], entries: Sequence[Entry], templates: Mapping[int, H
         name,
         order.highest_first,
         metric=ranked.metric,
-        rank_by=ranked.ranking and ("last" if ranked.ranking.by_last else "best"),
+        rank_by=ranked.ranking.rank_by if ranked.ranking else None,
         objectives=[ranked.values.get(run.id) for run in runs],
         best_run=ranked.best_run,
         candidates=list(ranked.candidates),
@@ -85,9 +85,8 @@ class _Order:
         self._is_ranking = name is not None and name == ranked.metric
         self._places = {run: place for place, run in enumerate(ranked.values)}
         by_name = name is not None and not is_param and is_higher_better(name)
-        self.highest_first = (
-            ranked.ranking.maximize if self._is_ranking and ranked.ranking else by_name
-        ) != layout.reverse
+        maximize = ranked.ranking.maximize if self._is_ranking and ranked.ranking else by_name
+        self.highest_first = maximize != layout.reverse
 
     def of_run(self, run: Run) -> SortKey:
         if self._is_ranking:

@@ -205,6 +205,8 @@ class _Parser:
             self._is_meter |= is_average
             index = self._index[match.start("average" if is_average else "value")]
             pairs.append(_Pair(self._spelled_name(name, match), index, form, scope, after or split))
+            if len(pairs) == 1:  # "teacher loss: 0.1 acc: 0.9"
+                scope = scope + [word for word in name[:-1] if word.text.lower() not in _QUALIFIERS]
         return pairs, lead + self._words(start, len(self._text))
 
     def _name(self, before: list[_Word], match: re.Match[str]) -> tuple[list[_Word], list[_Word]]:

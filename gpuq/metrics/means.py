@@ -1,6 +1,7 @@
 """Means over runs that differ only in one parameter, such as the seed."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Mapping
 
 from gpuq.metrics.conditions import number_in
@@ -37,7 +38,7 @@ def _group(
     latest = {_value_of(run.params.get(over, "")): run for run in runs if run.state is State.COMPLETED}
     counted = [run for run in latest.values() if not run.diverged and (objectives is None or run.id in objectives)]
     rows, ids = [metrics_of(run, at) for run in counted], {run.id for run in counted}
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = Counter(name for row in rows for name in row)
     return RunGroup(
         params={name: value for name, value in runs[0].params.items() if name != over},
         run_ids=sorted(ids),
@@ -46,6 +47,7 @@ def _group(
         n=len(ids),
         code=code,
         left_out=[run.id for run in runs if run.id not in ids],
+        fewer={name: count for name, count in names.items() if count < len(ids)},
     )
 
 
@@ -58,7 +60,7 @@ def _value_of(text: str) -> Hashable:
 def _spread(values: list[float | None]) -> Spread:
     finite = [value for value in values if value is not None]
     if len(finite) < len(values):
-        return Spread(None, None, len(values))
+        return Spread(None, None)
     mean = sum(value / len(finite) for value in finite)
     std = math.hypot(*(value - mean for value in finite)) / math.sqrt(len(finite) - 1) if len(finite) > 1 else None
-    return Spread(mean, std if std is None or math.isfinite(std) else None, len(values))
+    return Spread(mean, std if std is None or math.isfinite(std) else None)

@@ -11,6 +11,10 @@ class Ranking:
     maximize: bool = False
     by_last: bool = False
 
+    @property
+    def rank_by(self) -> str:
+        return "last" if self.by_last else "best"
+
 
 @dataclass(frozen=True)
 class Score:

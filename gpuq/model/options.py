@@ -95,6 +95,8 @@ class RunOptions:
     maximize: str | None = None
     rank_by: RankBy = "best"
     early_stop: int | None = None
+    early_stop_rungs: tuple[int, ...] = ()  # in place of the usual ones
+    early_stop_eta: float | None = None
     metrics_from: tuple[str, ...] = ()
     gpus: int = 1
     on: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from gpuq.store.leases import Leases
 from gpuq.store.metrics import Metrics
 from gpuq.store.outbox import Outbox
 from gpuq.store.people import People
+from gpuq.store.rungs import Rungs
 from gpuq.store.runs import Runs
 from gpuq.store.staging import Staging
 
@@ -27,6 +28,7 @@ class Store:
         self.leases = Leases(self.connection)
         self.gpus = Gpus(self.connection)
         self.metrics = Metrics(self.connection)
+        self.rungs = Rungs(self.connection)
         self.outbox = Outbox(self.connection)
         self.people = People(self.connection)
         self.bus = Bus(self.connection)

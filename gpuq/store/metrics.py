@@ -37,7 +37,7 @@ class Metrics:
         self._connection.run("metrics", update=update)
 
     def to_rescore(self) -> dict[int, str]:
-        """Some of the runs whose summary may be of a ranking that `set` has replaced, each with its count of changes."""
+        """Some runs whose summary may be of a ranking that `set` has replaced, each with its count of changes."""
         with self._connection.redis() as client:
             flat = client.hrandfield("gpuq:to_rescore", RESCORED_AT_ONCE, withvalues=True) or []
         return dict(zip(map(int, flat[::2]), flat[1::2], strict=True))
@@ -45,6 +45,15 @@ class Metrics:
     def put_rescored(self, waiting: dict[int, str], summaries: dict[int, MetricSummary]) -> None:
         texts = {run_id: codec.dumps(summary) for run_id, summary in summaries.items()}
         self._connection.run("rescore", waiting=waiting, summaries=texts)
+
+    def note_several_curves(self, sweep: int, metric: str) -> None:
+        """Notes that a run of the sweep has several curves that the ranking metric could mean."""
+        with self._connection.redis() as client:
+            client.hset(f"gpuq:rungs:{sweep}", f"several {metric}", 1)
+
+    def has_several_curves(self, sweep: int, metric: str) -> bool:
+        with self._connection.redis() as client:
+            return bool(client.hexists(f"gpuq:rungs:{sweep}", f"several {metric}"))
 
     def state(self, run_id: int) -> bytes | None:
         (packed,) = self.packed_states([run_id])

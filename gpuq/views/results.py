@@ -55,7 +55,6 @@ class Spread:
 
     mean: float | None
     std: float | None
-    n: int = 0  # the runs that have the metric
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,7 @@ class RunGroup:
     n: int = 0
     code: str | None = None
     left_out: list[int] = field(default_factory=list)
+    fewer: dict[str, int] = field(default_factory=dict)  # for each metric that not all `n` runs have, how many do
 
 
 @dataclass(frozen=True)

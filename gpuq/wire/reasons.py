@@ -6,7 +6,6 @@ from gpuq import moments
 from gpuq.model import (
     Board,
     Condition,
-    Decision,
     Lease,
     Loss,
     OtherQueue,
@@ -14,7 +13,6 @@ from gpuq.model import (
     Outsiders,
     Pause,
     Reason,
-    RunOptions,
     Shape,
     Stop,
     StoredGpu,
@@ -28,8 +26,9 @@ from gpuq.scheduling.hosts import HostLoad, Resources
 from gpuq.scheduling.placement import Survey
 from gpuq.scheduling.waits import WaitReason
 from gpuq.text import count, some
-from gpuq.units import show_mib, show_number, show_seconds
+from gpuq.units import show_mib, show_seconds
 from gpuq.views import Cause, ReasonCode, State
+from gpuq.wire import decisions
 
 NAMED_PARENTS = 10  # as many as the store reads of them
 NO_WORKER = "no worker is up: start one for each GPU with `gpuq up`, or one with `gpuq worker --gpu 0`"
@@ -151,7 +150,7 @@ def stored(reason: Reason, run: StoredRun) -> str:
                 f"held after {reason.failures} short attempts in a row were requeued: `gpuq release {run.id}` goes on"
             )
         case ReasonCode.STOPPED_EARLY if reason.decision:
-            return f"stopped early: {_decision(reason.decision, run.submission.options)}"
+            return f"stopped early: {decisions.in_words(reason.decision, run.submission.options)}"
         case ReasonCode.DEPENDENCY_FAILED:
             ending = "was cancelled" if reason.parent_state is State.CANCELLED else reason.parent_state
             return f"run {reason.parent}, which it waited for, {ending}"
@@ -163,16 +162,6 @@ def by_admin(run: StoredRun) -> str:
     action = {ReasonCode.HELD: "hold", ReasonCode.CANCELLED: "cancel"}.get(run.reason.code) if run.reason else None
     last = next((each for each in reversed(run.interventions) if each.action in (action, "release")), None)
     return f" (by the admin {last.by})" if last and last.action == action else ""
-
-
-def _decision(decision: Decision, options: RunOptions) -> str:
-    name, when = options.ranking_metric, f"at report {decision.rung:,} of {options.early_stop:,}"
-    if decision.value is None:
-        return f"{when} its {name} was not finite"
-    needed = "" if decision.threshold is None else f", and {show_number(decision.threshold)} would have gone on"
-    return (
-        f"{when} its best {name} was {show_number(decision.value)}, rank {decision.rank} of {decision.compared}{needed}"
-    )
 
 
 def begin_time(begin_at: float, now: float) -> str:

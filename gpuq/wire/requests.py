@@ -14,6 +14,8 @@ MAX_PARENTS = 10_000
 MAX_PARENT_SWEEPS = 100
 MAX_GLOBS = 20
 MAX_RETRIES = 100
+MAX_STEPS = 10**9
+MAX_RUNGS = 100
 RUN_DIRS = "gpuq-runs"  # where a run has its own directory, unless it names another
 MAX_COMMAND_BYTES = 2**20
 MAX_ARGUMENT_BYTES = 131_071  # Linux's limit for one argument or variable, less its closing NUL
@@ -295,7 +297,9 @@ class SweepSpec(RunSpec):
     search: Search | None = _option(None, "How trials are drawn. Default: random")
     seed: int | None = _whole(None, "The same seed draws the same trials. Default: a new one", 0, MAX_SEED)
     sweep_file: str | None = _text("A sweep in Weights & Biases' YAML. The client also takes its path", MAX_SWEEP_FILE)
-    early_stop: int | None = _whole(None, "Stop runs that trail. A whole run reports its metric so often", 0, 10**9)
+    early_stop: int | None = _whole(None, "Stop runs that trail. A whole run reports its metric so often", 0, MAX_STEPS)
+    early_stop_rungs: list[Whole] = _option(list, "Judge runs at these reports instead", max_length=MAX_RUNGS)
+    early_stop_eta: Number | None = _option(None, "One in so many goes on at every rung", gt=1, le=MAX_STEPS)
     extend: int | None = _whole(None, "Add the runs to this sweep. Its fields apply, unless given", 1, units.MAX_ID)
     current_code: bool = _flag(False, "With extend: in place of the sweep's snapshot, freeze the code as it is now")
     max_parallel: int | None = _whole(None, "Run this many at once at most", 1, MAX_RUNS)
@@ -309,6 +313,8 @@ class SweepSpec(RunSpec):
             raise InvalidRequest("current_code is for extend and rerun: a new submit runs the current code anyway")
         if self.early_stop == 1:
             raise InvalidRequest("early_stop is how often a whole run reports its metric: at least 2, or 0 for none")
+        if not all(1 <= rung <= MAX_STEPS for rung in self.early_stop_rungs):
+            raise InvalidRequest(f"early_stop_rungs are counts of reports, from 1 to {MAX_STEPS:,}")
 
     def _check_command(self) -> None:
         if self.sweep_file is not None and not self.command and not self.commands:

@@ -31,7 +31,7 @@ def test_a_mean_never_mixes_two_ranking_metrics(queue):
 def test_runs_with_the_same_parameters_are_told_apart_by_their_commands(queue):
     queue.submit("--commands", "-", "-p", "seed=1,2", input="python small.py\npython large.py\n")
     assert "python large.py --seed 2" in queue.cli("compare").stdout
-    assert [group["run_ids"] for group in queue.json("compare", "--over", "seed")] == [[1, 2], [3, 4]]
+    assert [group["left_out"] for group in queue.json("compare", "--over", "seed")] == [[1, 2], [3, 4]]
     assert "python large.py --seed 2" in queue.cli("ls").stdout
     assert "python" not in queue.cli("compare", "1-2").stdout
 

@@ -69,7 +69,7 @@ def get_sweep_page(service: Service, sweep: Annotated[int, Path(ge=0, le=units.M
         owner=options.owner,
         metric=order.metric or (ranking.name if ranking else None),
         maximize=bool(ranking and ranking.maximize),
-        rank_by="last" if ranking and ranking.by_last else "best",
+        rank_by=ranking.rank_by if ranking else "best",
         candidates=list(order.candidates),
         report=whole,
         expected_end_at=service.presenter().end_of_sweep(sweep, whole.counts) if is_open else None,

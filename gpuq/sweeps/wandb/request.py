@@ -11,7 +11,7 @@ from gpuq.sweeps import values
 from gpuq.sweeps.placeholders import pieces_of
 from gpuq.sweeps.template import names_in
 from gpuq.sweeps.values import Values
-from gpuq.sweeps.wandb import command
+from gpuq.sweeps.wandb import command, hyperband
 from gpuq.sweeps.wandb.config import Method, SweepFile
 from gpuq.text import some
 from gpuq.wire.requests import SweepSpec
@@ -62,13 +62,14 @@ def _with_ranking(file: SweepFile, spec: SweepSpec) -> tuple[SweepSpec, list[str
             remarks.append("the trials of method bayes are drawn at random, since there is no metric")
     if file.early_terminate and not metric:
         remarks.append("early_terminate is passed over, since there is no metric")
-    elif file.early_terminate and not spec.early_stop:
-        # gpuq's first rung is a tenth of the way.
-        steps = max(2, file.early_terminate.max_iter or 10 * (file.early_terminate.min_iter or 1))
-        spec = replace(spec, early_stop=steps)
-        remarks.append(
-            f"early_terminate is taken as --early-stop {steps}: give that if a run has more or fewer reports"
-        )
+    elif file.early_terminate and spec.early_stop is None:
+        if rungs := hyperband.rungs_of(file.early_terminate):
+            steps, eta = hyperband.steps_of(file.early_terminate), file.early_terminate.eta
+            spec = replace(spec, early_stop=steps, early_stop_rungs=rungs, early_stop_eta=eta)
+            shown = ", ".join(map(str, rungs[:4])) + (" and so on" if len(rungs) > 4 else "")
+            remarks.append(f"early_terminate judges runs at these reports of {metric}: {shown}")
+        else:
+            remarks.append("early_terminate is passed over, since it has no band before the end of a run")
     return spec, remarks
 
 
