@@ -187,8 +187,8 @@ class _Contest:
             decision,
             value=decision.value and sign * decision.value,
             threshold=decision.threshold and sign * decision.threshold,
-            metric=ranking.metric,
-            rank_by=ranking.rank_by,
+            metric=ranking.name,
+            rank_by="last" if ranking.by_last else "best",
             seeds=sum(arrival.loss is not None for arrival in arrivals.values()) or len(arrivals),
             is_shared=len(setting.runs) > 1,
             folds=folds,
@@ -217,7 +217,8 @@ class _Contest:
 
 
 def _ranking(options: RunOptions) -> Ranking | None:
-    return Ranking(name, bool(options.maximize), options.rank_by) if (name := options.ranking_metric) else None
+    name = options.ranking_metric
+    return Ranking(name, bool(options.maximize), options.rank_by == "last") if name else None
 
 
 def _all_traces(records: list[SettingRecord]) -> list[Trace]:

@@ -9,9 +9,9 @@ from gpuq.model.metrics import Decision
 class Ranking:
     """How runs are ranked. Each ranking of a sweep has its own traces."""
 
-    metric: str
+    name: str
     maximize: bool = False
-    rank_by: str = "best"
+    by_last: bool = False
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def trace_of(reports: Sequence[Report], ranking: Ranking) -> Trace:
         for report in of_fold:
             value = -report.value if ranking.maximize else report.value
             if math.isfinite(value):
-                so_far = value if ranking.rank_by == "last" else min(so_far, value)
+                so_far = value if ranking.by_last else min(so_far, value)
             loss = so_far if mean_of_finished is None else mean_of_finished
             folds.append(len(finished))
             losses.append(loss if math.isfinite(value) and math.isfinite(loss) else None)

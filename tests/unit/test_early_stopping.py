@@ -92,7 +92,7 @@ def test_a_trace_follows_the_direction_and_the_value_that_ranks():
     curve = [1, 3, math.nan, 2]
     assert trace(curve).losses == [1, 1, None, 1]
     assert trace(curve, ranking=Ranking("acc", maximize=True)).losses == [-1, -3, None, -3]
-    assert trace(curve, ranking=Ranking("loss", rank_by="last")).losses == [1, 3, None, 2]
+    assert trace(curve, ranking=Ranking("loss", by_last=True)).losses == [1, 3, None, 2]
 
 
 @pytest.mark.parametrize(
