@@ -85,6 +85,8 @@ function render(run) {
     Cores: run.cpus,
     "Host memory": run.mem_mib !== null && memory(run.mem_mib),
     Priority: run.priority !== 0 && run.priority,
+    Code: run.code,
+    Replaces: run.replaces !== null && `run ${run.replaces}`,
     Commit: run.git_commit && `${run.git_commit.slice(0, 10)}${run.git_dirty ? ", with changes" : ""}`,
     Submitted: moment(run.submitted_at),
     "Expected start": run.expected_start_at && expected(run.expected_start_at),
