@@ -1,6 +1,5 @@
 """Telling cheaply, without git and without reading a file, that a directory's code is as it was."""
 
-import contextlib
 import itertools
 import os
 import time
@@ -19,21 +18,23 @@ def stamp_of(root: Path, names: Collection[str]) -> int | None:
 
     None if it can't be trusted to, as when a file has only just been written.
     """
+    top, known = f"{root}/", frozenset(names)
     try:
-        times = {path: _change_time(path) for path in [*_git_paths(root), *(f"{root}/{name}" for name in names)]}
+        times = [*map(_change_time, _git_paths(root)), *(_change_time(top + name) for name in names)]
         directories = {"", *(name[: name.rfind("/") + 1] for name in names)}
-        neighbours = frozenset(name for directory in directories for name in _possible_code(root, directory))
+        neighbours = frozenset(name for directory in directories for name in _new_code(top, directory, known))
     except OSError:
         return None
-    is_settled = max(times.values()) < (time.time() - SETTLED_S) * 1e9
-    return hash((frozenset(times.items()), neighbours)) if is_settled else None
+    is_settled = max(times) < (time.time() - SETTLED_S) * 1e9
+    return hash((known, tuple(times), neighbours)) if is_settled else None
 
 
 def _change_time(path: str) -> int:
     """Unlike the time of modification, no program can set it back."""
-    with contextlib.suppress(FileNotFoundError):
+    try:
         return os.stat(path).st_ctime_ns
-    return 0
+    except FileNotFoundError:
+        return 0
 
 
 def _git_paths(root: Path) -> list[str]:
@@ -45,8 +46,10 @@ def _git_paths(root: Path) -> list[str]:
     return [str(directory), f"{directory}/HEAD", f"{directory}/index"]
 
 
-def _possible_code(root: Path, directory: str) -> Iterator[str]:
-    with os.scandir(root / directory) as listing:
+def _new_code(top: str, directory: str, known: frozenset[str]) -> Iterator[str]:
+    """Its other files that may be code, and its directories, which may hold some."""
+    with os.scandir(top + directory) as listing:
         for entry in itertools.islice(listing, MAX_LISTED):
-            if entry.is_dir(follow_symlinks=False) or is_untracked_code(directory + entry.name):
-                yield directory + entry.name
+            name = directory + entry.name
+            if name not in known and (entry.is_dir(follow_symlinks=False) or is_untracked_code(name)):
+                yield name

@@ -1,11 +1,15 @@
 """Code as it was."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 import redis
+
+from gpuq.source.stamp import stamp_of
+from tests.support.queue import eventually
 
 MAIN = """
 import os, pathlib, helper, untracked
@@ -183,3 +187,18 @@ def test_an_extension_says_that_it_runs_the_old_code(queue, project):
     first, old, new = queue.json("ls", "--sweep", 1)
     assert first["code"] == old["code"] != new["code"]
     assert new["snapshot"]
+
+
+def test_git_is_asked_again_only_when_the_code_has_changed(queue, project, scratch):
+    calls, counting_git = scratch / "calls", scratch / "bin/git"
+    counting_git.parent.mkdir()
+    counting_git.write_text(f'#!/bin/sh\necho "$*" >> {calls}\nexec {shutil.which("git")} "$@"\n')
+    counting_git.chmod(0o755)
+    runs = queue.submit("-p", "n=range[10]", "--shell", "test {n} != 8 || echo >> helper.py")
+    eventually(lambda: stamp_of(project, ["untracked.py"]))
+    queue.env["PATH"] = f"{counting_git.parent}:{queue.env['PATH']}"
+    queue.up().cli("wait", *runs)
+    *same, edited = (run["code"] for run in queue.json("ls", "--sweep", 1))
+    assert len(set(same)) == 1
+    assert edited not in same
+    assert calls.read_text().count(" status ") <= 4
