@@ -3,7 +3,9 @@
 import time
 from dataclasses import replace
 
+from gpuq.host.rungs import RungJudge
 from gpuq.metrics import paths
+from gpuq.metrics.run_metrics import RunMetrics
 from gpuq.metrics.scoring import summary_of, summary_without_curves
 from gpuq.model import MetricSummary, StoredRun
 from gpuq.settings import Home
@@ -15,21 +17,30 @@ def rescore_waiting(store: Store, home: Home, for_s: float) -> None:
     """The store lists the runs that wait for this, so whatever is left after a crash or that long is done later."""
     deadline = time.monotonic() + for_s
     while time.monotonic() < deadline and (waiting := store.metrics.to_rescore()):
-        summaries = {run.id: rescored(store, home, run) for run in store.runs.read(waiting) if _is_outdated(run)}
+        summaries = {}
+        for run in filter(_is_outdated, store.runs.read(waiting)):
+            metrics = _curves(store, home, run)
+            summary = summaries[run.id] = _summary(run, metrics)
+            if run.state.has_ended and metrics.traces and summary.score and summary.score.metric:
+                # So that early stopping can compare the runs that are still to come with it.
+                RungJudge(store).judge(run, metrics.named()[summary.score.metric].points, None)
         store.metrics.put_rescored(waiting, summaries)
 
 
 def with_values_at_best(store: Store, home: Home, run: StoredRun) -> StoredRun:
     """Summaries that version 0.2 stored have the latest values only."""
     if run.metrics and run.score and run.score.metric and not run.metrics.at_best:
-        return replace(run, metrics=replace(run.metrics, at_best=rescored(store, home, run).at_best))
+        return replace(run, metrics=replace(run.metrics, at_best=_summary(run, _curves(store, home, run)).at_best))
     return run
 
 
-def rescored(store: Store, home: Home, run: StoredRun) -> MetricSummary:
-    assert run.metrics
+def _curves(store: Store, home: Home, run: StoredRun) -> RunMetrics:
     (packed,) = store.metrics.packed_states([run.id])
-    metrics = latest_state(paths.checkpoint(home, store.id, run.id), packed).metrics
+    return latest_state(paths.checkpoint(home, store.id, run.id), packed).metrics
+
+
+def _summary(run: StoredRun, metrics: RunMetrics) -> MetricSummary:
+    assert run.metrics
     ranking = run.submission.options.ranking
     if not metrics.traces:
         return summary_without_curves(run.metrics, ranking)

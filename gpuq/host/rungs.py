@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from gpuq.host.seed_index import seeds_of
 from gpuq.metrics.curve import Point
-from gpuq.model import Decision, RunOptions, StoredRun
-from gpuq.model.rungs import Ranking, SettingRecord, Trace
+from gpuq.model import Decision, Ranking, StoredRun
+from gpuq.model.rungs import SettingRecord, Trace
 from gpuq.scheduling import traces
 from gpuq.scheduling.early_stopping import Schedule, decide, is_settled
 from gpuq.scheduling.rung_places import Axis, Place, place_of, samples
@@ -31,7 +31,7 @@ class RungJudge:
     def judge(self, run: StoredRun, points: Sequence[Point], lease_id: int | None) -> None:
         """Takes the ranking metric's curve so far. Without a lease the run counts for others, and stops nothing."""
         options = run.submission.options
-        schedule, ranking = Schedule.of(options), _ranking(options)
+        schedule, ranking = Schedule.of(options), options.ranking
         if not (run.sweep and schedule and schedule.rungs and ranking):
             return
         if self._contest is None or self._contest.key.ranking != ranking:
@@ -65,7 +65,7 @@ class _Setting:
         sound = set(self.sound_ids)
         has_result = any(run.state is State.COMPLETED and run.id in sound for run in self.runs)
         open_options = (run.submission.options for run in self.runs if not run.state.has_ended)
-        return has_result or any(not options.early_stop or _ranking(options) != ranking for options in open_options)
+        return has_result or any(not options.early_stop or options.ranking != ranking for options in open_options)
 
     def is_on_its_way(self, place: Place) -> bool:
         """Whether a seed that is running has yet to reach the place."""
@@ -188,7 +188,7 @@ class _Contest:
             value=decision.value and sign * decision.value,
             threshold=decision.threshold and sign * decision.threshold,
             metric=ranking.name,
-            rank_by="last" if ranking.by_last else "best",
+            rank_by=ranking.rank_by,
             seeds=sum(arrival.loss is not None for arrival in arrivals.values()) or len(arrivals),
             is_shared=len(setting.runs) > 1,
             folds=folds,
@@ -214,11 +214,6 @@ class _Contest:
             if ends and (known := samples(trace, place.axis)) and place.position <= known[-1].position <= max(ends)
         ]
         return any(run.state is State.COMPLETED for run in self.store.runs.read(no_further))
-
-
-def _ranking(options: RunOptions) -> Ranking | None:
-    name = options.ranking_metric
-    return Ranking(name, bool(options.maximize), options.rank_by == "last") if name else None
 
 
 def _all_traces(records: list[SettingRecord]) -> list[Trace]:

@@ -6,15 +6,6 @@ from gpuq.model.metrics import Decision
 
 
 @dataclass(frozen=True)
-class Ranking:
-    """How runs are ranked. Each ranking of a sweep has its own traces."""
-
-    name: str
-    maximize: bool = False
-    by_last: bool = False
-
-
-@dataclass(frozen=True)
 class Trace:
     """A run's objective as it stood at some of its reports. Each list has an entry for each of those reports."""
 

@@ -7,7 +7,8 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from gpuq.model.rungs import Ranking, Trace
+from gpuq.model import Ranking
+from gpuq.model.rungs import Trace
 
 T = TypeVar("T")
 

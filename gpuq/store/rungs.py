@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuq import codec
-from gpuq.model import Decision, Reason
-from gpuq.model.rungs import Ranking, SettingRecord, Trace
+from gpuq.model import Decision, Ranking, Reason
+from gpuq.model.rungs import SettingRecord, Trace
 from gpuq.store.connection import Connection
 from gpuq.store.scripts import CHUNK
 from gpuq.views import ReasonCode

@@ -107,8 +107,20 @@ def test_an_extension_with_another_metric_is_ranked_alike_everywhere(queue):
 
 
 def test_tables_for_a_paper_keep_text_as_text(queue):
-    queue.up().submit("-p", r"note=a|b_&%\x", "-p", "seed=1,2", "--minimize", "val_loss", "--wait", "--", "sh", "-c",
-                      "echo val_loss=0.$4", "sh")
+    queue.up().submit(
+        "-p",
+        r"note=a|b_&%\x",
+        "-p",
+        "seed=1,2",
+        "--minimize",
+        "val_loss",
+        "--wait",
+        "--",
+        "sh",
+        "-c",
+        "echo val_loss=0.$4",
+        "sh",
+    )
     markdown, latex = (queue.cli("compare", "--over", "seed", form).stdout for form in ("--markdown", "--latex"))
     assert markdown.splitlines() == [
         "| RUNS | N | note | best val_loss |",

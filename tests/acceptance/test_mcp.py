@@ -21,7 +21,7 @@ def converse(queue, conversation, *options, mode="auto"):
                 (content,) = result.content
                 assert len(content.text) < MAX_REPLY_CHARACTERS + 100
                 assert json.loads(content.text) == result.structured_content
-                assert result.is_error == ("code" in result.structured_content)
+                assert result.is_error == (result.structured_content.keys() == {"detail", "code"})
                 return result.structured_content
 
             await conversation(call, {tool.name: tool for tool in (await client.list_tools()).tools})

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from benchmarks import early_stopping as benchmark
 from benchmarks import synthetic_curves
 from gpuq.metrics.curve import Point
-from gpuq.model import Decision, Row, RunOptions, Standing
-from gpuq.model.rungs import Ranking
+from gpuq.model import Decision, Ranking, Row, RunOptions, Standing
 from gpuq.scheduling.early_stopping import Schedule, decide, rungs
 from gpuq.scheduling.rung_places import Axis, place_of
 from gpuq.scheduling.seeds import is_seed, setting_of

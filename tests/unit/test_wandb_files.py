@@ -106,7 +106,7 @@ def test_nested_parameters_are_dotted_and_stay_nested_in_json():
         ("{distribution: q_uniform, min: 0, max: 0.3, q: 0.1}", lambda found: set(found) == {0, 0.1, 0.2, 0.3}),
         ("{distribution: q_log_uniform_values, min: 8, max: 32, q: 8}", lambda found: set(found) == {8, 16, 24, 32}),
         ("{distribution: normal, mu: 10, sigma: 0.1}", lambda found: 9 < min(found) < 10 < max(found) < 11),
-        ("{values: [1, 2, 3], probabilities: [0.9, 0.1, 0]}", lambda found: found.count(1) > 160 and 3 not in found),
+        ("{values: [1, 2, 3], probabilities: [0.9, 0.1, 0]}", lambda found: found == [1, 2]),
     ],
 )
 def test_a_distribution_draws_what_it_does_in_weights_and_biases(settings, holds):

@@ -53,6 +53,10 @@ local removed = each_run(function(run)
   end
   index('ZREM', run.state, run.submission, run.id)
   index('ZREM', 'stopped_early', run.submission, run.id)
+  local directory = call('HGET', run_key(run.id), 'directory')
+  if directory and tonumber(call('HGET', 'gpuq:directories', directory)) == run.id then
+    call('HDEL', 'gpuq:directories', directory)
+  end
   call('DEL', run_key(run.id), 'gpuq:curves:' .. run.id)
   note_run(run.id)
   if call('HINCRBY', submission, 'kept', -1) == 0 then remove_submission(run.submission) else prune_snapshot(run) end
