@@ -35,15 +35,15 @@ class CsvReader:
         return self.lines_without_header > MAX_LINES_ABOVE_HEADER
 
     def read(self, data: bytes, where: Place, wanted: str | None) -> Iterator[Report]:
-        for raw in data.splitlines(keepends=True):
-            line = raw.decode(errors="replace").strip("\r\n\ufeff")
-            if not line.strip() or line.startswith("#") or not raw.endswith((b"\n", b"\r")) or self.has_given_up:
+        whole_lines = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1].decode(errors="replace")
+        for line in whole_lines.replace("\ufeff", "").replace("\r", "\n").split("\n"):
+            if not line.strip() or line.startswith("#") or (not self.is_curve and self.has_given_up):
                 continue
             cells = _cells(line, self.separator)
             fields = self._fields(cells)
-            if all(isinstance(value, str) for value in fields.values()):
+            if float not in map(type, fields.values()):
                 self._read_header(line, wanted)
-            elif len(cells) >= self.width and not any(cells[self.width :]):
+            elif len(cells) == self.width or (len(cells) > self.width and not any(cells[self.width :])):
                 self.rows += 1
                 yield records.report_of(fields, where) if self.is_curve else self._without_step(fields, where)
 
@@ -85,6 +85,8 @@ class CsvReader:
 
 def _cells(line: str, separator: str) -> list[str]:
     """Line by line, so that a stray quote spoils no other row."""
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except csv.Error:

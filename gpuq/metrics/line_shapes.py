@@ -85,7 +85,7 @@ class Shape:
     """Numbers are given by their index in the line."""
 
     values: tuple[Value, ...] = ()
-    spelled: tuple[int, ...] = ()  # the numbers that are part of the places
+    has_numbered_names: bool = False  # or labels
     epoch: range | None = None  # several, if it is written with commas
     step: range | None = None
     folds: tuple[tuple[str, int], ...] = ()
@@ -121,6 +121,7 @@ class _Parser:
 
     def __init__(self, shape: str, source: Source, wanted: str | None) -> None:
         self._source, self._wanted = source, wanted and re.sub(r"\d+(?:\.\d+)?", "0", wanted)
+        self._wanted_as_typed = wanted if wanted and "{" not in wanted else None
         self._index = {match.start(): index for index, match in enumerate(re.finditer("0", shape))}
         self._shape = shape
         self._text = _OBJECT.sub(lambda match: "|" * len(match[0]), shape)
@@ -141,7 +142,7 @@ class _Parser:
         texts = [text for value in values for text in (value.place.name, value.place.origin, *value.place.labels)]
         return Shape(
             values=values,
-            spelled=tuple(sorted({int(index) for text in texts for index in re.findall(r"\{(\d+)\}", text)})),
+            has_numbered_names=any("{" in text for text in texts),
             epoch=positions.get("epoch"),
             step=next((positions[name] for name in names.STEP_NAMES if name in positions), None),
             folds=tuple((name, positions[name][0]) for name in names.FOLD_NAMES if name in positions),
@@ -272,7 +273,8 @@ class _Parser:
             origin = f"{count} {records.shape_of(pair.name, words, neighbours)}"
             labels = tuple(self._labels([*pair.scope, *rest])[:MAX_LABELS])
             is_running = self._is_meter or self._source is Source.BAR
-            place = Place(self._source, pair.name, re.sub(r"\{\d*$", "", origin), labels, split, is_running=is_running)
+            name, origin = names.as_wanted(pair.name, self._wanted_as_typed), re.sub(r"\{\d*$", "", origin)
+            place = Place(self._source, name, origin, labels, split, is_running=is_running)
             values.append(Value(place, pair.number, pair.form))
         return tuple(values)
 

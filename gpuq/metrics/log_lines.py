@@ -20,32 +20,30 @@ SMALLEST_SUMMARY = 0.001
 
 _ESCAPE = re.compile(rb"\x1b\[[0-?]{0,64}[ -/]?[@-~]")
 _VALUE = rb"[ \t]*+['\"\[]?[-+]?(?:\.?\d|nan|inf|tensor\(|array\(|np\.)"
-# A line with none of these has nothing to read. Each begins with a fixed character, which makes the search fast.
-_SIGNS = (
-    rb":(?<!\d:(?=\d))" + _VALUE,
-    rb"=" + _VALUE,
-    rb"\|" + _VALUE,
-    rb"\.(?<=[\d \t].)(?<!:\d\d.)\d",
-    rb"e(?:poch|pisode|-(?<=\de-)\d)",
-    rb"nan\b",
-    rb"inf\b",
-    rb"step",
-    rb"iter",
-    rb"update",
-    rb"batch",
-    rb"fold\b",
-    rb"\{",
-)
+# A line with none of these has nothing to read. Each begins with fixed text, which makes the search fast.
+_SIGNS = {
+    b":": rb"(?<!\d:(?=\d))" + _VALUE,
+    b"=": _VALUE,
+    b"|": _VALUE,
+    b".": rb"(?<=[\d \t].)(?<!:\d\d.)\d",
+    b"{": b"",
+    b"-": rb"(?<=\de-)\d",  # 1e-5
+    b"p": rb"(?:och|isode|date|(?<=step))",  # epoch, episode, update and step, by their rarest letter
+    b"f": rb"(?:old|(?<=inf))\b",  # fold and inf
+    b"nan": rb"\b",
+    b"iter": b"",
+    b"batch": b"",
+}
 _SECTION = re.compile(r"\| (\w+/) +\| +\|\s*")  # of Stable-Baselines3's table
 _PRINTED = Place(Source.LOG, "")
 _DRAWN = Place(Source.BAR, "", is_running=True)
 
 
 @functools.lru_cache(maxsize=4)
-def _signs(wanted: str | None) -> list[re.Pattern[bytes]]:
-    last_word = re.split("[ _]", wanted)[-1:] if wanted else []
-    signs = [*_SIGNS, *(re.escape(word.encode(errors="replace").lower()) for word in last_word if word)]
-    return [re.compile(sign + rb"[^\n]*+\n?") for sign in signs]
+def _signs(wanted: str | None) -> list[tuple[bytes, re.Pattern[bytes]]]:
+    last_word = re.split("[ _]", wanted or "")[-1].encode(errors="replace").lower()
+    signs = [*_SIGNS.items(), *([(last_word, b"")] if last_word else [])]
+    return [(start, re.compile(re.escape(start) + rest + rb"[^\n]*+\n?")) for start, rest in signs]
 
 
 def _ends_of_lines_to_read(data: bytes, wanted: str | None) -> list[int]:
@@ -53,7 +51,8 @@ def _ends_of_lines_to_read(data: bytes, wanted: str | None) -> list[int]:
     lowered = data.lower()
     if not any(digit in data for digit in b"0123456789") and b"nan" not in lowered and b"inf" not in lowered:
         return []
-    return sorted({match.end() for sign in _signs(wanted) for match in sign.finditer(lowered)})
+    present = (sign for start, sign in _signs(wanted) if start[:1] in lowered)
+    return sorted({match.end() for sign in present for match in sign.finditer(lowered)})
 
 
 def _last_lines(data: bytes, start: int, end: int) -> list[str]:

@@ -101,6 +101,11 @@ def is_spelled_like(name: str, wanted: str | None) -> bool:
     return wanted is not None and name.lower().replace(" ", "_") == wanted.lower().replace(" ", "_")
 
 
+def as_wanted(name: str, wanted: str | None) -> str:
+    """The ranking metric keeps the case of letters that its user gave it."""
+    return wanted if wanted and is_spelled_like(name, wanted) and name != wanted.replace("_", " ") else name
+
+
 def bounded(name: str) -> str:
     return printable(name[:MAX_NAME])[:MAX_NAME]
 

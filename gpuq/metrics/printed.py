@@ -1,6 +1,5 @@
 """The named numbers in one line of a run's output."""
 
-import functools
 import re
 from typing import NamedTuple
 
@@ -36,11 +35,10 @@ def read(text: str, source: Source, wanted: str | None) -> Line:
         parts[-1] = ""
     shape = line_shapes.read("0".join(parts[::2]), source, wanted)
     places, values = [], []
-    spelling = tuple(numbers[index] for index in shape.spelled)
     for place, index, form in shape.values:
         value = float(numbers[index]) if form is Form.NUMBER else _value(numbers, index, form)
         if value is not None:
-            places.append(_spelled(place, shape.spelled, spelling, wanted))
+            places.append(_spelled(place, numbers, wanted) if shape.has_numbered_names else place)
             values.append(value)
     report = Report(places, values, _position(numbers, shape.epoch), _position(numbers, shape.step))
     return Line(shape, report, numbers)
@@ -64,13 +62,9 @@ def _position(numbers: list[str], indices: range | None) -> float | None:
     return names.position(float(text))
 
 
-@functools.lru_cache(maxsize=512)
-def _spelled(place: Place, indices: tuple[int, ...], numbers: tuple[str, ...], wanted: str | None) -> Place:
+def _spelled(place: Place, numbers: list[str], wanted: str | None) -> Place:
     """With the numbers that are part of its name and labels."""
-    fields = dict(zip(indices, numbers, strict=True))
-    arguments = [fields.get(index, "")[:20] for index in range(indices[-1] + 1 if indices else 0)]
-    name = place.name.format(*arguments)[: names.MAX_NAME]
-    if wanted and names.is_spelled_like(name, wanted) and (name != wanted.replace("_", " ")):
-        name = wanted
-    labels = tuple(label.format(*arguments) for label in place.labels)
-    return Place(place.source, name, place.origin.format(*arguments), labels, place.split, "", place.is_running)
+    name = names.as_wanted(place.name.format(*numbers)[: names.MAX_NAME], wanted)
+    labels = place.labels and tuple(label.format(*numbers)[: names.MAX_NAME] for label in place.labels)
+    origin = place.origin.format(*numbers)[: 4 * names.MAX_NAME]
+    return Place(place.source, name, origin, labels, place.split, "", place.is_running)

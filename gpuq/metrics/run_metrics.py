@@ -14,6 +14,7 @@ MAX_CURVES = 250
 MAX_CURVES_FOR_HEADLINES = 300
 MAX_CURVES_FOR_RANKING = 340
 MAX_PLACES_FOR_A_NAME = 32
+MAX_REMEMBERED_REFUSALS = 15_000
 MAX_CURVE_POINTS = 1000
 MAX_POINTS = 16_000
 MAX_ALL_STRETCHES = 2000
@@ -31,6 +32,7 @@ class RunMetrics:
     def __post_init__(self) -> None:
         self._by_place = {trace.place: trace for trace in self.traces}
         self._stretches = sum(len(trace.stretches) for trace in self.traces)
+        self._refused: set[int] = set()
         self._watched: list[Trace] | None = None
         self._named: dict[str, Curve] | None = None
 
@@ -87,8 +89,12 @@ class RunMetrics:
                     trace.stretches.pop()
 
     def _begin(self, place: Place, wanted: str | None) -> Trace | None:
-        count = len(self.traces)
+        count, key = len(self.traces), hash((place, wanted))
+        if key in self._refused:
+            return None
         if count >= MAX_CURVES_FOR_UNUSUAL_NAMES and count >= self._most_curves(place, wanted):
+            if len(self._refused) < MAX_REMEMBERED_REFUSALS:
+                self._refused.add(key)
             if "curves" not in self.left_out:
                 self.left_out["curves"] = f"it reports too many metrics: {place.name!r} and later ones were not read"
             return None

@@ -3,7 +3,6 @@
 Since the two are only ever saved together, whoever goes on from a saved state neither loses nor doubles a point.
 """
 
-import dataclasses
 import json
 import os
 from dataclasses import dataclass, field
@@ -70,4 +69,4 @@ class MetricsState:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
