@@ -4,4 +4,4 @@ The Python interface is `gpuq.client`, `gpuq.views` and `gpuq.errors`. This file
 because every command and every shim pays for what it imports.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
