@@ -1,4 +1,4 @@
-"""Launchers that would take a run off its own GPUs, or take more of one than the run's share."""
+"""Launchers that would take a run off its own GPUs, take more of one than the run's share, or hold its output back."""
 
 import os
 import re
@@ -7,6 +7,10 @@ from collections.abc import Iterator, Mapping
 _MAX_FILE_BYTES = 256 * 1024
 _DEEPSPEED_CHOICES = ("--num_gpus", "--num_accelerators", "--include", "-i", "--exclude", "-e")
 _OTHERS_GPU = "so it may use another run's GPU"
+_LIVE_OUTPUT = "--no-capture-output"
+_CONDA_LIVE_OPTIONS = (_LIVE_OUTPUT, "--live-stream", "-s")
+_CONDA_VALUE_OPTIONS = ("-n", "--name", "-p", "--prefix", "--cwd")
+_DOCKER_FORM = r"""docker run --rm --init --gpus "\"device=$GPUQ_GPU_UUIDS\"" IMAGE"""
 
 
 def mask_warnings(text: str, cwd: str, environment: Mapping[str, str]) -> list[str]:
@@ -30,7 +34,42 @@ def mask_warnings(text: str, cwd: str, environment: Mapping[str, str]) -> list[s
                 f"accelerate's gpu_ids {where} overrules CUDA_VISIBLE_DEVICES, {_OTHERS_GPU}: "
                 "write accelerate launch --gpu_ids all"
             )
+    for arguments in _calls_of(r"docker[ \t]+(?:container[ \t]+)?run", text):
+        if re.search(r"--gpus\b|--runtime[ =]nvidia", arguments) and "GPUQ_GPU_UUIDS" not in arguments:
+            found.append(
+                f"a container does not follow CUDA_VISIBLE_DEVICES, {_OTHERS_GPU}, and without --init it can outlive "
+                f"a cancel: in a script or with --shell, write {_DOCKER_FORM}"
+            )
     return list(dict.fromkeys(found))
+
+
+def output_warnings(text: str) -> list[str]:
+    """For lines of shell or a script, which gpuq leaves as they are."""
+    if not any(_conda_captures(_words(arguments)) for arguments in _calls_of(r"conda[ \t]+run", text)):
+        return []
+    return [
+        "conda run keeps all output until its command ends, so there is no live log, no metrics and no early stopping: "
+        f"write conda run {_LIVE_OUTPUT}"
+    ]
+
+
+def with_live_output(argv: list[str]) -> list[str]:
+    """The command, or if it is a `conda run` that would keep all output until its end, one that does not."""
+    if argv[1:2] == ["run"] and os.path.basename(argv[0]) == "conda" and _conda_captures(argv[2:]):
+        return [*argv[:2], _LIVE_OUTPUT, *argv[2:]]
+    return argv
+
+
+def _conda_captures(arguments: list[str]) -> bool:
+    words = iter(arguments)
+    for word in words:
+        if word in _CONDA_LIVE_OPTIONS:
+            return False
+        if word in _CONDA_VALUE_OPTIONS:
+            next(words, None)
+        elif word == "--" or not word.startswith("-"):
+            break
+    return True
 
 
 def sharing_warnings(text: str, cwd: str) -> list[str]:
@@ -47,9 +86,19 @@ def sharing_warnings(text: str, cwd: str) -> list[str]:
     ]
 
 
+def _without_comments(text: str) -> str:
+    """Also joins continued lines."""
+    return re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\n", " ")
+
+
+def _calls_of(program: str, text: str) -> list[str]:
+    """The arguments of each call."""
+    return re.findall(rf"(?<![\w.=-])(?:{program})[ \t]+([^\n;&|]{{0,4096}})", _without_comments(text))
+
+
 def _options_of(launcher: str, text: str) -> Iterator[dict[str, str]]:
     """For each call of the launcher, the options that come before its script. Those after it are the script's."""
-    text = re.sub(r"(?m)^\s*#.*", "", text).replace("\\\n", " ")
+    text = _without_comments(text)
     for call in re.finditer(rf"(?<![\w.=-])(?:{launcher})[ \t]+(?=([^\n;&|]{{0,4096}}))", text):
         before = _words(text[max(0, call.start() - 100) : call.start()].rpartition("\n")[2])
         if before and before[-1].startswith("--") and any(word.endswith(".py") for word in before):

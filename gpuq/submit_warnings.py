@@ -45,14 +45,23 @@ def _shell_lines(spec: RunSpec) -> list[str]:
 
 
 def _launchers(spec: RunSpec, text: str) -> list[str]:
+    """Looks at the command, and at the shell scripts that it names."""
     is_shared = spec.vram is not None or (spec.per_gpu or 1) > 1
-    if not is_shared and "deepspeed" not in text and "accelerate" not in text:
+    if not is_shared and not re.search(r"deepspeed|accelerate|docker|conda|\.sh\b", text):
         return []
     from gpuq import launchers
 
     cwd = spec.cwd or "."
-    found = launchers.mask_warnings(text, cwd, {**os.environ, **spec.env})
-    return found + launchers.sharing_warnings(text, cwd) if is_shared else found
+    names = list(dict.fromkeys(word for word in text.split() if word.endswith(".sh")))[:_SCRIPTS_READ]
+    scripts = "\n".join(launchers.read_start(os.path.join(cwd, name)) for name in names)
+    everything = f"{text}\n{scripts}"
+    found = launchers.mask_warnings(everything, cwd, {**os.environ, **spec.env})
+    if not spec.shell and launchers.with_live_output(spec.command) != spec.command:
+        found.append("conda run would keep all output until its command ends, so gpuq adds --no-capture-output")
+        found += launchers.output_warnings(scripts)
+    else:
+        found += launchers.output_warnings(everything)
+    return found + launchers.sharing_warnings(everything, cwd) if is_shared else found
 
 
 def _place(spec: RunSpec) -> Iterator[str]:

@@ -3,11 +3,17 @@
 import contextlib
 import os
 import subprocess
+import time
+from typing import TYPE_CHECKING
 
 from gpuq.errors import GpuqError
 
+if TYPE_CHECKING:
+    from gpuq.model import Lease, StoredGpu
+
 CONTROL = "nvidia-cuda-mps-control"
 ANSWER_S = 10
+POLL_S = 0.1
 
 
 def _environment(directory: str) -> dict[str, str]:
@@ -27,6 +33,10 @@ def _ask(directory: str, command: str) -> str | None:
             check=True,
         ).stdout
     return None
+
+
+def _servers(directory: str) -> list[str]:
+    return list(filter(str.isdecimal, (_ask(directory, "get_server_list") or "").split()))
 
 
 def is_up(directory: str) -> bool:
@@ -61,15 +71,36 @@ def stop(directory: str) -> None:
         _ask(directory, "quit")
 
 
-def client_environment(directory: str, uuid: str, limit_mib: int | None) -> dict[str, str]:
-    """The daemon numbers its devices anew, so a client names its GPU by UUID."""
+def stop_servers(directory: str) -> None:
+    """Makes the daemon let go of its GPU, which an idle server keeps. The next client gets a new server."""
+    for server in _servers(directory):
+        _ask(directory, f"shutdown_server {server}")
+    deadline = time.monotonic() + ANSWER_S
+    while _servers(directory) and time.monotonic() < deadline:
+        time.sleep(POLL_S)
+
+
+def directory_for(lease: "Lease", gpus: "tuple[StoredGpu, ...]") -> str | None:
+    """The directory of the daemon that an attempt is to connect to, if any.
+
+    In Exclusive_Process mode the server may have the GPU, so there even a run that shares nothing uses it.
+    """
+    if len(gpus) == 1 and (not lease.exclusive or gpus[0].condition.is_exclusive_process):
+        return gpus[0].worker.mps_directory
+    return None
+
+
+def client_environment(directory: str, limit_mib: int | None) -> dict[str, str]:
+    """The limit is for each process."""
     limit = {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": f"0={limit_mib}M"} if limit_mib else {}
-    return {"CUDA_MPS_PIPE_DIRECTORY": directory, "CUDA_VISIBLE_DEVICES": uuid, **limit}
+    return {"CUDA_MPS_PIPE_DIRECTORY": directory, **limit}
 
 
-def end_clients(directory: str, pids: set[int]) -> None:
+def end_clients(directory: str | None, pids: set[int]) -> None:
     """Ends these clients' work on the GPU. Killing one with work in flight can hang all the others."""
-    for server in (_ask(directory, "get_server_list") or "").split():
+    if not directory or not pids:
+        return
+    for server in _servers(directory):
         for client in (_ask(directory, f"get_client_list {server}") or "").split():
             if client.isdecimal() and int(client) in pids:
                 _ask(directory, f"terminate_client {server} {client}")

@@ -7,6 +7,8 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 
+_TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+
 
 class Process(collections.namedtuple("Process", "pid born")):
     """A pid with its start time in clock ticks, which tells it from a later process of that pid."""
@@ -15,11 +17,14 @@ class Process(collections.namedtuple("Process", "pid born")):
     born: int
 
 
-class Stat(collections.namedtuple("Stat", "process parent session ended")):
+class Stat(collections.namedtuple("Stat", "process parent group session ended suspended cpu_s")):
     process: Process
     parent: int
+    group: int
     session: int
     ended: bool
+    suspended: bool
+    cpu_s: float
 
 
 @functools.cache
@@ -43,7 +48,9 @@ def stat(pid: int) -> Stat | None:
         return None
     # A process whose first thread has exited is shown as a zombie while its other threads run.
     ended = fields[0] in b"ZX" and int(fields[17]) <= 1
-    return Stat(Process(pid, int(fields[19])), int(fields[1]), int(fields[3]), ended)
+    parent, group, session = map(int, fields[1:4])
+    cpu_s = (int(fields[11]) + int(fields[12])) / _TICKS_PER_S
+    return Stat(Process(pid, int(fields[19])), parent, group, session, ended, fields[0] == b"T", cpu_s)
 
 
 def identify(pid: int) -> Process:
@@ -54,6 +61,11 @@ def identify(pid: int) -> Process:
 def is_alive(process: Process) -> bool:
     found = stat(process.pid)
     return found is not None and found.process == process and not found.ended
+
+
+def is_suspended(process: Process) -> bool:
+    found = stat(process.pid)
+    return found is not None and found.process == process and found.suspended
 
 
 def table() -> list[Stat]:
@@ -92,22 +104,52 @@ def variable(pid: int, name: str) -> str | None:
     return os.fsdecode(rest.partition(b"\0")[0]) if found else None
 
 
-def uid(pid: int) -> int | None:
+def _status(pid: int, field: bytes) -> bytes | None:
+    """The first word of a field of /proc/PID/status."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
-        return next((int(line.split()[1]) for line in file if line.startswith(b"Uid:")), None)
+        return next((line.split()[1] for line in file if line.startswith(field + b":")), None)
     return None
+
+
+def _signals(pid: int, field: bytes) -> set[int]:
+    mask = int(_status(pid, field) or b"0", 16)
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
+def uid(pid: int) -> int | None:
+    found = _status(pid, b"Uid")
+    return None if found is None else int(found)
 
 
 def handles(pid: int, number: int) -> bool:
     """Whether the process has a handler for the signal."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
-        return any(int(line.split()[1], 16) >> (number - 1) & 1 for line in file if line.startswith(b"SigCgt:"))
-    return False
+    return number in _signals(pid, b"SigCgt")
+
+
+def ignores(pid: int, number: int) -> bool:
+    return number in _signals(pid, b"SigIgn")
+
+
+def pending(pid: int) -> set[int]:
+    """The signals that the process has been sent, and has not yet taken."""
+    return _signals(pid, b"ShdPnd")
+
+
+def name(pid: int) -> str:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as file:
+        return os.fsdecode(file.read().rstrip(b"\n"))
+    return ""
+
+
+def arguments(pid: int) -> list[str]:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return os.fsdecode(file.read()).split("\0")[:-1]
+    return []
 
 
 def executable(pid: int) -> str:
     with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{pid}/exe")
+        return os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")  # as after an upgrade
     return ""
 
 

@@ -2,7 +2,6 @@
 
 import signal
 import time
-from pathlib import Path
 
 from gpuq.host import procs
 from gpuq.host.procs import Process
@@ -23,11 +22,7 @@ def stop(processes: list[Process]) -> list[Process]:
 
 def wake(process: Process) -> bool:
     """Lets a process go on that a signal has suspended, as Ctrl-Z does. Returns whether it was suspended."""
-    try:
-        state = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
-    except (OSError, IndexError):
-        return False
-    is_suspended = state == b"T"
+    is_suspended = procs.is_suspended(process)
     if is_suspended:
         procs.send([process], signal.SIGCONT)
     return is_suspended

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gpuq.devices import mps
 from gpuq.host import procs, record
 from gpuq.host.procs import Process
 from gpuq.host.record import Record
@@ -40,7 +41,9 @@ class Survivors:
         if self._watchdog is None:
             log.warning("the shim of run %d was killed: waiting for its processes to end", self._run_id)
             path, began, kill = str(self._record_path), facts.began or now, functools.partial(self._kill, facts)
-            self._watchdog = Watchdog(self._terms, path, began, self._noted.update, lambda: self._processes, kill)
+            self._watchdog = Watchdog(
+                self._terms, path, began, self._noted.update, lambda: self._processes, kill, self._detach
+            )
         if facts.command and Process(*facts.command) not in self._processes:
             self._watchdog.command_has_ended()
         self._watchdog.step(should_stop=should_stop)
@@ -50,7 +53,11 @@ class Survivors:
         """With what the shim would have noted."""
         return replace(facts, **self._noted)
 
+    def _detach(self, processes: list[Process]) -> None:
+        mps.end_clients(self._terms.mps_directory, {each.pid for each in processes})
+
     def _kill(self, facts: Record) -> None:
+        self._detach(self._processes)
         if cgroup := record.cgroup_of(facts):
             cgroup.kill()
         procs.send(self._processes, signal.SIGKILL)

@@ -3,25 +3,25 @@
 import collections
 import contextlib
 import math
-import os
 import signal
 from collections.abc import Callable
 
-from gpuq.host import procs
+from gpuq.host import procs, stopping
 from gpuq.host.memory import MemoryWatch
 from gpuq.host.procs import Process
+from gpuq.host.stopping import LINGER_S, Delivery, Detach, Stop
 
-# Helpers such as tee or a logger's uploader end by themselves just after the command, and get the time to.
-LINGER_S = 1.0
 KILL_AGAIN_S = 0.05
 ALLOCATION_POLL_S = 0.2
 # The record gets a line each time that the peak has grown by this much.
 PEAK_STEP = 1.05
-_SHELLS = ("sh", "ash", "bash", "dash", "zsh", "ksh", "busybox")
 
 # In a Slurm job, `leader` is the process whose end is the job's, and `deadline` is in seconds since boot.
+# With `signals_all`, a stop is TERM to every process at once, as Slurm's batch jobs and terminals expect.
 Terms = collections.namedtuple(
-    "Terms", "time_s grace_s stop_signal warn_before_s mem_mib leader deadline", defaults=(None, None)
+    "Terms",
+    "time_s grace_s stop_signal warn_before_s mem_mib leader deadline signals_all mps_directory",
+    defaults=(None, None, False, None),
 )
 
 
@@ -36,15 +36,11 @@ def read_time_limit(record: str, last_known: float | None) -> float | None:
     return last_known
 
 
-def addressees(processes: list[Process], number: int) -> list[Process]:
-    """Where a program handles the signal, it goes only to those that do: it would kill a wrapper or a data loader."""
-    handlers = [process for process in processes if procs.handles(process.pid, number)]
-    has_program = any(os.path.basename(procs.executable(process.pid)) not in _SHELLS for process in handlers)
-    return handlers if has_program else processes
-
-
 class Watchdog:
-    """`note` takes facts for the record, `processes` lists those of the attempt, and `kill` ends them all."""
+    """`note` takes facts for the record, `processes` lists those of the attempt, and `kill` ends them all.
+
+    `detach` is called with the processes that a signal is about to kill.
+    """
 
     def __init__(
         self,
@@ -54,14 +50,16 @@ class Watchdog:
         note: Callable[..., None],
         processes: Callable[[], list[Process]],
         kill: Callable[[], None],
+        detach: Detach,
     ) -> None:
         self._terms, self._record, self._began = terms, record, began
-        self._note, self._processes, self._kill = note, processes, kill
+        self._note, self._processes, self._kill, self._detach = note, processes, kill, detach
         self._time_s: float | None = terms.time_s
         self._ended_at = self._kill_at = math.inf
         self._warned_at = -math.inf
         self._warned_of: float | None = None  # the time limit that it has been warned of
-        self._has_spared_some = False
+        self._warning: Delivery | None = None
+        self._stop: Stop | None = None
         self._noted_peak_mib = 0
         self.memory = MemoryWatch(terms.mem_mib)
 
@@ -80,6 +78,8 @@ class Watchdog:
         look_at = self._watch_allocation()
         if self._kill_at == math.inf:
             due_at = self._step_after_the_command() if self._ended_at < math.inf else self._step_running(should_stop)
+            if self._warning:
+                due_at = min(due_at, self._warning.step())
         else:
             due_at = self._step_stopping()
         return min(due_at, look_at, self.memory.look_at)
@@ -96,33 +96,45 @@ class Watchdog:
         if now < limit_at - self._terms.warn_before_s:
             return float(limit_at - self._terms.warn_before_s)
         self._warned_at, self._warned_of = now, self._time_s
-        procs.send(addressees(self._processes(), self._terms.stop_signal), self._terms.stop_signal)
+        time_s = min(self._terms.warn_before_s, self._terms.grace_s)
+        processes = self._processes()
+        if self._warning:  # of an earlier limit, which may have some suspended
+            procs.send(processes, signal.SIGCONT)
+        self._warning = Delivery(processes, self._terms.stop_signal, time_s, self._detach)
+        self._warning.start()
         return limit_at
 
     def _step_after_the_command(self) -> float:
         if procs.uptime() < self._ended_at + LINGER_S:
             return self._ended_at + LINGER_S
+        if self._warning and self._warning.awaited and procs.uptime() < self._ended_at + self._terms.grace_s:
+            return self._ended_at + self._terms.grace_s  # its launcher has left, and it is still saving
         self._note(left_behind=len(self._processes()))
         return self._ask_to_stop(None)
 
     def _step_stopping(self) -> float:
         if procs.uptime() >= self._kill_at:
+            self._stop = None
             self._kill()
             self._kill_at = procs.uptime() + KILL_AGAIN_S
-        elif self._has_spared_some and self._ended_at < math.inf:
-            self._has_spared_some = False
-            stop_signal = self._terms.stop_signal
-            procs.send([each for each in self._processes() if not procs.handles(each.pid, stop_signal)], signal.SIGTERM)
+        elif self._stop:
+            due_at = self._stop.step()
+            # Any other signal leaves a wrapper script to go on to its end.
+            if self._terms.stop_signal in (None, signal.SIGTERM) or self._ended_at < math.inf:
+                self._stop.end_the_rest(self._processes)
+            return min(due_at, self._kill_at)
         return self._kill_at
 
     def _ask_to_stop(self, number: int | None) -> float:
-        processes = self._processes()
-        chosen = addressees(processes, number) if number else processes
-        self._has_spared_some = len(chosen) < len(processes)
-        procs.send(chosen, number or signal.SIGTERM)
+        processes, self._warning = self._processes(), None
         procs.send(processes, signal.SIGCONT)
+        if self._terms.signals_all:
+            stopping.send(processes, signal.SIGTERM, self._detach)
+        else:
+            self._stop = Stop(processes, number or signal.SIGTERM, self._terms.grace_s, self._detach)
+            self._stop.start()
         self._kill_at = procs.uptime() + self._terms.grace_s
-        return self._kill_at
+        return procs.uptime()
 
     def _watch_allocation(self) -> float:
         """A run gets its grace ahead of the deadline. Once the job is over it gets none: the GPUs are not its own."""

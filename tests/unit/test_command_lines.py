@@ -103,6 +103,14 @@ def test_refused_words_stay_text(line):
         ("--per-gpu 2 python generate.py", "--gpu-memory-utilization"),
         ("--vram 8G vllm serve model --gpu-memory-utilization 0.3", None),
         ("vllm serve model", None),
+        ("docker run --gpus all image python train.py", "device=$GPUQ_GPU_UUIDS"),
+        ("--shell 'docker run --gpus device=$CUDA_VISIBLE_DEVICES image'", "device=$GPUQ_GPU_UUIDS"),
+        ("--shell 'docker run --init --gpus device=$GPUQ_GPU_UUIDS image'", None),
+        ("docker run image", None),
+        ("conda run -n env python -s train.py", "gpuq adds --no-capture-output"),
+        ("conda run -n env --live-stream python train.py", None),
+        ("--shell 'cd x && conda run -n env python train.py'", "write conda run --no-capture-output"),
+        ("bash conda.sh", "write conda run --no-capture-output"),
     ],
 )
 def test_a_launcher_that_leaves_its_gpu_or_its_share_gets_a_warning(directory, line, warning):
@@ -110,6 +118,7 @@ def test_a_launcher_that_leaves_its_gpu_or_its_share_gets_a_warning(directory, l
     for name in ("pinned.yaml", "hf/accelerate/default_config.yaml"):
         (directory / name).write_text("debug: false\ngpu_ids: '0'\n")
     (directory / "all.yaml").write_text("gpu_ids: all\n")
+    (directory / "conda.sh").write_text("conda run \\\n  -n env python train.py\n")
     (directory / "generate.py").write_text("from vllm import LLM\n")
     result = run(f"submit --dry-run --host anywhere {line}")
     assert (result.exit_code, result.stderr.count("warning: ")) == (0, 1 if warning else 0)

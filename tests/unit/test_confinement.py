@@ -5,22 +5,30 @@ import signal
 import pytest
 
 from gpuq import settings
+from gpuq.devices import masks
 from gpuq.errors import InvalidRequest
 from gpuq.host import systemd
 from gpuq.host.cgroup import Cgroup
 from gpuq.host.outcome import outcome_of
 from gpuq.host.record import Record
-from gpuq.model import RunOptions
+from gpuq.model import Hardware, RunOptions
 from gpuq.views import Cause
-from gpuq_workers.environment import renumbered
 
 
 @pytest.mark.parametrize(
-    ("pins", "mask"),
-    [(["3"], ["0"]), (["10", "2"], ["1", "0"]), (["1", "GPU-a"], ["0", "GPU-a"]), (["MIG-a"], ["MIG-a"]), ([], [])],
+    ("pins", "sees_only_these", "mask"),
+    [
+        (["3"], True, "0"),
+        (["10", "2"], True, "1,0"),
+        (["10", "2"], False, "10,2"),
+        (["0", "GPU-2"], False, "GPU-0,GPU-2"),
+        (["1", "GPU-2"], True, "GPU-1,GPU-2"),
+        ([], True, ""),
+    ],
 )
-def test_the_mask_counts_only_the_gpus_that_are_left(pins, mask):
-    assert renumbered(pins) == mask
+def test_the_mask_counts_only_the_gpus_that_are_left_and_has_one_form(pins, sees_only_these, mask):
+    gpus = [Hardware(pin, pin, uuid=f"GPU-{pin.removeprefix('GPU-')}") for pin in pins]
+    assert masks.of(gpus, sees_only_these=sees_only_these) == mask
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,12 @@
 import os
 import shlex
 import shutil
-import socket
 import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gpuq import settings
-from gpuq.devices import mps
+from gpuq import launchers, settings
+from gpuq.devices import masks, mps
 from gpuq.errors import GpuqError, InvalidRequest
 from gpuq.host.attempt import LocalAttempt
 from gpuq.host.privileges import Account
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 # Names the variables that gpuq chose for this run alone, so that runs submitted from it get their own.
 CHOSEN = "GPUQ_CHOSEN_VARIABLES"
 LAY_OUT_S = 60
+# torch.distributed reads the one name, and torchrun the other.
+_PORT_VARIABLES = ("MASTER_PORT", "PET_MASTER_PORT")
 _JAX_MEMORY = ("XLA_PYTHON_CLIENT_", "XLA_CLIENT_MEM_FRACTION")
 
 
@@ -36,7 +37,7 @@ class Command:
     cwd: str
     umask: int | None
     limits: dict[str, int]
-    mps_directory: str | None
+    port_variables: list[str]  # for the shim to set, to a port that it keeps for the run
     cgroup: str | None
     account: Account | None  # whom it runs as, on a shared queue
     record_copy: str | None
@@ -52,9 +53,11 @@ def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinemen
     run_directory.check(run)
     limits.check(options, [run.row], submitted, identity)
     env = _authors_variables(attempt, template.env_of(options, run.row, submitted, identity))
-    pins = [gpu.hardware.pin for gpu in gpus]
+    mps_directory = _prepare_mps(attempt)
+    hardware, sees_only_its_own = [gpu.hardware for gpu in gpus], bool(confinement and confinement.hides_other_gpus)
     env |= {
-        "CUDA_VISIBLE_DEVICES": ",".join(renumbered(pins) if confinement and confinement.hides_other_gpus else pins),
+        "CUDA_VISIBLE_DEVICES": masks.of(hardware, sees_only_these=sees_only_its_own or bool(mps_directory)),
+        "GPUQ_GPU_UUIDS": ",".join(gpu.uuid or gpu.pin for gpu in hardware),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "GPUQ_RUN_ID": str(run.id),
         "GPUQ_ATTEMPT": str(lease.attempt),
@@ -63,13 +66,14 @@ def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinemen
         MARKER: str(attempt.record.path),
     }
     env.setdefault("PYTHONUNBUFFERED", "1")
-    chosen = _ports(env) | _memory_variables(lease, gpus, env)
+    port_variables = [name for name in _PORT_VARIABLES if name not in env]
+    chosen = _memory_variables(lease, gpus, env)
     if options.cpus and not _is_authors("OMP_NUM_THREADS", submitted):
         chosen["OMP_NUM_THREADS"] = str(options.cpus)
-    if mps_directory := _mps_directory(lease, gpus):
+    if mps_directory:
         limit_mib = None if lease.exclusive else lease.shape.vram_mib
-        chosen |= mps.client_environment(mps_directory, str(gpus[0].hardware.uuid), limit_mib)
-    env |= {**chosen, CHOSEN: " ".join(chosen)}
+        chosen |= mps.client_environment(mps_directory, limit_mib)
+    env |= {**chosen, CHOSEN: " ".join([*port_variables, *chosen])}
 
     owner, cwd = attempt.owner, options.cwd or lease.claim.cwd
     owner.create_home()
@@ -90,6 +94,7 @@ def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinemen
         if template.is_shell(options, run.row.line):
             with owner.acting():
                 argv = _under_bash(argv, env)
+        argv = launchers.with_live_output(argv)
     if options.attach:
         argv = _wrapped("gpuq_workers.attach", options.attach, *argv)
     return Command(
@@ -98,18 +103,12 @@ def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinemen
         cwd,
         options.umask,
         options.limits,
-        mps_directory,
+        port_variables,
         cgroup=confinement.cgroup.path if confinement and confinement.cgroup else None,
         account=owner.account,
         record_copy=str(attempt.files.visible_record) if attempt.files.has_record_copy else None,
         max_log_bytes=store.people.log_allowance(lease.shape.owner) if lease.shape.owner else None,
     )
-
-
-def renumbered(pins: list[str]) -> list[str]:
-    """CUDA does not count a GPU that it can't open, and numbers the rest from 0. A UUID stays what it is."""
-    counted = sorted(filter(str.isdecimal, pins), key=int)
-    return [str(counted.index(pin)) if pin in counted else pin for pin in pins]
 
 
 def _inherited(account: Account | None) -> dict[str, str]:
@@ -139,14 +138,6 @@ def _make_run_dir(path: str, umask: int | None) -> None:
         raise InvalidRequest(f"its directory {path} can't be made: {error.strerror or error}") from None
 
 
-def _ports(env: dict[str, str]) -> dict[str, str]:
-    """torch.distributed reads the one name, and torchrun the other."""
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        port = str(probe.getsockname()[1])
-    return {name: port for name in ("MASTER_PORT", "PET_MASTER_PORT") if name not in env}
-
-
 def _memory_variables(lease: Lease, gpus: tuple[StoredGpu, ...], env: dict[str, str]) -> dict[str, str]:
     """JAX and TensorFlow take most of a GPU as they start, which starves its other runs and spoils a measurement."""
     shape = lease.shape
@@ -164,10 +155,14 @@ def _memory_variables(lease: Lease, gpus: tuple[StoredGpu, ...], env: dict[str, 
     return chosen
 
 
-def _mps_directory(lease: Lease, gpus: tuple[StoredGpu, ...]) -> str | None:
-    """In Exclusive_Process mode the MPS server may have the GPU, so there even a run that shares nothing uses it."""
-    if len(gpus) == 1 and (not lease.exclusive or gpus[0].condition.is_exclusive_process):
-        return gpus[0].worker.mps_directory
+def _prepare_mps(attempt: LocalAttempt) -> str | None:
+    """Returns the directory of the daemon that the run connects to. If none, no server may keep its GPUs."""
+    directory: str | None = attempt.terms.mps_directory
+    if directory:
+        return directory if mps.is_up(directory) else None  # without the daemon, its mask would mean another GPU
+    for gpu in attempt.gpus:
+        if gpu.worker.mps_directory and gpu.condition.is_exclusive_process:
+            mps.stop_servers(gpu.worker.mps_directory)
     return None
 
 

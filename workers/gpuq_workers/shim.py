@@ -17,7 +17,7 @@ import subprocess
 import sys
 
 from gpuq.devices import mps
-from gpuq.host import privileges, procs
+from gpuq.host import ports, privileges, procs
 from gpuq.host.byte_lock import ByteLock
 from gpuq.host.watchdog import Terms, Watchdog
 from gpuq_workers.record_writer import RecordWriter
@@ -54,8 +54,12 @@ class Shim:
             self.cgroup = Cgroup(path)
         self.began = procs.uptime()
         terms = Terms(*self.plan["terms"])
+        self.mps_directory = terms.mps_directory
+        self.port_claim: socket.socket | None = None
         self.is_in_slurm_job = bool(terms.leader or terms.deadline)
-        self.watchdog = Watchdog(terms, self.plan["record"], self.began, self.record.note, self.descendants, self.kill)
+        self.watchdog = Watchdog(
+            terms, self.plan["record"], self.began, self.record.note, self.descendants, self.kill, self.detach
+        )
         if self.cgroup:
             self.watchdog.memory.charged_kib = self.cgroup.used_kib
         self.wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -96,6 +100,9 @@ class Shim:
                 apply_limits(limits)
 
         try:
+            if names := command["port_variables"]:
+                port, self.port_claim = ports.claim()
+                command["env"] |= dict.fromkeys(names, str(port))
             self.command = subprocess.Popen(
                 command["argv"],
                 env=command["env"],
@@ -177,9 +184,11 @@ class Shim:
         for lock in self.gpu_locks:
             lock.refresh()
 
+    def detach(self, processes: list[procs.Process]) -> None:
+        mps.end_clients(self.mps_directory, {each.pid for each in processes})
+
     def kill(self) -> None:
-        if mps_directory := self.plan["command"]["mps_directory"]:
-            mps.end_clients(mps_directory, {each.pid for each in self.descendants()})
+        self.detach(self.descendants())
         if self.cgroup:
             self.cgroup.kill()
         procs.send(self.descendants(), signal.SIGKILL)

@@ -77,7 +77,7 @@ class JobRequest:
             found += moments.how_it_was_read(self.begin, time.time())
         if script is not None:
             cwd = self.chdir or "."
-            found += launchers.mask_warnings(script, cwd, os.environ)
+            found += launchers.mask_warnings(script, cwd, os.environ) + launchers.output_warnings(script)
             if (self.resources.per_gpu or 1) > 1:
                 found += launchers.sharing_warnings(script, cwd)
         return found + self._shared_files() + self._misspellings()
