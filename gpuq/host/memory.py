@@ -1,8 +1,9 @@
 """The host memory of a process tree, as /proc shows it. Standard library only, because the shim uses it."""
 
+import collections
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from gpuq.host import procs
 from gpuq.host.procs import Process
@@ -12,6 +13,10 @@ SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 1, 5
 # Reading a large process takes long, so the pause after a look is at least so many times its length.
 LIMITED_REST, REST = 20, 100
 OVER_FOR_S = 2
+# Mappings that have a file's name and are memory all the same. Linux counts NVIDIA's, such as managed memory, as files.
+_NVIDIA = b"/dev/nvidia"
+_MEMORY_FILES = (_NVIDIA, b"/dev/shm/", b"/dev/zero", b"/memfd:", b"/SYSV")
+_FIELDS = (b"Rss:", b"Pss:", b"Pss_File:", b"Anonymous:", b"SwapPss:")
 
 
 class MemoryWatch:
@@ -48,8 +53,38 @@ class MemoryWatch:
         self.peak_mib = max(self.peak_mib, math.ceil((peak_rss_kib - self._most_of_files_kib) / 1024))
 
     def _used_kib(self, pid: int) -> int:
-        sizes: dict[str, int] = {}
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/smaps_rollup") as file:
-            sizes = {words[0]: int(words[1]) for words in map(str.split, file) if words[-1] == "kB"}
-        self._most_of_files_kib = max(self._most_of_files_kib, sizes.get("Rss:", 0) - sizes.get("Anonymous:", 0))
-        return sizes.get("Pss:", 0) - sizes.get("Pss_File:", 0) + sizes.get("SwapPss:", 0)
+        sizes = sizes_kib(f"/proc/{pid}")
+        self._most_of_files_kib = max(self._most_of_files_kib, sizes[b"Rss:"] - sizes[b"Anonymous:"])
+        return sizes[b"Pss:"] - sizes[b"Pss_File:"] + sizes[b"SwapPss:"]
+
+
+def sizes_kib(process_directory: str) -> collections.Counter[bytes]:
+    """A process's totals. The kernel's own are quicker to read, but have `Pss_File` only from Linux 5.3."""
+    with contextlib.suppress(OSError):
+        with open(f"{process_directory}/maps", "rb") as maps:
+            uses_nvidia = any(_NVIDIA in line for line in maps)
+        if not uses_nvidia:
+            with open(f"{process_directory}/smaps_rollup", "rb") as rollup:
+                if b"Pss_File:" in (totals := _add_up(rollup)):
+                    return totals
+    with contextlib.suppress(OSError), open(f"{process_directory}/smaps", "rb") as smaps:
+        return _add_up(smaps)
+    return collections.Counter()
+
+
+def _add_up(lines: Iterable[bytes]) -> collections.Counter[bytes]:
+    """Sums the fields of the mappings. Those of real files make up `Pss_File`, less their privately written pages."""
+    totals = collections.Counter[bytes]()
+    is_file, pss_kib = False, 0
+    for line in lines:
+        if not line[:1].isupper():  # a mapping's first line: addresses, rights, offset, device, inode and name
+            name = b"".join(line.split(maxsplit=5)[5:])
+            is_file = name.startswith(b"/") and not name.startswith(_MEMORY_FILES)
+        elif line.startswith(_FIELDS):
+            field, size, _ = line.split()
+            totals[field] += int(size)
+            if field == b"Pss:":
+                pss_kib = int(size)
+            elif field == b"Anonymous:" and is_file:
+                totals[b"Pss_File:"] += max(0, pss_kib - int(size))
+    return totals
