@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -155,3 +156,20 @@ def test_runs_that_share_a_card_are_clients_of_its_mps_daemon(traceable_card, qu
     queue.until(ids[0], "cancelled")
     gate.touch()
     assert queue.until(ids[1], "completed")["warnings"] == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's workers deny the other GPUs")
+def test_nccl_starts_although_the_other_gpus_are_denied(cards, queue):
+    if len(cards) < 2:
+        pytest.skip("this needs a second idle GPU to deny")
+    queue.cli("up", "--gpus", ",".join(card.uuid for card in cards), env={"GPUQ_CGROUPS": "auto"})
+    denied, *given = cards
+    on = ["--gpus", len(given), "--on", ",".join(card.index for card in given)]
+    [probe] = queue.submit(*on, "--shell", f"true < /dev/nvidia{denied.minor}")
+    if queue.ended(probe)["state"] == "completed":
+        pytest.skip("this host has no device filter: `gpuq doctor` says why")
+    torchrun = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node", len(given)]
+    [run_id] = queue.submit(*on, "--env", "NCCL_DEBUG=WARN", "--", *torchrun, Path(__file__).with_name("all_reduce.py"))
+    eventually(lambda: queue.run(run_id)["ended_at"], 300)
+    assert queue.run(run_id)["state"] == "completed", queue.log(run_id)
+    assert f"sum {len(given)} on {len(given)} GPUs" in queue.log(run_id)
