@@ -39,4 +39,6 @@ class Model(lightning.LightningModule):
 torch.manual_seed(0)
 inputs = torch.randn(16, 4)
 model = Model()
-train_batches = val_batches = DataLoader(TensorDataset(inputs, inputs.sum(1, keepdim=True)), batch_size=8)
+train_batches = val_batches = DataLoader(
+    TensorDataset(inputs, inputs.sum(1, keepdim=True)), batch_size=8, num_workers=2
+)
