@@ -65,7 +65,9 @@ class ProcessTree:
         return found
 
     def foreground(self, shell: Process) -> list[Process]:
-        """What a shell waits for before it runs a trap. By POSIX, what it starts with & ignores QUIT."""
+        """What a shell may wait for before it runs a trap. By POSIX, what it starts with & ignores INT and QUIT."""
+        if procs.ignores(shell.pid, signal.SIGINT):  # it was started so itself, and all below it have inherited that
+            return self.below(shell)
         return self.branches(each for each in self.children[shell] if not procs.ignores(each.pid, signal.SIGQUIT))
 
 

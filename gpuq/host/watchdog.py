@@ -108,7 +108,7 @@ class Watchdog:
         if procs.uptime() < self._ended_at + LINGER_S:
             return self._ended_at + LINGER_S
         if self._warning and self._warning.awaited and procs.uptime() < self._ended_at + self._terms.grace_s:
-            return self._ended_at + self._terms.grace_s  # its launcher has left, and it is still saving
+            return float(self._ended_at + self._terms.grace_s)  # its launcher has left, and it is still saving
         self._note(left_behind=len(self._processes()))
         return self._ask_to_stop(None)
 

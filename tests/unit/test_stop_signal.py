@@ -61,7 +61,8 @@ class Run:
         (directory / "launch.py").write_text(LAUNCHER)
         (directory / "events").touch()
         env = {**os.environ, MARK: str(directory), **variables}
-        self.command = subprocess.Popen(["bash", "-c", line], cwd=directory, env=env, start_new_session=True)
+        argv = ["env", "--default-signal", "bash", "-c", line]  # as under a shim
+        self.command = subprocess.Popen(argv, cwd=directory, env=env, start_new_session=True)
         eventually((directory / "ready").exists)
 
     def processes(self):
@@ -121,8 +122,10 @@ def test_a_slow_save_gets_no_second_signal_and_keeps_its_loader(scratch):
     assert Run(scratch, f"{LAUNCH} forwards {TRAIN}", SAVE_S="3").end(grace_s=6) == [SAVED]
 
 
-def test_a_trap_is_not_kept_waiting_by_a_program_that_handles_nothing(scratch):
-    run = Run(scratch, "trap 'echo copied >> events; exit' TERM; sh -c 'touch ready; exec sleep 600'; true")
+@pytest.mark.parametrize("line", ["bash job.sh", "bash job.sh & wait"])
+def test_a_trap_is_not_kept_waiting_by_a_program_that_handles_nothing(scratch, line):
+    (scratch / "job.sh").write_text("trap 'echo copied >> events; exit' TERM; touch ready; sleep 600; true")
+    run = Run(scratch, line)
     eventually(lambda: "sleep" in [procs.name(each.pid) for each in run.processes()])
     assert run.end() == ["copied"]
     assert run.detached == ["sleep"]
