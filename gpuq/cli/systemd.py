@@ -147,7 +147,7 @@ def _install(manager: Manager, units: dict[str, str], home: Home) -> None:
     directory = manager.unit_directory
     directory.mkdir(parents=True, exist_ok=True)
     for name, text in units.items():
-        (directory / name).write_text(text)
+        files.write_private(directory / name, text, 0o644)
     if stale := [name for name in host_systemd.host_units(manager) if name not in units]:
         _systemctl(manager, "disable", "--now", *stale)
         for name in stale:

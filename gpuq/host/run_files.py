@@ -8,7 +8,7 @@ from gpuq.errors import GpuqError
 from gpuq.host.owner import Owner
 from gpuq.host.watchdog import time_limit_path
 from gpuq.model import StoredSource
-from gpuq.source.tree import DamagedTree, Tree
+from gpuq.source.tree import DamagedTree, HandBack, Tree
 
 BUILD_S = 120
 HAND_BACK_S = 3600
@@ -29,18 +29,21 @@ class RunFiles:
         self._owner.calling(self.tree.build, BUILD_S)(archive, cwd)
         self._is_built = True
 
-    def hand_back(self, run_id: int) -> list[str]:
-        """Returns warnings, or raises DamagedTree."""
+    def hand_back(self, run_id: int, *, has_completed: bool, age_s: float) -> HandBack:
+        """Moves what a snapshot's run wrote to its owner's directory. Raises DamagedTree."""
         if self.tree is None:
-            return []
+            return HandBack()
+        hand_back = self._owner.calling(self.tree.hand_back, HAND_BACK_S)
         try:
-            warnings = self._owner.calling(self.tree.hand_back, HAND_BACK_S)(run_id, was_built=self._is_built)
-        except (GpuqError, OSError) as error:
+            result = hand_back(run_id, was_built=self._is_built, has_completed=has_completed, age_s=age_s)
+        except OSError as error:
             if self._owner.account is None:
                 raise
+            return HandBack(failure=f"what it wrote was not all moved back ({error}): look for it in {self.tree.root}")
+        except GpuqError as error:
             raise DamagedTree(str(error)) from None
         self._is_built = False
-        return warnings
+        return result
 
     def remove_tree(self) -> None:
         self._is_built = False

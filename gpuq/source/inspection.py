@@ -3,6 +3,7 @@
 import difflib
 import io
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from gpuq.source import snapshot, state
 from gpuq.source.archive import members
 
 Files = dict[str, bytes]
+
+_DRAFT = ".gpuq-checkout"
 
 
 @dataclass(frozen=True)
@@ -36,16 +39,22 @@ class Snapshot:
         }
 
     def write_to(self, directory: Path) -> list[str]:
-        """Returns the files' names."""
-        found = list(members(self.archive))
-        if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
+        """Writes its files, and returns their names. They are hidden until all are whole."""
+        found, draft = list(members(self.archive)), directory / _DRAFT
+        if directory.exists() and (not directory.is_dir() or set(directory.iterdir()) - {draft}):
             raise Conflict(f"{directory} is not an empty directory: name a new one")
-        directory.mkdir(parents=True, exist_ok=True)
-        for member, content in found:
-            path = directory / member.name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-            path.chmod(member.mode & 0o777 | 0o400)
+        shutil.rmtree(draft, ignore_errors=True)  # of a checkout that was killed
+        draft.mkdir(parents=True)
+        try:
+            for member, content in found:
+                path = draft / member.name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+                path.chmod(member.mode & 0o777 | 0o400)
+            for path in list(draft.iterdir()):
+                path.rename(directory / path.name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
         return [member.name for member, _ in found]
 
 

@@ -5,24 +5,37 @@ writes through a link is in the user's directory at once; the rest is moved ther
 """
 
 import contextlib
-import filecmp
 import json
 import os
 import shutil
 import stat
+import time
 import zlib
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuq import files
 from gpuq.model import StoredSource
 from gpuq.source import checkout
 from gpuq.source.archive import DamagedTree, members
+from gpuq.source.delivery import Transfer, deliver
 from gpuq.source.state import MAX_FILE_BYTES
-from gpuq.text import some
+from gpuq.text import count, some
 
-__all__ = ["DamagedTree", "Tree"]
+__all__ = ["DamagedTree", "HandBack", "Tree"]
 
 _BYTECODE = "__pycache__"
+_FULL_DISK_BYTES = 256 * 1024
+# Two checkpoints of one model differ in size by far less than this.
+_CUT_BELOW_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class HandBack:
+    """What became of the files that a run wrote."""
+
+    warnings: list[str] = field(default_factory=list)
+    failure: str | None = None  # why they did not arrive, where they are, and what to do
 
 
 class Tree:
@@ -31,59 +44,70 @@ class Tree:
         self._original = Path(source.root)
         # The root's neighbours are linked too, so that ../data and ../results lead where they used to.
         self._top = directory / "tree"
-        self._root = self._top / self._original.name
+        self.root = self._top / self._original.name
         self._manifest = directory / "manifest.json"
         # Tells a tree that was never finished, which holds nothing of the run's, from one that has lost its manifest.
         self._unfinished = directory / "unfinished"
+        # Tells a directory that has gone, as with its disk, from one that this host never had.
+        self._had_original = directory / "had-original"
         self._commit = source.commit
 
     def translate(self, path: str) -> str:
         """Where a path of the user's directory is in the tree."""
         resolved = Path(os.path.realpath(path))
         is_inside = path.startswith("/") and resolved.is_relative_to(self._original)
-        return str(self._root / resolved.relative_to(self._original)) if is_inside else path
+        return str(self.root / resolved.relative_to(self._original)) if is_inside else path
 
     def build(self, archive: str, cwd: str) -> None:
         """Replaces whatever was there. Raises DamagedTree for a bad archive, and OSError for the host's trouble."""
         self.remove()
         try:
-            self._root.mkdir(parents=True)
+            self.root.mkdir(parents=True)
             self._unfinished.touch()
             frozen = self._unpack(archive)
             Path(self.translate(cwd)).mkdir(parents=True, exist_ok=True)
             directories = [Path(name) for name, _, _ in os.walk(self._top)]
             if self._commit and os.path.exists(self._original / ".git"):
-                checkout.detach(self._root, self._original, self._commit)
+                checkout.detach(self.root, self._original, self._commit)
             for directory in directories:
                 self._link_the_rest(directory)
+            if self._original.is_dir():
+                self._had_original.touch()
             self._unfinished.unlink()  # first, so that the manifest's sync makes this last too
             files.write_private(self._manifest, json.dumps(frozen))
         except BaseException:
             self.remove()
             raise
 
-    def hand_back(self, run_id: int, *, was_built: bool = False) -> list[str]:
-        """Moves what the run wrote to the user's directory, and removes the tree. Returns warnings.
+    def hand_back(
+        self, run_id: int, *, was_built: bool = False, has_completed: bool = True, age_s: float = 0
+    ) -> HandBack:
+        """Moves what the run wrote to the user's directory, and removes the tree. What can't be moved stays in it.
 
-        Raises DamagedTree, and leaves the tree as it is, if there is no telling what the run wrote.
+        `age_s` is how long ago the command started. Raises DamagedTree, and leaves the tree as it is, if there is no
+        telling what the run wrote.
         """
         if os.path.exists(self._unfinished) or not (was_built or os.path.lexists(self._directory)):
             self.remove()
-            return []
+            return HandBack()
         frozen = self._read_manifest()
-        renamed: list[str] = []
         try:
             written = self._written(frozen)
-            if not self._original.is_dir() and written:
-                return [f"{self._original} does not exist on its host, so what it wrote is in {self._root} there"]
-            for path in written:
-                renamed += self._move(path, frozen, run_id)
         except OSError as error:
-            return [f"what it wrote could not all be moved to {self._original} ({error}): the rest is in {self._root}"]
+            return HandBack(failure=f"what it wrote could not be listed ({error}): look for it in {self.root}")
+        if written and not os.path.isdir(self._original):
+            if os.path.exists(self._had_original):
+                return self._keep(written, "the directory is gone")
+            return HandBack([f"{self._original} does not exist on its host, so what it wrote is in {self.root} there"])
+        try:
+            renamed = self._deliver(written, frozen, run_id, has_completed, age_s)
+        except OSError as error:
+            return self._keep(written, error.strerror or str(error))
         self.remove()
-        if renamed:
-            return [f"files that it wrote could not safely replace yours, so they are kept as {some(renamed, 3)}"]
-        return []
+        if not renamed:
+            return HandBack()
+        names = some(map(str, renamed), 3)
+        return HandBack([f"files that it wrote could not safely replace yours, so they are kept as {names}"])
 
     def remove(self) -> None:
         """It is moved aside first, so that what a crash leaves of it is not taken for a damaged tree."""
@@ -101,7 +125,7 @@ class Tree:
         """Returns each file's checksum."""
         frozen = {}
         for member, data in members(archive):
-            path = self._root / member.name
+            path = self.root / member.name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
             path.chmod(member.mode & 0o777 | 0o400)
@@ -110,8 +134,8 @@ class Tree:
         return frozen
 
     def _read_manifest(self) -> dict[str, int]:
-        if not os.path.isdir(self._root):
-            raise DamagedTree(f"its snapshot's directory {self._root} is gone, with what it wrote there")
+        if not os.path.isdir(self.root):
+            raise DamagedTree(f"its snapshot's directory {self.root} is gone, with what it wrote there")
         try:
             if not stat.S_ISREG(self._manifest.stat().st_mode):
                 problem = "is not a file"
@@ -125,7 +149,7 @@ class Tree:
             problem = f"can't be read ({error.strerror})"
         except ValueError:
             problem = "is empty or cut short"
-        raise DamagedTree(f"its snapshot's manifest {self._manifest} {problem}, so what it wrote stays in {self._root}")
+        raise DamagedTree(f"its snapshot's manifest {self._manifest} {problem}, so what it wrote stays in {self.root}")
 
     def _counterpart(self, path: Path) -> Path:
         return self._original.parent / path.relative_to(self._top)
@@ -141,7 +165,7 @@ class Tree:
         for name, subdirectories, names in os.walk(self._top, onerror=_raise):
             directory = Path(name)
             subdirectories[:] = [each for each in subdirectories if not self._is_scratch(directory / each)]
-            if not subdirectories and not names and directory != self._root:
+            if not subdirectories and not names and directory != self.root:
                 written.append(directory)
             for path in (directory / each for each in [*subdirectories, *names]):
                 if path.is_symlink():
@@ -152,47 +176,69 @@ class Tree:
         return written
 
     def _is_scratch(self, directory: Path) -> bool:
-        is_checkout = directory == self._root / ".git" and (directory / "commondir").exists()
+        is_checkout = directory == self.root / ".git" and (directory / "commondir").exists()
         return is_checkout or directory.name == _BYTECODE
 
-    def _move(self, path: Path, frozen: dict[str, int], run_id: int) -> list[str]:
-        """Returns the name that it had to take instead of its own, if any."""
-        target = wanted = self._counterpart(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink():
-            link = os.readlink(path).replace(str(self._top), str(self._original.parent).rstrip("/"), 1)
-            path.unlink()
-            path.symlink_to(link)
-            if target.is_symlink():
-                target.unlink()
-        elif path.is_dir():
-            target.mkdir(exist_ok=True)
-            return []
-        elif self._may_replace(target, path, frozen.get(str(path.relative_to(self._top)))):
-            target.unlink(missing_ok=True)
-        # Creating the name first keeps two runs that end together from both taking it.
-        for number in range(1, 1000):
-            try:
-                target.touch(exist_ok=False)
-                break
-            except FileExistsError:
-                target = wanted.with_name(
-                    f"{wanted.stem}.run{run_id}{'' if number == 1 else f'-{number}'}{wanted.suffix}"
-                )
-        if path.is_symlink():
-            target.unlink()
-        shutil.move(path, target)
-        return [] if target == wanted else [str(target)]
+    def _deliver(
+        self, written: list[Path], frozen: dict[str, int], run_id: int, has_completed: bool, age_s: float
+    ) -> list[Path]:
+        """Returns the names that files had to take instead of their own."""
+        empty_directories = {path for path in written if not path.is_symlink() and path.is_dir()}
+        sources = {self._counterpart(path): path for path in written if path not in empty_directories}
+        transfers = [self._transfer(path, sources) for path in sources.values()]
+        transfers.sort(key=lambda transfer: not transfer.must_copy)  # a backup is in place before its file is replaced
+        # As by `mv out out.old`, which only renames the link: the run meant to keep what is in there.
+        moved_aside = {path.readlink() for path in sources.values() if path.is_symlink()}
+        moved_aside -= {self._original, *self._original.parents}
+        # The clock may have stepped back since, which makes a later change look earlier.
+        started_at = min(self._manifest.stat().st_mtime, time.time() - age_s)
+        is_disk_full = shutil.disk_usage(self._directory).free < _FULL_DISK_BYTES
+        least_share = 1 if is_disk_full else 0 if has_completed else _CUT_BELOW_SHARE
 
-    def _may_replace(self, target: Path, written: Path, checksum: int | None) -> bool:
-        """Whether the user's file is one that the run saw and chose to overwrite."""
-        if not target.is_file():
-            return False
-        if checksum is not None:
-            if filecmp.cmp(written, target, shallow=False):
-                return True
-            return _is_as_frozen(target, checksum) and not _is_remnant(written, target)
-        return target.stat().st_mtime_ns < self._manifest.stat().st_mtime_ns
+        def may_replace(transfer: Transfer) -> bool:
+            """Whether the user's file is one that the run saw, and chose to overwrite with a whole one."""
+            source, target = transfer.source, transfer.target
+            if transfer.link is not None:
+                return target.is_symlink()
+            if not target.is_file() or not moved_aside.isdisjoint(target.parents):
+                return False
+            if source.stat().st_size < least_share * target.stat().st_size:
+                return False
+            if (checksum := frozen.get(str(sources[target].relative_to(self._top)))) is not None:
+                return _is_as_frozen(target, checksum) and not _is_remnant(source, target)
+            # Unlike the time of its last write, this also changes when another file is renamed to it.
+            return max(target.stat().st_ctime, target.lstat().st_ctime) < started_at
+
+        for directory in empty_directories:
+            self._counterpart(directory).mkdir(parents=True, exist_ok=True)
+        return deliver(transfers, may_replace, self._directory.name, f"run{run_id}")
+
+    def _transfer(self, path: Path, sources: dict[Path, Path]) -> Transfer:
+        target = self._counterpart(path)
+        if not path.is_symlink():
+            return Transfer(path, target)
+        # As after `mv best.pt old.pt`, which only renames the link, and a new best.pt.
+        if path.readlink() in sources and path.is_file():
+            return Transfer(path.readlink(), target, must_copy=True)
+        link = os.readlink(path).replace(str(self._top), str(self._original.parent).rstrip("/"), 1)
+        return Transfer(path, target, link)
+
+    def _keep(self, written: list[Path], why: str) -> HandBack:
+        """Leaves only what the run wrote in the tree, so that its owner can move all of that and no old code."""
+        wanted = {each for path in written for each in (path, *path.parents)}
+        for name, subdirectories, names in os.walk(self._top):
+            for path in {Path(name, each) for each in [*subdirectories, *names]} - wanted - {self.root}:
+                with contextlib.suppress(OSError):
+                    if path.is_symlink() or not path.is_dir():
+                        path.unlink()
+                    else:
+                        shutil.rmtree(path)
+        is_inside = all(path.is_relative_to(self.root) for path in written)
+        kept, place = (self.root, self._original) if is_inside else (self._top, self._original.parent)
+        return HandBack(
+            failure=f"what it wrote could not be moved to {place} ({why}). "
+            f"It is kept on its host, as {count(len(written), 'file')} in {kept}: mend that, and move them yourself"
+        )
 
 
 def _is_as_frozen(path: Path, checksum: int | None) -> bool:
