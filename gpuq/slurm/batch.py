@@ -55,13 +55,14 @@ def _start(directory: JobDirectory, facts: Facts, command: list[str]) -> subproc
 
     def output(pattern: str, *, is_error: bool) -> int:
         path = facts.identity.path(pattern, cwd)
-        descriptor = files.open_output(path, append=job.append)
+        # If a file has this job's id already, it is from another queue or a cluster, whose ids are their own.
+        descriptor = files.open_output(path, append=job.append or files.has_job_id(pattern))
         mirror.announce(directory.outputs, path, descriptor, is_error=is_error)
         return descriptor
 
+    stdin = os.open(facts.identity.path(job.input or os.devnull, cwd), os.O_RDONLY)  # before any file is emptied
     stdout = output(job.output, is_error=False) if job.output else mirror.LOG
     stderr = output(job.error, is_error=True) if job.error else stdout
-    stdin = os.open(facts.identity.path(job.input or os.devnull, cwd), os.O_RDONLY)
     argv = _argv(directory, command)
     # In a group of its own, so that a script's `kill 0` leaves this process to tell how it ended.
     return subprocess.Popen(

@@ -47,6 +47,12 @@ class Identity:
         return os.devnull if pattern.lower() == "none" else os.path.join(cwd, name)
 
 
+def has_job_id(pattern: str) -> bool:
+    """Whether the name is one that no other job of this queue has."""
+    codes = set() if "\\" in pattern else set(re.findall(r"%[0-9]{0,9}(.)", pattern))
+    return "j" in codes or "J" in codes or {"A", "a"} <= codes
+
+
 def open_output(path: str, *, append: bool) -> int:
     """Writes always go to the end, so that tasks which share a file don't write over each other."""
     if not os.path.lexists(os.path.dirname(path)):

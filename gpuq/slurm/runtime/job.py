@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuq import codec
@@ -59,8 +59,11 @@ class Facts:
 
 
 def facts_of(run: StoredRun, host: str, mask: list[str], gpus: list[str]) -> Facts:
+    """A job that starts again keeps what its earlier attempts wrote to its output files."""
     options = run.submission.options
-    return Facts(identity_of(run, host), job_of(options) or SlurmJob(), mask, gpus, options.time_s)
+    job = job_of(options) or SlurmJob()
+    job = replace(job, append=job.append or len(run.attempts) > 1)
+    return Facts(identity_of(run, host), job, mask, gpus, options.time_s)
 
 
 class JobDirectory:
