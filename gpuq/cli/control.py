@@ -65,7 +65,7 @@ requeue = _command(
     "requeue",
     Client.requeue,
     "requeued",
-    "only a running run can be requeued",
+    "only a running run can be requeued, and not once it is being cancelled",
     "Stop running runs and stage them again.\n\nThey keep their ids, and spend no retry.\n\n\b\n  gpuq requeue 7",
 )
 abandon = _command(
@@ -80,7 +80,7 @@ rm = _command(
     "rm",
     Client.remove,
     "removed",
-    "a running run must be cancelled first",
+    "a running run must be cancelled first, and have stopped",
     "Delete runs and their logs.\n\n\b\n  gpuq rm --state completed",
 )
 
@@ -107,7 +107,8 @@ def set_options(chosen: Chosen, as_json: bool, **options: Any) -> None:
     for warning in [*about_begin(options["begin"]), *changes.warnings]:
         remark(f"warning: {warning}")
     is_for_waiting = options["priority"] is not None or options["begin"] is not None
-    tell_outcome(changes, "changed", f"only a run that {'waits' if is_for_waiting else 'has not ended'} can be changed")
+    changeable = "waits" if is_for_waiting else "has not ended, and is not being stopped,"
+    tell_outcome(changes, "changed", f"only a run that {changeable} can be changed")
     if as_json:
         print_json(changes)
 

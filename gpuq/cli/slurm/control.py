@@ -152,10 +152,14 @@ def _change(verb: str, jobs: list[str]) -> None:
             raise Conflict(f"job {ids.job_id(refused[0])} can't be requeued: it has --no-requeue, or is interactive")
         # Called from inside the job, this process gets the job's TERM, and its caller would take that for a failure.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        client.requeue(id_ranges(run.id for run in runs))
+        changes = client.requeue(id_ranges(run.id for run in runs))
+        why = "it has ended, or is being cancelled"
     else:
         runs = _only(runs, waiting, "only a job that waits can be held or released")
-        (client.release if verb == "release" else client.hold)(id_ranges(run.id for run in runs))
+        changes = (client.release if verb == "release" else client.hold)(id_ranges(run.id for run in runs))
+        why = "it no longer waits"
+    if changes.skipped and not changes.run_ids:
+        raise Conflict(f"job {ids.job_id(runs[0])} was left as it is: {why}")
 
 
 def _describe_partition(client: Client) -> list[str]:

@@ -1,6 +1,6 @@
--- In and out: as each_run.
+-- A run that is being cancelled stays so. In and out: as each_run.
 return each_run(function(run)
-  if run.state ~= 'running' then return false end
+  if run.state ~= 'running' or get_lease(run.lease).stop == 'cancel' then return false end
   stop(run, 'requeue')
   return true
 end)
