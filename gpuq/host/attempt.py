@@ -2,8 +2,9 @@
 
 import contextlib
 import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +30,8 @@ from gpuq.store.leases import Finish
 from gpuq.views import Cause
 
 POLL_S = 0.2
+# Most attempts are wound up sooner, and then one write both frees the GPUs and records the verdict.
+VACATE_AFTER_S = 2.0
 NOT_MEASURED = "--vram auto could not measure its GPU memory, so the runs after it get a GPU to themselves too"
 OOM_KILLED = "Linux ended a process of it, as its host ran out of memory"
 OLD_SHIM = "this attempt began before gpuq was upgraded, so it keeps the time limit that it began with"
@@ -127,9 +130,10 @@ class LocalAttempt:
                         return False
                     time.sleep(POLL_S)
                 outcome = on_end(self._read_outcome())
-                if self._metrics and self.run:
-                    self._metrics.finish(self.run, was_killed=outcome.signal is not None)
-                self.outcome = self._wind_up(outcome)
+                with self._vacating_if_slow(outcome):
+                    if self._metrics and self.run:
+                        self._metrics.finish(self.run, was_killed=outcome.signal is not None)
+                    self.outcome = self._wind_up(outcome)
             self._finish(self.outcome)
             return True
         return False
@@ -186,18 +190,27 @@ class LocalAttempt:
         has_rebooted = not self.is_of_this_boot and self.lease.host == settings.host()
         return replace(outcome, cause=Cause.LOST, loss=Loss.REBOOT if has_rebooted else Loss.SHUTDOWN)
 
+    @contextlib.contextmanager
+    def _vacating_if_slow(self, outcome: Outcome) -> Iterator[None]:
+        """Frees the GPUs if the work inside takes long: its owner's files may be large, or on a disk that hangs."""
+        is_over, facts = threading.Event(), self.record.read()
+
+        def vacate() -> None:
+            while not is_over.wait(VACATE_AFTER_S):
+                with contextlib.suppress(GpuqError):
+                    self._store.leases.vacate(self.lease.id, self._age_s(facts), outcome.duration_s)
+                    return
+
+        with contextlib.suppress(RuntimeError):  # no thread is to be had
+            threading.Thread(target=vacate, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+
     def _wind_up(self, outcome: Outcome) -> Outcome:
         """Hands a snapshot's results back, and notes what its owner should know."""
-        began = time.monotonic()
-        try:
-            self.warnings += self.files.hand_back(self.lease.run)
-        except DamagedTree as error:
-            if outcome.cause:
-                self.warnings.append(str(error))
-            else:
-                outcome = replace(outcome, cause=Cause.LOST, loss=Loss.SNAPSHOT_DAMAGED, evidence=str(error))
-        if self.owner.account and self.tree and outcome.duration_s is not None:  # they have held the GPU for that too
-            outcome = replace(outcome, duration_s=outcome.duration_s + time.monotonic() - began)
+        outcome = self._hand_back(outcome)
         if outcome.cause is not Cause.OUT_OF_HOST_MEMORY and self._survivors.added_to(self.record.read()).oom_killed:
             self.warnings.append(OOM_KILLED)
         if not outcome.cause:
@@ -206,6 +219,27 @@ class LocalAttempt:
             if left := self.record.read().left_behind:
                 self.warnings.append(f"processes that it left in the background were ended ({left} of them)")
         return replace(outcome, log_bytes=self._log_bytes())
+
+    def _hand_back(self, outcome: Outcome) -> Outcome:
+        """An attempt whose files did not arrive has not completed. One that had failed already keeps its cause."""
+        age_s = self._age_s(self.record.read()) or 0
+        try:
+            result = self.files.hand_back(self.lease.run, has_completed=not outcome.cause, age_s=age_s)
+        except DamagedTree as error:
+            if not outcome.cause:
+                return replace(outcome, cause=Cause.LOST, loss=Loss.SNAPSHOT_DAMAGED, evidence=str(error))
+            self.warnings.append(str(error))
+            return outcome
+        self.warnings += result.warnings
+        if result.failure is None:
+            return outcome
+        self.warnings.append(result.failure)
+        if not outcome.cause:
+            outcome = replace(outcome, cause=Cause.FILES_NOT_RETURNED, evidence=result.failure)
+        return replace(outcome, has_unreturned_files=True)
+
+    def _age_s(self, facts: Record) -> float | None:
+        return procs.uptime() - facts.began if facts.began and self.is_of_this_boot else None
 
     def _log_bytes(self) -> int:
         try:
@@ -231,13 +265,13 @@ class LocalAttempt:
         self.record.delete()
 
     def _write_verdict(self, assignment: Assignment, outcome: Outcome, facts: Record) -> Finish:
+        assignment = replace(assignment, lease=assignment.lease.as_granted())
         self.lease, run, gpus = assignment.lease, assignment.run, assignment.gpus
         if outcome.cause is Cause.DEVICE_ERROR:
             gpus = self._store.board.read().gpus
         verdict = judge(run, self.lease, outcome, gpus) if run else None
-        age_s = procs.uptime() - facts.began if facts.began and self.is_of_this_boot else None
         metrics = self._metrics.last_update if self._metrics else None
-        result = self._store.leases.finish(assignment, verdict, gpus, self.warnings, age_s, metrics)
+        result = self._store.leases.finish(assignment, verdict, gpus, self.warnings, self._age_s(facts), metrics)
         if result is Finish.DONE and verdict and verdict.state.has_ended and self._metrics:
             self._metrics.remove_members_file()
         return result

@@ -78,3 +78,8 @@ class Board:
     chores: int = 0
     staged: int = 0
     deferred: int = 0  # of those, the runs that wait only for their begin time
+
+    @property
+    def occupying_leases(self) -> list[Lease]:
+        """Those that hold GPUs, cores or memory: all but the ones that are only being wound up."""
+        return [lease for lease in self.leases if not lease.is_vacated]

@@ -1,6 +1,6 @@
 """An attempt's right to its GPUs, from its grant to its verdict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuq.model.attempt import Outcome, Stop
 from gpuq.model.gpu import Allocation, GpuHealth, StoredGpu
@@ -46,6 +46,16 @@ class Lease:
     gpu_share: float = 1  # of each of its GPUs
     new_time_s: float | None = None  # the time limit, if it was changed since the grant. 0 is none
     revision: int = 0  # grows with each change, so that a decision can name the facts that it was made on
+    # Set once its processes are gone, if winding it up takes long. It then holds nothing, and `gpu_keys` is empty.
+    vacated_gpu_keys: tuple[str, ...] | None = None
+
+    @property
+    def is_vacated(self) -> bool:
+        return self.vacated_gpu_keys is not None
+
+    def as_granted(self) -> "Lease":
+        """With the GPUs that its attempt ran on, even if it has vacated them."""
+        return replace(self, gpu_keys=self.vacated_gpu_keys) if self.vacated_gpu_keys else self
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class FairOrder:
         self._board = board
         self._holdings: dict[str | None, Holdings] = {None: Holdings(Limits())}
         self._waits_since: dict[str | None, int] = defaultdict(lambda: 2**63)
-        for lease in board.leases:
+        for lease in board.occupying_leases:
             if lease.shape.owner:
                 holdings = self.of(lease.shape.owner)
                 holdings.add(lease.shape, lease.gpu_keys, lease.gpu_share)

@@ -43,7 +43,7 @@ class Forecast:
         self._flows: dict[int, list[tuple[Segment, Flow]]] = defaultdict(list)
         self._order = FairOrder(board)
         self._weights = sum(self._order.of(owner).limits.weight for owner in {lane.least.owner for lane in board.lanes})
-        for lease in board.leases:
+        for lease in board.occupying_leases:
             for resource, amount in _held_by(lease).items():
                 self._shares[resource].append(_Share(amount, durations.end_of(lease)))
         for segment in sorted(segments, key=lambda segment: self._order.turn(segment.shape)):

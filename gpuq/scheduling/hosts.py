@@ -99,7 +99,7 @@ class HostLoad:
 
 def host_loads_of(board: Board) -> dict[str, HostLoad]:
     loads = {name: HostLoad(host) for name, host in board.hosts.items()}
-    for lease in board.leases:
+    for lease in board.occupying_leases:
         if lease.shape.needs_host and lease.host in loads:
             occupant = HostOccupant(
                 lease.run, Resources.of(lease.shape), latest_end(lease, board.now), lease.id, bool(lease.stop)

@@ -44,7 +44,7 @@ class Plan:
         self._open = {key: load for key, load in self.loads.items() if load.is_open}
         self._serving: dict[Shape, dict[str, GpuLoad]] = {}
         self._running = Counter(lease.shape.group for lease in board.leases)
-        without_gpu = [lease for lease in board.leases if not lease.gpu_keys]
+        without_gpu = [lease for lease in board.occupying_leases if not lease.gpu_keys]
         self._cpu_runs_by_host = Counter(lease.host for lease in without_gpu)
         self._cpu_runs_by_worker = Counter(lease.worker for lease in without_gpu)
         self._choosy = [lane.least for lane in board.lanes if lane.least.on or lane.least.gpu_type]

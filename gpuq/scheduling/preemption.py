@@ -22,7 +22,7 @@ class Preemption:
 
 def preempt(board: Board) -> Preemption | None:
     """For the first waiting run that it would help. Runs that are being stopped count as gone."""
-    candidates = [lease for lease in board.leases if lease.shape.preemptible and not lease.stop]
+    candidates = [lease for lease in board.occupying_leases if lease.shape.preemptible and not lease.stop]
     if not candidates:
         return None
     online = {gpu.key for gpu in board.gpus if gpu.online}
@@ -59,7 +59,7 @@ class _Exchange:
     def __init__(self, board: Board) -> None:
         self._board, self._order = board, FairOrder(board)
         self._leases_of: dict[str | None, list[Lease]] = {}
-        for lease in board.leases:
+        for lease in board.occupying_leases:
             self._leases_of.setdefault(lease.shape.owner, []).append(lease)
 
     def choices(self, candidates: list[Lease]) -> list[list[Lease]]:

@@ -17,6 +17,13 @@ MAX_QUICK_REQUEUES = 20
 
 def judge(run: StoredRun, lease: Lease, outcome: Outcome, gpus: Sequence[StoredGpu]) -> Verdict:
     """`gpus` are the lease's own or, after a device error, all that the queue has."""
+    verdict = _judge_ending(run, lease, outcome, gpus)
+    if outcome.has_unreturned_files and verdict.state is State.STAGED:  # it would resume from an older checkpoint
+        return replace(verdict, state=State.HELD, reason=Reason(ReasonCode.UNRETURNED_FILES))
+    return verdict
+
+
+def _judge_ending(run: StoredRun, lease: Lease, outcome: Outcome, gpus: Sequence[StoredGpu]) -> Verdict:
     if lease.peak_mib:
         outcome = replace(outcome, peak_memory_mib=max(lease.peak_mib, outcome.peak_memory_mib or 0))
     if lease.stop is Stop.REQUEUE and _is_requeued_without_end(run, outcome):
@@ -67,6 +74,8 @@ def _for_run(run: StoredRun, lease: Lease, outcome: Outcome) -> Verdict:
     restart = run.submission.options.restart
     if outcome.cause is None:
         return Verdict(State.COMPLETED, outcome, estimate_mib=outcome.peak_memory_mib if lease.shape.auto else None)
+    if outcome.cause is Cause.FILES_NOT_RETURNED:  # its work is done and kept, so a retry would only repeat it
+        return Verdict(State.FAILED, outcome)
     if outcome.cut_off_by_job and restart is not Restart.NEVER and not run.submission.options.attach:
         return Verdict(State.STAGED, outcome)
     if outcome.cause is Cause.LOST and restart is Restart.ALSO_IF_LOST and _times_lost(run) < MAX_LOST_RESTARTS:

@@ -79,6 +79,13 @@ class Leases:
         )
         return Finish(reply)
 
+    def vacate(self, lease_id: int, age_s: float | None, duration_s: float | None) -> None:
+        """Frees what an attempt holds ahead of its `finish`. No process of it may be left."""
+        self._connection.run("vacate", lease=lease_id, age_s=age_s, duration_s=duration_s)
+
+    def set_start_time(self, lease_id: int, started_at: float) -> None:
+        self._connection.run("set_start_time", lease=lease_id, started_at=round(started_at, 3))
+
     def revoke(self, lease_id: int, record: str | None = None) -> None:
         self._connection.run("revoke", lease=lease_id, record=record)
 

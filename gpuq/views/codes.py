@@ -30,6 +30,7 @@ class Cause(enum.StrEnum):
     LOST = "lost"
     OUT_OF_HOST_MEMORY = "out_of_host_memory"
     LOG_LIMIT = "log_limit"
+    FILES_NOT_RETURNED = "files_not_returned"
     PREEMPTED = "preempted"  # never that of a run that has failed
 
 
@@ -53,10 +54,12 @@ class ReasonCode(enum.StrEnum):
     FIRST_RUNS_FAILED = "first_runs_failed"
     MAX_FAILURES = "max_failures"
     REQUEUE_LOOP = "requeue_loop"
+    UNRETURNED_FILES = "unreturned_files"
     # A running run
     CANCELLING = "cancelling"
     REQUEUEING = "requeueing"
     PREEMPTING = "preempting"
+    RETURNING_FILES = "returning_files"
     UNREACHABLE = "unreachable"  # also a GPU
     # A run that has ended
     COMPLETED = "completed"

@@ -76,6 +76,8 @@ def outcome(ended: Outcome, host: str) -> str:
             return f"needed more host memory than its --mem of {show_mib(ended.mem_limit_mib)}{peak}"
         case Cause.LOG_LIMIT:
             return f"was ended for writing more than its share of its owner's max_logs: {_PRUNE}"
+        case Cause.FILES_NOT_RETURNED:
+            return f"{ending}, but {ended.evidence}"
         case Cause.PREEMPTED:
             return f"was pre-empted for run {ended.preempted_for}"
         case Cause.OUT_OF_MEMORY | Cause.DEVICE_ERROR | Cause.INVALID_DEVICE:
@@ -151,6 +153,11 @@ def stored(reason: Reason, run: StoredRun) -> str:
             return (
                 f"held after {reason.failures} short attempts in a row were requeued: `gpuq release {run.id}` goes on"
             )
+        case ReasonCode.UNRETURNED_FILES:
+            return (
+                "held because its next attempt would not find what the last one wrote: "
+                f"move those files as `gpuq show {run.id}` says, then `gpuq release {run.id}`"
+            )
         case ReasonCode.STOPPED_EARLY if reason.decision:
             return f"stopped early: {_decision(reason.decision, run.submission.options)}"
         case ReasonCode.DEPENDENCY_FAILED:
@@ -210,6 +217,8 @@ def running(lease: Lease, worker: StoredGpu | None, this_host: str) -> str | Non
         Stop.PREEMPT: f"it is being pre-empted for run {lease.preempted_for}, and will be staged again",
     }
     parts = [stopping[lease.stop]] if lease.stop in stopping else []
+    if lease.is_vacated:
+        parts.append("its command has ended, and its files are being read and moved back")
     allocation = worker.worker.allocation if worker and not worker.online else None
     if allocation and lease.host != this_host:
         parts.append(

@@ -54,9 +54,9 @@ end
 for _, home in ipairs((verdict.outcome.log_bytes or 0) > 0 and call('SMEMBERS', 'gpuq:homes') or {}) do
   if home ~= attempt.home then call('HSET', 'gpuq:inbox:' .. home, run.id .. '.' .. lease.attempt, lease.worker) end
 end
-if #lease.gpu_keys > 0 then
+if #granted_keys(lease) > 0 then
   call('LPUSH', 'gpuq:timeline', cjson.encode({
-    run = run.id, gpu_keys = lease.gpu_keys, started_at = attempt.started_at, ended_at = attempt.ended_at,
+    run = run.id, gpu_keys = granted_keys(lease), started_at = attempt.started_at, ended_at = attempt.ended_at,
     state = has_ended(verdict.state) and verdict.state or lease.stop and 'cancelled' or 'failed',
     stop = lease.stop,
   }))

@@ -12,6 +12,9 @@ local function is_in_office(term) return cjson.decode(call('GET', 'gpuq:schedule
 -- The GPUs of a lease and the one whose worker supervises it, each once.
 local function concerned(lease) return #lease.gpu_keys > 0 and lease.gpu_keys or {lease.worker} end
 
+-- The GPUs that its attempt ran on, even if it has vacated them.
+local function granted_keys(lease) return lease.vacated_gpu_keys or lease.gpu_keys end
+
 local function set_lease(lease)
   lease.revision = lease.revision + 1
   set_json('gpuq:leases', lease.id, lease)
@@ -67,15 +70,22 @@ local function begin_attempt(run, lease, indices)
   }))
 end
 
--- Returns the attempt as it is now stored. `age_s` is how long ago its command started.
+-- Dates an attempt that is over. Its host's durations count before the stored start, since the clock may have stepped.
+-- `age_s` is how long ago its command started, and `duration_s` how long it ran: each if it is known.
+local function set_times(attempt, age_s, duration_s)
+  local started_at = age_s and now - age_s or math.min(attempt.started_at, now - (duration_s or 0))
+  attempt.ended_at = duration_s and started_at + duration_s or math.max(started_at, attempt.ended_at or now)
+  attempt.started_at = started_at
+end
+
+-- Returns the attempt as it is now stored.
 local function end_attempt(run, lease, outcome, age_s)
   local attempt = get_json(run_key(run.id), attempt_field(lease))
   attempt.outcome, attempt.stop = outcome, lease.stop
-  if age_s then attempt.started_at = math.max(attempt.started_at, now - age_s) end
-  attempt.ended_at = math.min(now, attempt.started_at + (outcome.duration_s or math.huge))
+  set_times(attempt, age_s, outcome.duration_s)
   set_json(run_key(run.id), attempt_field(lease), attempt)
   call('HDEL', run_key(run.id), 'lease')
-  local gpu_s = #lease.gpu_keys * (lease.gpu_share or 1) * (attempt.ended_at - attempt.started_at)
+  local gpu_s = #granted_keys(lease) * (lease.gpu_share or 1) * (attempt.ended_at - attempt.started_at)
   add_use(member_of(run.submission), gpu_s, outcome.log_bytes or 0)
   return attempt
 end
@@ -99,6 +109,15 @@ local function stop(run, why)
   tell_worker(lease.worker, 'wake')
 end
 
+-- Whether it is too late for a change to a running run: it is being cancelled or stopped early, or the change is to its
+-- time limit and its command has been told to stop for that.
+local function is_too_late_to_set(run, changes)
+  local lease = get_lease(run.lease)
+  if lease.stop == 'cancel' or lease.stop == 'early' then return true end
+  local time_s = lease.shape.span_s and lease.shape.span_s - (lease.shape.grace_s or 0) or math.huge
+  return changes.time_s ~= nil and lease.claim ~= nil and now >= lease.started_at + time_s
+end
+
 local function raise_estimate(group, mib)
   if group and mib > tonumber(call('HGET', 'gpuq:estimates', group) or 0) then
     call('HSET', 'gpuq:estimates', group, mib)
@@ -110,7 +129,7 @@ end
 local function read_assignment(lease)
   local result = read_runs({run_of(lease) and lease.run or nil})
   result.lease, result.gpus = cjson.encode(lease), {}
-  for i, key in ipairs(lease.gpu_keys) do result.gpus[i] = call('HGET', 'gpuq:gpus', key) end
+  for i, key in ipairs(granted_keys(lease)) do result.gpus[i] = call('HGET', 'gpuq:gpus', key) end
   return result
 end
 
