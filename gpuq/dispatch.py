@@ -6,6 +6,7 @@ election. A term fences what is granted under it, so a scheduler that wakes up a
 
 import contextlib
 import logging
+import math
 import os
 import threading
 import time
@@ -26,6 +27,9 @@ GONE_AFTER_S = 1.5
 SILENT_AFTER_S = 4.0
 GRANTS_AT_ONCE = 100
 RETRY_S = 0.2
+# When the store's clock jumps ahead, every run looks older until its host has corrected its start time.
+CLOCK_STEP_S = 2.0
+CLOCK_SETTLES_S = 5.0
 
 
 class Scheduler:
@@ -35,6 +39,7 @@ class Scheduler:
         self._is_retired = False
         self._heard: tuple[str | None, float] = None, time.monotonic()
         self._vacancy = threading.Event()
+        self._clock_lead_s, self._clock_stepped_at = math.inf, -math.inf
 
     def hear(self, message: bytes) -> None:
         """Takes what comes on the scheduler's topic: a term, or nothing from a scheduler that resigns."""
@@ -121,6 +126,7 @@ class Scheduler:
     def round(self, term: str, *, roll_call: bool) -> bool:
         """Starts runs, pre-empts runs, and carries the chores on. Returns whether there is more to do at once."""
         board = self._store.board.read(roll_call=roll_call)
+        is_clock_settled = self._watch_clock(board.now)
         plan, has_more = place(board, GRANTS_AT_ONCE), bool(board.chores)
         if plan.grants:
             leases = self._store.leases.grant(term, board, plan.grants)
@@ -128,11 +134,19 @@ class Scheduler:
                 raise TermOver
             self._jobs.deliver(leases)
             has_more |= plan.is_partial or len(leases) < len(plan.grants)
-        if preemption := preempt(board):
+        if is_clock_settled and (preemption := preempt(board)):
             has_more |= self._store.leases.preempt(term, preemption)
         if board.chores:
             self._store.actions.do_chores()
         return has_more
+
+    def _watch_clock(self, store_time: float) -> bool:
+        """Notes whether the store's clock has stepped ahead. Returns whether the runs' ages can be trusted."""
+        lead_s = store_time - time.monotonic()
+        if lead_s > self._clock_lead_s + CLOCK_STEP_S:
+            self._clock_stepped_at = time.monotonic()
+        self._clock_lead_s = lead_s
+        return time.monotonic() > self._clock_stepped_at + CLOCK_SETTLES_S
 
 
 class TermOver(Exception):

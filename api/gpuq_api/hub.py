@@ -153,6 +153,8 @@ class Hub:
         reading = codec.loads(Reading, payload.decode(errors="surrogateescape"))
         self._readings[reading.gpu_key] = time.monotonic(), reading
         history = self.history.setdefault(reading.gpu_key, collections.deque(maxlen=HISTORY_POINTS))
+        while history and history[-1].at > time.time() + 1:  # the clock has stepped back
+            history.pop()
         if not history or time.time() - history[-1].at > 0.9:
             history.append(Point(round(time.time(), 1), reading.memory_used_mib, reading.utilization))
         self._on_reading(reading)

@@ -4,12 +4,14 @@ import contextlib
 import logging
 import threading
 import time
+from collections.abc import Iterator
 
 from gpuq import settings
 from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.host import record
 from gpuq.host.attempt import LocalAttempt
 from gpuq.host.recovery import restore_leases
+from gpuq.host.start_times import correct_start_times
 from gpuq.model import Board, Lease
 from gpuq.settings import Home
 from gpuq.store import Store, log_transfer
@@ -24,12 +26,13 @@ class Orphans:
     def __init__(self, store: Store, home: Home) -> None:
         self._store, self._home = store, home
         self._attempts: dict[int, LocalAttempt] = {}
+        self._settling: dict[int, threading.Thread] = {}
         self._troubled: set[int] = set()
         self._tidy_at = 0.0
         self._mutex = threading.Lock()
 
     def tend_briefly(self, board: Board) -> None:
-        """For whoever can't wait while a snapshot's results are copied back. The work goes on without them."""
+        """For whoever can't wait long. The work goes on without them."""
 
         def tend() -> None:
             with contextlib.suppress(GpuqError):  # the housekeeping tries again
@@ -47,18 +50,27 @@ class Orphans:
             if time.monotonic() > self._tidy_at:
                 self._tidy()
                 self._tidy_at = time.monotonic() + TIDY_EVERY_S
-            for lease_id in self._attempts.keys() - orphans.keys():
+            self._settling = {lease_id: thread for lease_id, thread in self._settling.items() if thread.is_alive()}
+            for lease_id in self._attempts.keys() - orphans.keys() - self._settling.keys():
                 self._attempts.pop(lease_id).record.close()
             self._troubled &= orphans.keys()
+            correct_start_times(self._store, (lease for lease in orphans.values() if lease.id in self._attempts))
             for lease in orphans.values():
-                try:
-                    self._tend(lease)
-                except (Unavailable, WrongStore):
-                    raise
-                except Exception as error:  # one run's trouble must not stop the others
-                    if lease.id not in self._troubled:
-                        log.error("run %d can't be looked after, and will be tried again: %s", lease.run, error)
-                    self._troubled.add(lease.id)
+                if lease.id not in self._settling:
+                    with self._containing_trouble(lease):
+                        self._tend(lease)
+
+    @contextlib.contextmanager
+    def _containing_trouble(self, lease: Lease) -> Iterator[None]:
+        """One run's trouble must not stop the others."""
+        try:
+            yield
+        except (Unavailable, WrongStore):
+            raise
+        except Exception as error:
+            if lease.id not in self._troubled:
+                log.error("run %d can't be looked after, and will be tried again: %s", lease.run, error)
+            self._troubled.add(lease.id)
 
     def _tend(self, lease: Lease) -> None:
         if lease.claim is None:
@@ -80,7 +92,18 @@ class Orphans:
             attempt.stop()
         if lease.new_time_s is not None:
             attempt.set_time_limit(lease.new_time_s)
-        attempt.settle(wait=False)
+        self._settle(attempt)
+
+    def _settle(self, attempt: LocalAttempt) -> None:
+        """On a thread that is left to itself if it takes long, as when the run's files are on a disk that hangs."""
+
+        def settle() -> None:
+            with contextlib.suppress(Unavailable, WrongStore), self._containing_trouble(attempt.lease):
+                attempt.settle(wait=False)
+
+        thread = self._settling[attempt.lease.id] = threading.Thread(target=settle, daemon=True)
+        thread.start()
+        thread.join(BRIEF_S)
 
     def _tidy(self) -> None:
         """A worker that is killed just before its claim, or just after its finish, leaves a record behind."""

@@ -16,6 +16,7 @@ from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.host import record
 from gpuq.host.gpu_lock import GpuLock
 from gpuq.host.recovery import restore_leases
+from gpuq.host.start_times import correct_start_times
 from gpuq.logs import progress
 from gpuq.model import Activity, Condition, Lease, Reading, StoredGpu
 from gpuq.settings import Home
@@ -39,6 +40,7 @@ TURN_INTERVAL_S = 0.1
 UNDELIVERED_S = 1.0
 # A message may be missed.
 READ_AGAIN_S = 10
+COMPARE_CLOCKS_S = 0.9
 
 
 class Monitor:
@@ -52,7 +54,7 @@ class Monitor:
         self._sampler = Sampler(device, home, self._wake.set) if device.uuid else None
         self._turns = TurnTaker(GpuLock(device.uuid, store.id), gpu) if device.uuid else None
         self._stored: GpuLeases | None = None
-        self._read_at = -float("inf")
+        self._read_at = self._compared_clocks_at = -float("inf")
         self._has_changed = self._has_reconnected = True
         self._unattended: dict[int, float] = {}
         self._warned: set[tuple[int, str]] = set()
@@ -128,6 +130,9 @@ class Monitor:
         supervised = [lease for lease in stored.leases if lease.worker == key]
         on_gpu = [lease for lease in stored.leases if key in lease.gpu_keys]
         self._reconcile(supervised)
+        if time.monotonic() - self._compared_clocks_at > COMPARE_CLOCKS_S:
+            self._compared_clocks_at = time.monotonic()
+            correct_start_times(self._store, supervised)
 
         assessment = self._assess(on_gpu)
         reading = replace(assessment.reading, activities=tuple(map(self._activity, supervised)))
