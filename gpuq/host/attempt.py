@@ -129,8 +129,8 @@ class LocalAttempt:
                     if not wait:
                         return False
                     time.sleep(POLL_S)
-                outcome = on_end(self._read_outcome())
-                with self._vacating_if_slow(outcome):
+                with self._vacating_if_slow():
+                    outcome = on_end(self._read_outcome())
                     if self._metrics and self.run:
                         self._metrics.finish(self.run, was_killed=outcome.signal is not None)
                     self.outcome = self._wind_up(outcome)
@@ -191,14 +191,14 @@ class LocalAttempt:
         return replace(outcome, cause=Cause.LOST, loss=Loss.REBOOT if has_rebooted else Loss.SHUTDOWN)
 
     @contextlib.contextmanager
-    def _vacating_if_slow(self, outcome: Outcome) -> Iterator[None]:
+    def _vacating_if_slow(self) -> Iterator[None]:
         """Frees the GPUs if the work inside takes long: its owner's files may be large, or on a disk that hangs."""
         is_over, facts = threading.Event(), self.record.read()
 
         def vacate() -> None:
             while not is_over.wait(VACATE_AFTER_S):
                 with contextlib.suppress(GpuqError):
-                    self._store.leases.vacate(self.lease.id, self._age_s(facts), outcome.duration_s)
+                    self._store.leases.vacate(self.lease.id, self._age_s(facts), facts.duration_s)
                     return
 
         with contextlib.suppress(RuntimeError):  # no thread is to be had

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from gpuq.model import Board, Limits, Person, Shape
 
+# Each takes a thread and a process, and no GPU, so one person could otherwise have any number of them hang.
+MAX_RETURNING = 16
+
 
 class Turn(NamedTuple):
     """The lowest goes first."""
@@ -25,9 +28,14 @@ class Holdings:
     has_full_logs: bool = False
     gpus: float = 0  # a shared one counts by its fraction
     runs_without_gpu: int = 0
+    returning: int = 0  # runs that have vacated what they held, and whose files are still being moved back
     # A cap counts whole GPUs, since nobody else can use one that is shared.
     keys: set[str] = field(default_factory=set)
     firm_keys: set[str] = field(default_factory=set)  # those with a run that is not pre-emptible
+
+    @property
+    def has_no_room(self) -> bool:
+        return self.has_full_logs or self.returning >= MAX_RETURNING
 
     @property
     def cap(self) -> float:
@@ -58,8 +66,10 @@ class FairOrder:
         self._board = board
         self._holdings: dict[str | None, Holdings] = {None: Holdings(Limits())}
         self._waits_since: dict[str | None, int] = defaultdict(lambda: 2**63)
-        for lease in board.occupying_leases:
-            if lease.shape.owner:
+        for lease in board.leases:
+            if lease.shape.owner and lease.is_vacated:
+                self.of(lease.shape.owner).returning += 1
+            elif lease.shape.owner:
                 holdings = self.of(lease.shape.owner)
                 holdings.add(lease.shape, lease.gpu_keys, lease.gpu_share)
                 holdings.recent_gpu_s += lease.shape.gpus * lease.gpu_share * (board.now - lease.started_at)
@@ -90,4 +100,4 @@ class FairOrder:
 
     def is_held_back(self, shape: Shape) -> bool:
         holdings = self.of(shape.owner)
-        return holdings.has_full_logs or holdings.is_capped(shape)
+        return holdings.has_no_room or holdings.is_capped(shape)

@@ -102,7 +102,7 @@ class Forecast:
 
     def _gpus_due(self, shape: Shape) -> float:
         holdings = self._order.of(shape.owner)
-        if holdings.has_full_logs:
+        if holdings.has_no_room:
             return 0
         weight = holdings.limits.weight
         share = len(self._working) * weight / max(weight, self._weights)

@@ -68,7 +68,7 @@ class Plan:
         """Starts the run, or else narrows what is worth a look in the rest of its lane."""
         shape, lane = contender.shape, contender.lane
         holdings, has_no_gpu_to_try = self.order.of(shape.owner), shape.gpus and not self._open and not shape.needs_host
-        if self.is_at_limit(shape) or holdings.has_full_logs or has_no_gpu_to_try:
+        if self.is_at_limit(shape) or holdings.has_no_room or has_no_gpu_to_try:
             lane.rooms = []
         elif grant := self._grant_gpus(contender) if shape.gpus else self._grant_core(contender):
             self.grants.append(grant)

@@ -23,7 +23,7 @@ from gpuq.model import (
 from gpuq.model.gpu import OutsideProcess
 from gpuq.scheduling.capacity import GpuLoad, Obstacle, demand_of, is_measurable, takes_one_process
 from gpuq.scheduling.eligibility import can_be_served, serving
-from gpuq.scheduling.fairness import Holdings
+from gpuq.scheduling.fairness import MAX_RETURNING, Holdings
 from gpuq.scheduling.hosts import HostLoad, Resources
 from gpuq.scheduling.placement import Survey
 from gpuq.scheduling.waits import WaitReason
@@ -282,6 +282,8 @@ def _turn(shape: Shape, line: list[str]) -> str:
 
 
 def _quota(shape: Shape, holdings: Holdings) -> str:
+    if holdings.returning >= MAX_RETURNING:
+        return f"the files of {holdings.returning} runs of {shape.owner} are still being moved back"
     if holdings.has_full_logs:
         limit = show_mib(holdings.limits.max_logs_mib)
         return f"the logs of {shape.owner} have reached their limit of {limit} (max_logs): {_PRUNE}"

@@ -21,7 +21,7 @@ _NEEDS = {
     Action.CANCEL: "only a run that has not ended can be cancelled",
     Action.HOLD: "only a run that waits can be held",
     Action.RELEASE: "only a held run can be released",
-    Action.SET: "only a run that waits can be changed, or the time and retries of one that runs and is not being stopped",
+    Action.SET: "only a run that waits can be changed, or the time and retries of one that is to run on",
     Action.REQUEUE: "only a running run can be requeued, and not once it is being cancelled",
     Action.ABANDON: "only a running run whose worker is unreachable can be given up",
     Action.REMOVE: "cancel it first, and wait until it has stopped",

@@ -39,6 +39,7 @@ _REASONS: dict[str | None, str] = {
     ReasonCode.QUOTA: "QOSMaxGRESPerUser",
     ReasonCode.BEGIN_TIME: "BeginTime",
 }
+_COMPLETING = (ReasonCode.CANCELLING, ReasonCode.REQUEUEING, ReasonCode.PREEMPTING, ReasonCode.RETURNING_FILES)
 _FAILURES: dict[Cause | None, str] = {
     Cause.TIME_LIMIT: "TIMEOUT",
     Cause.LOST: "NODE_FAIL",
@@ -49,7 +50,7 @@ _FAILURES: dict[Cause | None, str] = {
 def state(run: Run) -> str:
     if run.state in (State.STAGED, State.HELD):
         return "PENDING"
-    if run.reason_code in (ReasonCode.CANCELLING, ReasonCode.REQUEUEING, ReasonCode.PREEMPTING):
+    if run.reason_code in _COMPLETING:
         return "COMPLETING"
     cause = run.attempts[-1].cause if run.state is State.FAILED and run.attempts else None
     return _FAILURES.get(cause, run.state.upper())
