@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 import sys
 
 import click
 
 from gpuq import files, settings, shared
 from gpuq.cli.common import json_option, print_json, remark, say, split_commas
+from gpuq.cli.lingering import enable_lingering
 from gpuq.cli.processes import SHARED, WAIT_FOR_STORE, local_home, shared_option
 from gpuq.errors import GpuqError, InvalidRequest
 from gpuq.host import daemons
@@ -160,7 +160,7 @@ def _install(manager: Manager, units: dict[str, str], home: Home) -> None:
     host_systemd.forget_failures(manager, list(units))
     _systemctl(manager, "restart", *units)
     if manager is Manager.USER and not host_systemd.is_lingering():
-        _enable_lingering()
+        enable_lingering()
 
 
 def _systemctl(manager: Manager, *arguments: str) -> None:
@@ -173,13 +173,3 @@ def _systemctl(manager: Manager, *arguments: str) -> None:
             f"the units are in {manager.unit_directory}, but `systemctl {manager} {arguments[0]}` failed: {error}. "
             + advice
         ) from None
-
-
-def _enable_lingering() -> None:
-    try:
-        host_systemd.run("loginctl", "--no-ask-password", "enable-linger", settings.user())
-    except GpuqError as error:
-        remark(
-            f"warning: lingering could not be turned on ({error}), so gpuq and its runs stop when you log out, and "
-            f"gpuq does not start at boot. Ask for `sudo loginctl enable-linger {shlex.quote(settings.user())}`"
-        )

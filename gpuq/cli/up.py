@@ -8,6 +8,7 @@ import click
 
 from gpuq import settings, shared
 from gpuq.cli.common import json_option, print_json, remark, say, split_commas
+from gpuq.cli.lingering import outlast_logout
 from gpuq.cli.processes import SHARED, local_home, mps_option, shared_option, wake_suspended
 from gpuq.cli.time_limit import within
 from gpuq.client import Client
@@ -70,6 +71,7 @@ def up(gpus: tuple[str, ...], mps: bool, is_shared: bool, as_json: bool) -> None
         this_job.note_end()
         sweeper.await_earlier_job(home)
     daemons.check_same_store(home)
+    outlast_logout()
     successors = upgrade.stop_outdated(home)
     wake_suspended(home)
     patience_s = daemons.ANSWER_S if daemons.service_pid_file(home).is_ready() else FIRST_ANSWER_S

@@ -198,6 +198,11 @@ def scopes_last_as_long() -> bool:
     return is_under_manager or is_lingering() or kills_sessions()
 
 
+def would_end_at_logout() -> bool:
+    """Whether the user's last logout would end the processes that gpuq starts from here."""
+    return has_user_manager() and not is_in_slurm_job() and not is_lingering() and scopes_last_as_long()
+
+
 @functools.cache
 def _should_use_scopes() -> bool:
     if not has_user_manager() or is_in_slurm_job() or not scopes_last_as_long():

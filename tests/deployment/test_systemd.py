@@ -204,6 +204,15 @@ SESSION = "0::/user.slice/user-1000.slice/session-3.scope"
 MANAGER = "0::/user.slice/user-1000.slice/user@1000.service/app.slice"
 
 
+@pytest.mark.parametrize(("lingers", "is_turned_on"), [("no", True), ("yes", False)])
+def test_up_turns_lingering_on_where_a_logout_would_end_the_runs(managed, lingers, is_turned_on):
+    shown = f"show-user) echo {lingers};; show-session) echo KillUserProcesses=yes; echo KillExcludeUsers=somebody;;"
+    script(managed.tools / "loginctl", f'case $1 in {shown} *) echo "$@" >> {managed.calls};; esac')
+    managed.calls.touch()
+    assert ("turned lingering on" in managed.cli("up").stderr) == is_turned_on
+    assert ("enable-linger" in managed.calls.read_text()) == is_turned_on
+
+
 @pytest.mark.parametrize(
     ("group", "lingers", "kills", "level", "words"),
     [
