@@ -1,4 +1,4 @@
-"""A mixed load under kills, freezes and damaged files: `python -m tests.faults.chaos --seed 1`.
+"""A mixed load under kills, freezes, damage, full disks and clock steps: `python -m tests.faults.chaos --seed 1`.
 
 The seed fixes the load and the faults. Where in a run's life each fault falls is up to the machine.
 """
@@ -21,10 +21,12 @@ from random import Random
 import click
 import psutil
 
-from tests.faults.chaos_audit import Audit, audit_ledger, audit_logs, read_ledger
+from tests.faults.chaos_audit import Audit, audit_durations, audit_ledger, audit_logs, read_ledger
 from tests.faults.chaos_faults import Faults, comes_true
+from tests.faults.chaos_files import audit_outputs, watching
 from tests.faults.chaos_http import TIMEOUT_S, Stuck
 from tests.faults.chaos_load import Load
+from tests.support.disk import CannotMount, SmallDisk
 from tests.support.machine import Machine, build_stand_in
 from tests.support.people import SharedQueue, open_machine
 from tests.support.queue import Queue
@@ -33,6 +35,7 @@ GPUS = 4
 # How many faults the load may get ahead of. So both are spread over the whole time, however fast the machine is.
 LEAD = 2
 SHOWN = 20
+DISK_MIB = 128
 # Longer than the two minutes for which the release's client waits for an answer.
 LONG_FREEZE_S = 150
 LISTING_COMMANDS = (["ls"], ["ls", "--all"], ["report"], ["gpus"], ["status"], ["squeue"], ["sacct"], ["sinfo"])
@@ -48,21 +51,37 @@ class Result:
     attempts: int = 0
 
 
+@contextlib.contextmanager
+def small_disks(directory):
+    """Mounts a queue's state directory and its user's project on disks that can be filled. Only root gets any."""
+    disks = {}
+    try:
+        with contextlib.suppress(CannotMount):
+            for name, path in {"state-disk": directory / "home", "users-disk": directory / "work/project"}.items():
+                disks[name] = SmallDisk(path, DISK_MIB)
+        yield disks
+    finally:
+        for disk in disks.values():
+            disk.close()
+
+
 class Chaos:
     """After the load, Redis and then the service are frozen under a client until it gives up, or `long_freeze_s`."""
 
-    def __init__(self, queue, seed, runs, faults, long_freeze_s=0, without=()):
+    def __init__(self, queue, disks, seed, runs, faults, long_freeze_s=0, without=()):
         self._queue, self._seed, self._runs, self._fault_count = queue, seed, runs, faults
         self._long_freeze_s = long_freeze_s
         self._load = Load(queue, Random(f"load {seed}"))
-        self._faults = Faults(queue, self._load, Random(f"faults {seed}"), without)
+        self._faults = Faults(queue, self._load, disks, Random(f"faults {seed}"), without)
         self._is_over = threading.Event()
+        self._began = time.monotonic()
 
     def run(self, on_progress=lambda runs, faults: None):
         result = Result(faults=self._faults.done)
         self._queue.up(GPUS)
         try:
-            self._endure(on_progress)
+            with watching(self._load.project, result.violations):
+                self._endure(on_progress)
             self._audit(result)
             result.violations += self._leftovers()
         except Stuck as error:
@@ -111,6 +130,9 @@ class Chaos:
         result.violations += Audit(runs, ledger, load.receipts, self._faults.shims_killed, damaged).violations()
         logs = {run_id: load.log(run_id) for run_id in runs if damaged.get(run_id) != "log"}
         result.violations += audit_logs(logs, ledger)
+        result.violations += audit_outputs(load.project, runs, ledger)
+        with_records = {run_id: run for run_id, run in runs.items() if damaged.get(run_id) != "record"}
+        result.violations += audit_durations(with_records, ledger, time.monotonic() - self._began)
         load.read_listings()
 
     def _faults_due(self):
@@ -171,7 +193,7 @@ class Chaos:
 @click.option("--without", multiple=True, metavar="WORD", help="Leave out the faults whose names have this word.")
 @click.option("--users", default=0, metavar="N", help="As root: a shared queue, with so many users made for it.")
 def main(seed, runs, faults, long_freeze, without, users):
-    """Kill and freeze gpuq's processes and damage its files under a mixed load, and check its promises."""
+    """Kill and freeze gpuq's processes, damage its files, fill disks and step its clock, and check its promises."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     directory = Path(tempfile.mkdtemp(prefix="gpuq-chaos-")).resolve()
     began, tenths = time.monotonic(), set()
@@ -183,14 +205,19 @@ def main(seed, runs, faults, long_freeze, without, users):
 
     print(f"seed {seed}, in {directory}", flush=True)
     (built := directory / "built").mkdir()
-    if users:
-        queue = SharedQueue(directory, open_machine(directory, build_stand_in(built)))
-    else:
-        queue = Queue(directory, Machine(directory / "machine", build_stand_in(built)))
-    with contextlib.closing(queue):
-        for number in range(users):
-            queue.add_member(f"u{number}")
-        result = Chaos(queue, seed, runs, faults, long_freeze, without).run(on_progress)
+    with small_disks(directory) as disks:
+        if not disks:
+            print("no disk is filled: mounting one needs root", flush=True)
+        if users:
+            queue = SharedQueue(directory, open_machine(directory, build_stand_in(built)))
+        else:
+            queue = Queue(directory, Machine(directory / "machine", build_stand_in(built)))
+        with contextlib.closing(queue):
+            for number in range(users):
+                queue.add_member(f"u{number}")
+            result = Chaos(queue, disks, seed, runs, faults, long_freeze, without).run(on_progress)
+        for name, disk in disks.items() if result.violations else ():
+            shutil.copytree(disk.path, directory / name, symlinks=True, ignore=shutil.ignore_patterns("*.sock"))
     totals = {"runs": result.states, "causes": result.causes, "faults": result.faults, "client submits": result.answers}
     for title, counts in totals.items():
         print(f"{counts.total()} {title}: {', '.join(f'{n} {name}' for name, n in sorted(counts.items()))}")
@@ -199,7 +226,8 @@ def main(seed, runs, faults, long_freeze, without, users):
         print(*result.violations[:SHOWN], sep="\n")
         sys.exit(
             f"Kept {directory}. Look the run up in runs.json (gpuq's account) and work/ledger (the commands'), and "
-            "its time in faults, home/workers/*.log, home/service.log and home/redis/redis.log."
+            "its time in faults, home/workers/*.log, home/service.log and home/redis/redis.log. "
+            "As root, home is kept as state-disk, and work/project as users-disk."
         )
     shutil.rmtree(directory)
 

@@ -2,6 +2,7 @@
 
 import signal
 from collections import Counter, defaultdict, namedtuple
+from datetime import datetime
 
 from tests.faults.chaos_load import MEMORY, Order
 
@@ -52,12 +53,24 @@ def audit_answers(answers, runs):
 
 
 def audit_logs(logs, ledger):
-    """An attempt that got as far as its exit has written its line."""
+    """An attempt that got as far as its exit has written its line, unless the disk was full."""
+    unlogged = {(entry.run, entry.attempt) for entry in ledger if entry.event == "unlogged"}
     for entry in ledger:
-        if entry.event == "exit" and entry.run in logs:
+        if entry.event == "exit" and entry.run in logs and (entry.run, entry.attempt) not in unlogged:
             line = f"attempt {entry.attempt} of run {entry.run}"
             if logs[entry.run].splitlines().count(line) != 1:
                 yield f"the log of run {entry.run} should have {line!r} once, and is {logs[entry.run]!r}"
+
+
+def audit_durations(runs, ledger, longest_s):
+    """However the clock has stepped, an attempt lasted no less than it slept, and no longer than the whole chaos."""
+    slept_s = {(entry.run, entry.attempt): float(entry.detail) for entry in ledger if entry.event == "slept"}
+    for run_id, run in runs.items():
+        for attempt in run["attempts"]:
+            started_at, ended_at = (datetime.fromisoformat(attempt[name]) for name in ("started_at", "ended_at"))
+            lasted_s = (ended_at - started_at).total_seconds()
+            if not slept_s.get((run_id, attempt["attempt"]), 0) - 0.002 <= lasted_s <= longest_s:
+                yield f"run {run_id}, attempt {attempt['attempt']} lasted {lasted_s} s, gpuq says"
 
 
 class Audit:
@@ -134,9 +147,10 @@ class Audit:
             yield f"was tried too often: {[attempt['reason'] for attempt in attempts]}"
         if run["id"] in self._receipts.cancelled and state != "cancelled":
             yield f"is {state}, though its cancellation was acknowledged"
+        is_final = len(attempts) >= allowed or run["reason_code"] == "files_not_returned"
         is_justified = {
             "completed": successes[-1:] == [True],
-            "failed": successes[-1:] == [False] and len(attempts) >= allowed,
+            "failed": successes[-1:] == [False] and is_final,
             "cancelled": asked["cancel"][run["id"]] or self._is_doomed(order),
         }
         if not is_justified.get(state):

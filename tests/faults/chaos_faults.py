@@ -12,6 +12,7 @@ from tests.faults.chaos_damage import WAYS, damage, file_of_run, remove_director
 from tests.faults.chaos_http import Stuck
 from tests.faults.chaos_load import weighted
 from tests.faults.chaos_processes import Processes, is_frozen, send
+from tests.support.clock import SteppingClock
 
 FAULTS = [
     (14, "kill worker"),
@@ -36,11 +37,16 @@ FAULTS = [
     (3, "damage manifest"),
     (4, "damage lock"),
     (2, "damage socket"),
+    (4, "fill users-disk"),
+    (3, "fill state-disk"),
+    (4, "step clock"),
 ]
 SIGNALS = {"kill": signal.SIGKILL, "term": signal.SIGTERM, "freeze": signal.SIGSTOP}
 # The rare long ones outlast the time-out of a call to Redis, and the silence after which a worker counts as down.
 FREEZES_S = [(50, 0.2), (42, 1.3), (4, 6), (4, 12)]
 FREEZES_UNDER_CLIENT_S = [(40, 1.3), (30, 6), (30, 12)]
+# Longer than any chaos run, so that a duration which has followed the clock stands out.
+CLOCK_STEP_S = 6 * 3600
 VICTIM_WAIT_S = 2
 START_WAIT_S = 20
 RESTART_WAIT_S = 5
@@ -59,7 +65,9 @@ def comes_true(check, timeout_s, every_s=0.05):
 
 
 class Faults:
-    def __init__(self, queue, load, random, without):
+    def __init__(self, queue, load, disks, random, without):
+        self._disks, self._clock = disks, SteppingClock(queue)
+        without = without if disks else (*without, "fill")
         self._queue, self._load, self._random = queue, load, random
         self._processes = Processes(queue)
         # Thaws and repairs, which come while other faults go on.
@@ -124,6 +132,10 @@ class Faults:
     def _strike(self, verb, target):
         if verb == "freeze-under-client":
             return self.freeze_under_client(target, weighted(self._random, FREEZES_UNDER_CLIENT_S))
+        if verb == "step":
+            return self._step_clock()
+        if verb == "fill":
+            return self._fill_users_disk() if target == "users-disk" else self._fill_state_disk()
         if verb != "damage":
             return self._signal(verb, target)
         if target in ("lock", "socket"):
@@ -174,6 +186,37 @@ class Faults:
         send([scheduler], signal.SIGCONT)
         if not was_replaced:
             raise Stuck(f"no worker took over from the frozen scheduler, pid {scheduler.pid}")
+
+    def _step_clock(self):
+        """Back first, as that is the harder way."""
+        seconds = CLOCK_STEP_S * (self._random.choice([-1, 1]) if self._clock.offset_s else -1)
+        self._clock.step(seconds)
+        self._note(f"the clock steps by {seconds} s")
+        return True
+
+    def _fill_users_disk(self):
+        """Until a run has tried to move two checkpoints there. There may be room for one, or for a part of it."""
+        disk, leave_bytes = self._disks["users-disk"], self._random.choice([0, 32768, 98304])
+        disk.fill(leave_bytes)
+        self._note(f"the user's disk is full but for {leave_bytes} bytes")
+        try:
+            run_id = self._load.stage_saver()
+            return comes_true(lambda: self._load.has_ended(run_id), START_WAIT_S, every_s=0.2)
+        finally:
+            disk.make_room()
+            self._note("the user's disk has room")
+
+    def _fill_state_disk(self):
+        disk, seconds = self._disks["state-disk"], self._random.uniform(0.5, 5)
+        self._note(f"gpuq's disk is full for {seconds:.1f} s")
+
+        def keep_full():
+            comes_true(lambda: disk.fill() or self._is_closing.is_set(), seconds, every_s=0.02)
+            disk.make_room()
+            self._needs_restart.set()
+
+        self._afterwards(keep_full)
+        return True
 
     def _damage_shared_file(self, kind):
         pick, way, seconds = self._random.random(), self._random.choice(WAYS), self._random.uniform(0.5, 3)

@@ -17,7 +17,7 @@ is_taken() {
 
 note user "$UID:$EUID"
 note start "$CUDA_VISIBLE_DEVICES"
-echo "attempt $GPUQ_ATTEMPT of run $GPUQ_RUN_ID"
+echo "attempt $GPUQ_ATTEMPT of run $GPUQ_RUN_ID" || note unlogged
 is_taken --exclusive "run-$GPUQ_RUN_ID" && note doubled
 for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do
     if ((seats == 1)); then
@@ -30,7 +30,11 @@ done
 # Longer than any outage, so it ends by itself only if gpuq has failed to end it.
 linger() { sleep 150 && note overslept; }
 
+# As a careful training does: under another name first.
+save() { printf '%65536s' whole >"saving-$$" && mv "saving-$$" "$1"; }
+
 case $behaviour in
+saver) save "model-$((GPUQ_RUN_ID % 3)).pt" && save "result-$GPUQ_RUN_ID-$GPUQ_ATTEMPT.pt" && note saved ;;
 litter) # a daemon that ignores TERM, in a session of its own
     export -f linger note
     (trap '' TERM && tag=$tag setsid bash -c linger &)
@@ -44,7 +48,7 @@ hog) printf -v ballast '%*s' 30000000 '' && linger ;;
 hang) linger ;;
 stubborn) trap '' TERM && linger ;;
 esac
-sleep "$seconds"
+sleep "$seconds" && note slept "$seconds"
 if [[ $behaviour == crash ]]; then
     note signal 9
     kill -KILL $$

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.faults.chaos_files import write_checkpoints
 from tests.faults.chaos_http import TIMEOUT_S, Stuck, ask
 
 JOB = str(Path(__file__).with_name("chaos_job.sh"))
@@ -28,7 +29,16 @@ SHAPES = [
     (6, {"on": [0, 1]}),
     (6, {"gpus": 0}),
 ]
-BEHAVIOURS = [(84, "plain"), (6, "litter"), (4, "crash"), (4, "hang"), (2, "stubborn"), (4, "large"), (1, "hog")]
+BEHAVIOURS = [
+    (76, "plain"),
+    (8, "saver"),
+    (6, "litter"),
+    (4, "crash"),
+    (4, "hang"),
+    (2, "stubborn"),
+    (4, "large"),
+    (1, "hog"),
+]
 # No two large runs fit in this host's memory, and a hog takes more than it asks for.
 SETTINGS = {"GPUQ_PREEMPT_AFTER": "0", "GPUQ_HOST_MEMORY": "10G", "GPUQ_HOST_CPUS": "4"}
 MEMORY = {"large": "6G", "hog": "10M"}
@@ -78,12 +88,12 @@ class Load:
         self._clients = []
         for name in ("locks", "gates"):
             (queue.work / name).mkdir()
-        self._project = _make_project(queue.work)
+        self.project = _make_project(queue.work)
         # On a shared queue the first member has the project, and is the one whose script uses gpuq's client.
         self._first = queue.members[0] if queue.members else None
         if self._first:
             self.receipts.client_uid = self._first.account.uid
-            subprocess.run(["chown", "-hR", self._first.name, self._project], check=True)
+            subprocess.run(["chown", "-hR", self._first.name, self.project], check=True)
             for directory in (queue.work, queue.work / "locks"):
                 directory.chmod(0o777)
 
@@ -109,14 +119,25 @@ class Load:
         failures = 0.6 if options["retries"] else 0.1
         codes = [random.randrange(1, 256) * (random.random() < failures) for _ in range(1 + options["retries"])]
         member = random.choice(self._queue.members) if self._queue.members else None
+        if behaviour == "saver":
+            options |= {"snapshot": True, "cwd": str(self.project)}
+            member = self._first
         staged += self._stage(order, [seats, seconds, behaviour, *codes], member)
 
     def stage_gated(self, code, snapshot):
         """Stages a run that overtakes the load and goes on until `open_gate`, and returns its id."""
         options = {"retries": 0, "priority": 2, "grace": 0.1}
         if snapshot:
-            options |= {"snapshot": True, "cwd": str(self._project)}
+            options |= {"snapshot": True, "cwd": str(self.project)}
         return self._stage(Order(f"gated-{next(self._numbers)}", options), [1, 0, "gated", code], self._first)[0]
+
+    def stage_saver(self):
+        """Stages a run that overtakes the load and replaces a checkpoint, and returns its id."""
+        options = {"retries": 0, "priority": 2, "grace": 0.1, "snapshot": True, "cwd": str(self.project)}
+        return self._stage(Order(f"saver-{next(self._numbers)}", options), [1, 0, "saver", 0], self._first)[0]
+
+    def has_ended(self, run_id):
+        return bool(ask(self._queue, "GET", f"/v1/runs/{run_id}")["ended_at"])
 
     def open_gate(self, run_id):
         (self._queue.work / "gates" / str(run_id)).touch()
@@ -203,6 +224,13 @@ class Load:
 
     def _unended(self):
         counts = ask(self._queue, "POST", "/v1/wait", {"timeout": 0})["counts"]
+        if counts["held"]:  # as their files could not be moved back
+            ask(
+                self._queue,
+                "POST",
+                "/v1/actions/release",
+                {"states": ["held"], "user": self._first and self._first.name},
+            )
         return counts["staged"] + counts["held"] + counts["running"]
 
 
@@ -214,9 +242,10 @@ def _answers(client):
 def _make_project(work):
     """A repository to take snapshots of. Its links lead a job to the same ledger, locks and gates as all others."""
     project = work / "project"
-    project.mkdir()
+    project.mkdir(exist_ok=True)
+    write_checkpoints(project)
     shared = ("ledger", "locks", "gates")
-    (project / ".gitignore").write_text("\n".join(shared))
+    (project / ".gitignore").write_text("\n".join([*shared, "*.pt", "saving-*", ".filler", ".gpuq-*"]))
     (project / "train.py").write_text("print('frozen')\n")
     for name in shared:
         (project / name).symlink_to(work / name)

@@ -4,9 +4,10 @@ from collections import Counter
 
 import pytest
 
-from tests.faults.chaos import Chaos
-from tests.faults.chaos_audit import Audit, Entry, audit_answers, audit_ledger, audit_logs, read_ledger
+from tests.faults.chaos import Chaos, small_disks
+from tests.faults.chaos_audit import Audit, Entry, audit_answers, audit_durations, audit_ledger, audit_logs, read_ledger
 from tests.faults.chaos_faults import FAULTS
+from tests.faults.chaos_files import audit_outputs, cut_files, write_checkpoints
 from tests.faults.chaos_load import JOB, Order, Receipts
 from tests.support.queue import eventually
 
@@ -14,18 +15,19 @@ from tests.support.queue import eventually
 def audit(change, damaged=None):
     """The violations of one run that exited with 3, if gpuq's account of it has this change."""
     ledger = [Entry(1, "start", 1, 1, "tag", "0"), Entry(2, "exit", 1, 1, "tag", "3")]
-    ending = {"exit_code": 3, "signal": None, "cause": "exit_code", "reason": "ended"}
+    ending = {"exit_code": 3, "signal": None, "cause": "exit_code", "reason": "ended", "reason_code": "exit_code"}
     run = {"id": 1, "command": ["bash", JOB, "tag"], "attempt": 1, "state": "failed", "gpus": ["0"], **ending, **change}
     receipts = Receipts({1: Order("tag", {"retries": 0})})
     return list(Audit({run["id"]: {**run, "attempts": [run]}}, ledger, receipts, Counter(), damaged or {}).violations())
 
 
 @pytest.mark.timeout(400)
-def test_the_promises_hold_under_kills_freezes_and_damaged_files(queue):
-    result = Chaos(queue, seed=1, runs=150, faults=25).run()
+def test_the_promises_hold_under_every_kind_of_fault(queue):
+    with small_disks(queue.directory) as disks:
+        result = Chaos(queue, disks, seed=1, runs=150, faults=28).run()
     assert result.violations == []
-    assert (result.states.total(), result.faults.total()) == (150, 25)
-    assert result.faults.keys() == {name for _, name in FAULTS}
+    assert (result.states.total(), result.faults.total()) == (150, 28)
+    assert result.faults.keys() == {name for _, name in FAULTS if disks or not name.startswith("fill")}
     assert result.answers["staged"] > 0
     assert result.states.keys() == {"completed", "failed", "cancelled"}
 
@@ -96,6 +98,7 @@ def test_the_audit_holds_the_client_to_its_word(outcome, allowed, staged):
 
 def test_the_audit_notices_a_command_that_ran_as_somebody_else():
     run = {"id": 1, "command": ["bash", JOB, "tag"], "state": "cancelled", "reason": "", "attempts": []}
+    run["reason_code"] = "cancelled"
     audit = Audit(
         {1: run}, [Entry(1, "user", 1, 1, "tag", "7:0")], Receipts({1: Order("tag", {"retries": 0}, 7)}), Counter(), {}
     )
@@ -106,3 +109,30 @@ def test_the_audit_notices_a_command_that_ran_as_somebody_else():
 def test_the_audit_notices_a_log_that_is_lost_or_doubled(lines):
     found = list(audit_logs({7: "attempt 1 of run 7\n" * lines}, [Entry(1, "exit", 7, 1, "tag", "0")]))
     assert (found == []) == (lines == 1)
+
+
+def test_the_audit_notices_a_file_that_is_cut_or_gone(tmp_path):
+    write_checkpoints(tmp_path)
+    assert list(cut_files(tmp_path)) == []
+    (tmp_path / "model-0.pt").unlink()
+    (tmp_path / "model-1.pt").write_bytes(b"cut")
+    gone, cut = sorted(cut_files(tmp_path))
+    assert ("was gone" in gone, "was cut" in cut) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("state", "place", "violations"),
+    [("completed", ".", 0), ("failed", "kept", 0), ("completed", "kept", 1), ("failed", "other", 1)],
+)
+def test_the_audit_notices_an_output_that_did_not_arrive(tmp_path, state, place, violations):
+    (tmp_path / place).mkdir(exist_ok=True)
+    (tmp_path / place / "result-1-1.pt").touch()
+    run = {"state": state, "attempt": 1, "warnings": [f"as 1 file in {tmp_path}/kept: move it"]}
+    assert len(list(audit_outputs(tmp_path, {1: run}, [Entry(1, "saved", 1, 1, "tag", "-")]))) == violations
+
+
+@pytest.mark.parametrize(("ended", "is_true"), [("12:00:00", False), ("12:00:01", True), ("13:00:01", False)])
+def test_the_audit_notices_a_duration_that_follows_the_clock(ended, is_true):
+    attempt = {"attempt": 1, "started_at": "2026-01-01T12:00:00Z", "ended_at": f"2026-01-01T{ended}Z"}
+    found = list(audit_durations({1: {"attempts": [attempt]}}, [Entry(1, "slept", 1, 1, "tag", "0.6")], 100))
+    assert (found == []) == is_true
