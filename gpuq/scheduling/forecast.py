@@ -43,7 +43,7 @@ class Forecast:
         self._flows: dict[int, list[tuple[Segment, Flow]]] = defaultdict(list)
         self._order = FairOrder(board)
         self._weights = sum(self._order.of(owner).limits.weight for owner in {lane.least.owner for lane in board.lanes})
-        for lease in board.leases:
+        for lease in board.occupying_leases:
             for resource, amount in _held_by(lease).items():
                 self._shares[resource].append(_Share(amount, durations.end_of(lease)))
         for segment in sorted(segments, key=lambda segment: self._order.turn(segment.shape)):
@@ -102,7 +102,7 @@ class Forecast:
 
     def _gpus_due(self, shape: Shape) -> float:
         holdings = self._order.of(shape.owner)
-        if holdings.has_full_logs:
+        if holdings.has_no_room:
             return 0
         weight = holdings.limits.weight
         share = len(self._working) * weight / max(weight, self._weights)

@@ -21,7 +21,7 @@ from gpuq.model import (
 from gpuq.model.gpu import OutsideProcess
 from gpuq.scheduling.capacity import GpuLoad, Obstacle, demand_of, is_measurable, takes_one_process
 from gpuq.scheduling.eligibility import can_be_served, serving
-from gpuq.scheduling.fairness import Holdings
+from gpuq.scheduling.fairness import MAX_RETURNING, Holdings
 from gpuq.scheduling.hosts import HostLoad, Resources
 from gpuq.scheduling.placement import Survey
 from gpuq.scheduling.waits import WaitReason
@@ -74,6 +74,8 @@ def outcome(ended: Outcome, host: str) -> str:
             return f"needed more host memory than its --mem of {show_mib(ended.mem_limit_mib)}{peak}"
         case Cause.LOG_LIMIT:
             return f"was ended for writing more than its share of its owner's max_logs: {_PRUNE}"
+        case Cause.FILES_NOT_RETURNED:
+            return f"{ending}, but {ended.evidence}"
         case Cause.PREEMPTED:
             return f"was pre-empted for run {ended.preempted_for}"
         case Cause.OUT_OF_MEMORY | Cause.DEVICE_ERROR | Cause.INVALID_DEVICE:
@@ -149,6 +151,11 @@ def stored(reason: Reason, run: StoredRun) -> str:
             return (
                 f"held after {reason.failures} short attempts in a row were requeued: `gpuq release {run.id}` goes on"
             )
+        case ReasonCode.UNRETURNED_FILES:
+            return (
+                "held because its next attempt would not find what the last one wrote: "
+                f"move those files as `gpuq show {run.id}` says, then `gpuq release {run.id}`"
+            )
         case ReasonCode.STOPPED_EARLY if reason.decision:
             return f"stopped early: {decisions.in_words(reason.decision, run.submission.options)}"
         case ReasonCode.DEPENDENCY_FAILED:
@@ -188,6 +195,8 @@ def running(lease: Lease, worker: StoredGpu | None, this_host: str) -> str | Non
         Stop.PREEMPT: f"it is being pre-empted for run {lease.preempted_for}, and will be staged again",
     }
     parts = [stopping[lease.stop]] if lease.stop in stopping else []
+    if lease.is_vacated:
+        parts.append("its command has ended, and its files are being read and moved back")
     allocation = worker.worker.allocation if worker and not worker.online else None
     if allocation and lease.host != this_host:
         parts.append(
@@ -251,6 +260,8 @@ def _turn(shape: Shape, line: list[str]) -> str:
 
 
 def _quota(shape: Shape, holdings: Holdings) -> str:
+    if holdings.returning >= MAX_RETURNING:
+        return f"the files of {holdings.returning} runs of {shape.owner} are still being moved back"
     if holdings.has_full_logs:
         limit = show_mib(holdings.limits.max_logs_mib)
         return f"the logs of {shape.owner} have reached their limit of {limit} (max_logs): {_PRUNE}"
