@@ -12,6 +12,7 @@ import psutil
 import pytest
 import redis
 
+from gpuq.store.server import find_binary
 from tests.cluster.helpers import events, finish, on_the_nodes, stage, start, started, until, wrap
 from tests.support.queue import eventually, kill
 
@@ -153,7 +154,7 @@ def test_the_store_is_open_only_after_start_and_its_secrets_show_nowhere(login, 
 
 
 def test_a_redis_of_the_users_own_is_used_as_it_is(login, site, make_queue):
-    server = login.spawn("redis-server", "--port", 6400, "--requirepass", "own", "--appendonly", "yes")
+    server = login.spawn(find_binary(), "--port", 6400, "--requirepass", "own", "--appendonly", "yes")
     eventually(lambda: "Ready to accept" in server.output.read_text())
     queue = make_queue(site.login, **site.env, GPUQ_REDIS_URL="redis://:own@login:6400/0")
     stage(queue, 2)

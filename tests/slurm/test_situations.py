@@ -89,6 +89,7 @@ def test_gpuq_ends_with_the_script_of_its_job_and_takes_no_gpu_that_the_job_lack
 
 def test_gpuqs_own_sbatch_is_not_taken_for_a_clusters(queue):
     own = queue.cli("slurm-bin").stdout.strip()
+    queue.cli("status")  # starts Redis while PATH still leads to it
     (queue.work / "sbatch").symlink_to(f"{own}/sbatch")
     said = queue.cli("cluster", "start", "--", "-G1", env={"PATH": f"{queue.work}:{own}"}, status=1).stderr
     assert f"Slurm's sbatch is not on PATH ({queue.work}/sbatch is gpuq's own)" in said
