@@ -4,7 +4,7 @@ JOBS ?= 3
 SEED ?= 1
 USERS ?= 0
 
-.PHONY: demo test test-slow test-lowest test-frameworks test-systemd test-cluster lint bench bench-cluster chaos setup setup-dev
+.PHONY: demo test test-slow test-lowest test-frameworks test-systemd test-compose test-cluster lint bench bench-cluster chaos setup setup-dev
 
 demo: setup
 	@$(BIN)/python examples/demo.py
@@ -24,6 +24,10 @@ test-frameworks: setup-dev .venv-frameworks/installed
 test-systemd:
 	@scripts/setup.sh guest
 	$(BIN)/python -m tests.systemd.guest
+
+test-compose:
+	@scripts/setup.sh guest
+	$(BIN)/python -m tests.compose.guest
 
 test-cluster: setup-dev .venv-workflows/installed
 	@scripts/setup.sh cluster

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Makes .venv with gpuq in it, and gets a Redis server if there is none.
-# With "dev" it also gets all that the tests need, with "guest" what `make test-systemd` needs besides,
-# and with "cluster" what `make test-cluster` does.
+# With "dev" it also gets all that the tests need, with "guest" what `make test-systemd` and
+# `make test-compose` need besides, and with "cluster" what `make test-cluster` does.
 set -eu
 cd "$(dirname "$0")/.."
 venv=$PWD/.venv

@@ -11,7 +11,7 @@ from tests.systemd.system import MINORS, NVIDIA_MAJOR, GuestQueue
 
 def pytest_configure():
     if not GUEST_MARK.exists():
-        raise pytest.UsageError("these tests change the machine that they run on: use `make test-systemd`")
+        raise pytest.UsageError("these tests change the machine that they run on: use their target in the Makefile")
 
 
 def pytest_runtest_logreport(report):

@@ -1,5 +1,6 @@
-"""The guest's disk: Debian with systemd, Redis and gpuq's dependencies. It is built once, and kept in ~/.cache."""
+"""The guest's disk: Debian with systemd, Docker, Redis and gpuq's dependencies. Built once, and kept in ~/.cache."""
 
+import contextlib
 import hashlib
 import os
 import platform
@@ -14,9 +15,12 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 RELEASE, PYTHON = "bookworm", "3.11"
 LIBRARIES = f"usr/local/lib/python{PYTHON}/dist-packages"
-PACKAGES = "systemd systemd-sysv udev dbus dbus-user-session libpam-systemd python3 redis-tools procps passwd"
+PACKAGES = (
+    "systemd systemd-sysv udev dbus dbus-user-session libpam-systemd python3 redis-tools procps passwd "
+    "docker.io docker-compose"
+)
 KERNEL = "linux-image-cloud-amd64"
-BUILD_S = 900
+BUILD_S = 1800
 # Each boot brings the code under test on a second disk, so the image outlasts any change to it.
 UNIT = """\
 [Unit]
@@ -59,56 +63,79 @@ def program(name):
     raise CannotRun(f"{name} is not installed: `scripts/setup.sh guest` installs it, as root on Debian")
 
 
-def cached_image():
+def project_file():
+    return tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+def gpuq_requirements():
+    # redis needs async-timeout before Python 3.11.3, and pip judges that by this machine's Python, not the guest's.
+    return [*project_file()["project"]["dependencies"], "async-timeout"]
+
+
+def cached(what, recipe, build):
+    """The directory that `build` fills, once for each recipe. `build` also gets a directory for scratch files."""
     if platform.machine() != "x86_64":
         raise CannotRun(f"the guest is built for x86_64, and this machine is {platform.machine()}")
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    # redis needs async-timeout before Python 3.11.3, and pip judges that by this machine's Python, not the guest's.
-    requirements = [*project["dependencies"], "async-timeout", "pytest", "pytest-timeout"]
-    recipe = hashlib.sha256(repr((RELEASE, PACKAGES, KERNEL, UNIT, requirements)).encode()).hexdigest()[:12]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuq-test-guest"
-    image = Image(cache / recipe)
-    if not image.directory.exists():
-        print(f"Building the guest's image in {image.directory}", flush=True)
+    directory = cache / hashlib.sha256(repr((RELEASE, recipe)).encode()).hexdigest()[:12]
+    if not directory.exists():
+        as_root("true")
+        print(f"Building {what} in {directory}", flush=True)
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            draft = Image(Path(scratch, "image"))
-            _build(draft, Path(scratch), requirements)
-            draft.directory.rename(image.directory)
-    return image
+            draft = Path(scratch, "draft")
+            draft.mkdir()
+            build(draft, Path(scratch))
+            draft.rename(directory)
+    return directory
+
+
+def cached_image():
+    requirements = [*gpuq_requirements(), "pytest", "pytest-timeout"]
+
+    def build(directory, scratch):
+        _build(Image(directory), scratch, requirements)
+
+    return Image(cached("the guest's image", (PACKAGES, KERNEL, UNIT, requirements), build))
 
 
 def _build(image, scratch, requirements):
-    mmdebstrap, mke2fs, mirror = program("mmdebstrap"), program("mke2fs"), _mirror()
-    root, added = scratch / "root", scratch / "added"
-    _as_root("true")
-    wheels = ["--python-version", PYTHON, "--only-binary", ":all:", "--no-compile", "--target", added / LIBRARIES]
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *wheels, *requirements], check=True, timeout=BUILD_S)
+    mke2fs, added = program("mke2fs"), scratch / "added"
+    pip_for_guest("install", "--no-compile", "--target", added / LIBRARIES, *requirements)
     (added / "etc/systemd/system").mkdir(parents=True)
     (added / "etc/systemd/system/suite.service").write_text(UNIT)
-    (scratch / "apt.conf").write_text(_download_settings())
-    image.directory.mkdir()
     image.disk.touch()
-    try:
-        _as_root(
-            mmdebstrap,
-            "--quiet",
-            "--variant=apt",
-            f"--include={PACKAGES} {KERNEL}",
-            f"--aptopt={scratch / 'apt.conf'}",
-            *(RELEASE, root, mirror),
-        )
-        _as_root("rm", root / "etc/apt/apt.conf.d/99mmdebstrap")
-        _as_root("cp", "-r", f"{added}/.", root)
-        _as_root("chroot", root, "python3", "-m", "compileall", "-q", "-j0", f"/{LIBRARIES}")
-        _as_root(mke2fs, "-q", "-t", "ext4", "-d", root, image.disk, "3G")
+    with debian_root(scratch, f"{PACKAGES} {KERNEL}") as root:
+        as_root("cp", "-r", f"{added}/.", root)
+        as_root("chroot", root, "python3", "-m", "compileall", "-q", "-j0", f"/{LIBRARIES}")
+        # The suite that needs Docker starts it.
+        as_root("chroot", root, "systemctl", "--quiet", "disable", "docker", "docker.socket", "containerd")
+        as_root(mke2fs, "-q", "-t", "ext4", "-d", root, image.disk, "4G")
         for file in (image.kernel, image.initrd):
-            _as_root("install", "-m644", root / file.name, file)
+            as_root("install", "-m644", root / file.name, file)
+
+
+def pip_for_guest(verb, *arguments):
+    """Runs this machine's pip, for the guest's Python."""
+    options = ["-q", "--python-version", PYTHON, "--only-binary", ":all:"]
+    subprocess.run([sys.executable, "-m", "pip", verb, *options, *arguments], check=True, timeout=BUILD_S)
+
+
+@contextlib.contextmanager
+def debian_root(scratch, packages):
+    """A directory that holds a small Debian with these packages, until the block ends."""
+    mmdebstrap, mirror, root = program("mmdebstrap"), _mirror(), scratch / "root"
+    (scratch / "apt.conf").write_text(_download_settings())
+    options = ["--quiet", "--variant=apt", f"--include={packages}", f"--aptopt={scratch / 'apt.conf'}"]
+    try:
+        as_root(mmdebstrap, *options, RELEASE, root, mirror)
+        as_root("rm", root / "etc/apt/apt.conf.d/99mmdebstrap")
+        yield root
     finally:
-        _as_root("rm", "-rf", "--one-file-system", root)
+        as_root("rm", "-rf", "--one-file-system", root)
 
 
-def _as_root(*command):
+def as_root(*command):
     if os.geteuid() == 0:
         subprocess.run(command, check=True, timeout=BUILD_S)
     elif shutil.which("sudo") and subprocess.run(["sudo", "-n", "true"], capture_output=True).returncode == 0:
