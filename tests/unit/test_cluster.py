@@ -104,14 +104,56 @@ def test_free_gpus_count_and_a_job_that_was_seen_tells_what_the_next_brings():
 def test_options_are_read_leniently_and_refused_only_if_they_would_not_be_one_job():
     words = ["-N2", "--gres", "gpu:a100:4", "--site-flag", "x", "-t", "1:00:00", "-M", "north"]
     assert options.read(words, {}) == Asked(2, 8, 3600, "north")
-    assert options.read(["-Z", "--gpus=2"], {}) == Asked()
     for words, env, cause in [
         (["--arr=1-4"], {}, "--max-jobs"),
+        (["-Z", "--array=1-4"], {}, "--max-jobs"),
         ([], {"SBATCH_WAIT": "1"}, "SBATCH_WAIT"),
         (["--gpus=1", "train.sbatch"], {}, "'train.sbatch' is not an option"),
     ]:
         with pytest.raises(InvalidRequest, match=cause):
             options.read(words, env)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        ["-Z"],
+        ["-Z", "value"],
+        ["--re"],
+        ["--contiguous=yes"],
+        ["--ntasks=many"],
+        ["--gpus-per-task=2", "--ntasks=64"],
+        ["--gpus-per-socket=", "--sockets-per-node=1-2"],
+    ],
+)
+def test_an_option_that_gpuq_cannot_read_costs_none_of_the_others(odd):
+    words = ["-N", "2", *odd, "--gres=gpu:16", "-t", "10", "-Mnorth"]
+    assert options.read(words, {}) == Asked(2, 32, 600, "north")
+
+
+@pytest.mark.parametrize(
+    ("job", "state", "reason"),
+    [
+        *((JOB, state, "None") for state in ("REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT")),
+        (replace(JOB, running_since=NOW), "PENDING", "BeginTime"),
+        (JOB, "PENDING", "launch failed requeued held"),
+    ],
+)
+def test_a_job_that_is_requeued_before_it_connects_is_cancelled_and_counts(job, state, reason):
+    for _ in range(2):  # as when scancel fails at first
+        job = judging.as_listed(job, [Listed(7, state, reason, "")], NOW)
+        assert (job.dismissal, job.is_over, job.is_coming) == (Dismissal.CANCEL, False, False)
+    assert judging.after_the_end(Ledger(is_active=True), job, ENDING).failures == 1
+
+
+def test_among_several_clusters_a_job_is_found_on_the_one_that_has_it():
+    listing = [
+        Listed(7, "COMPLETED", "None", "other.sh", "east"),
+        Listed(7, "REVOKED", "None", "gpuq-abc.sh", "north"),
+        Listed(7, "RUNNING", "None", "gpuq-abc.sh", "south"),
+    ]
+    job = judging.as_listed(Job("abc", clusters="all"), listing, NOW)
+    assert (job.id, job.clusters, job.state) == (7, "south", "RUNNING")
 
 
 @pytest.mark.parametrize(("state", "is_over"), [("COMPLETING", False), ("A_NEW_STATE", False), ("TIMEOUT", True)])

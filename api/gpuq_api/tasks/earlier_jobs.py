@@ -3,7 +3,7 @@
 import os
 import time
 
-from gpuq.host import procs
+from gpuq.host import procs, slurm_job
 from gpuq.host.procs import Process
 from gpuq.model import Allocation
 from gpuq.settings import Home
@@ -46,7 +46,10 @@ class EarlierJobs:
         """Clusters may share a home directory, and one knows nothing of another's jobs."""
         cluster = programs.cluster_name(os.environ)
         listing = programs.list_jobs(programs.find("squeue", os.environ), os.environ)
-        alive = {each.id for each in listing if each.state not in programs.ENDED}
+        alive = {each.id for each in listing if each.state not in programs.OFF_ITS_NODES}
+        # A job that Slurm has requeued keeps its id, so this one may be the successor of an allocation with that id.
+        if os.environ.get("SLURM_RESTART_COUNT", "0") != "0":
+            alive = {job for job in alive if str(job) != slurm_job.job_id()}
         self._ended |= {
             (cluster, each.job) for each in allocations if each.cluster == cluster and each.job not in alive
         }

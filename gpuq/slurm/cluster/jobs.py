@@ -37,10 +37,10 @@ def submit(layout: Layout, order: Order, job: Job) -> Job:
         output = _sbatch(order, job_files)
     except SlurmError as error:
         return replace(job, refusal=str(error))
-    # A site's wrapper may print more, and with --clusters the id is followed by the cluster that took the job.
+    # A site's wrapper may print more, and among several clusters the id is followed by the one that took the job.
     if replies := re.findall(r"^([0-9]+)(?:;(\S+))?$", output, re.MULTILINE):
         job_id, cluster = replies[-1]
-        return replace(job, id=int(job_id), state=PENDING, clusters=job.clusters and (cluster or job.clusters))
+        return replace(job, id=int(job_id), state=PENDING, clusters=cluster or job.clusters)
     return replace(job, refusal=f"it printed no job id: {output.strip()[-programs.MAX_WORDS :]}")
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpuq.slurm.cluster.ledger import PENDING, RUNNING, UNLISTED, Dismissal, Job, Ledger
-from gpuq.slurm.cluster.programs import Listed
+from gpuq.slurm.cluster.programs import REQUEUED, Listed
 
 MAX_FAILURES = 3
 # A job that can't reach the store gives up by itself. This is for one that hangs.
 CONNECT_S = 600
 _FAILED = ("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY")
+# Slurm's reasons for a pending job that it has requeued and will not start by itself.
+_HELD_AFTER_REQUEUE = ("requeued held", "requeued in held state", "JobHoldMaxRequeue")
 # Slurm's words for a cap on queued jobs, which passes as the user's other jobs end.
 _AT_THE_CAP = ("MaxSubmitJob", "GrpSubmitJob")
 
@@ -26,18 +28,31 @@ class Ending:
 
 def as_listed(job: Job, listing: Sequence[Listed], now: float) -> Job:
     """`job` is as it was before squeue was asked. Its script names it even if its id was never heard."""
-    by_script = (each for each in listing if f"gpuq-{job.ticket}.sh" in each.script)
-    listed = next(by_script, None) or next((each for each in listing if each.id == job.id), None)
+    found = [each for each in listing if f"gpuq-{job.ticket}.sh" in each.script]
+    found = found or [each for each in listing if each.id == job.id and each.cluster in (None, job.clusters)]
+    # In a federation, the clusters that did not get to run the job list it as revoked.
+    listed = min(found, key=lambda each: each.state == "REVOKED", default=None)
     if listed is None:
         return replace(job, state=UNLISTED, reason=None)
-    if listed.state == PENDING and job.has_connected:  # Slurm has requeued it, so the allocation that it had is over
-        return replace(job, state="PREEMPTED", reason=None, dismissal=Dismissal.CANCEL)
     reason = None if listed.reason == "None" else listed.reason
+    job = replace(job, id=listed.id, clusters=listed.cluster or job.clusters, reason=reason, refusal=None)
+    if _is_requeued(job, listed):
+        is_late = job.is_late or not (job.has_connected or job.dismissal)
+        state = listed.state if listed.state in REQUEUED else "REQUEUED"
+        return replace(job, state=state, reason=reason or state, dismissal=Dismissal.CANCEL, is_late=is_late)
     since = (job.running_since or now) if listed.state == RUNNING else None
-    job = replace(job, id=listed.id, state=listed.state, reason=reason, refusal=None, running_since=since)
+    job = replace(job, state=listed.state, running_since=since)
     if since and now - since > CONNECT_S and not job.has_connected:
         return replace(job, dismissal=Dismissal.CANCEL, is_late=True)
     return job
+
+
+def _is_requeued(job: Job, listed: Listed) -> bool:
+    """Such a job would hold a place and bring no GPUs: it may never start again, and leaves at once if it does."""
+    if listed.state != PENDING:
+        return listed.state in REQUEUED
+    has_run = job.has_connected or job.running_since is not None
+    return has_run or any(words in listed.reason for words in _HELD_AFTER_REQUEUE)
 
 
 def after_the_end(ledger: Ledger, job: Job, ending: Ending) -> Ledger:

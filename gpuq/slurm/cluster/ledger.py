@@ -9,7 +9,7 @@ from gpuq.slurm.cluster.demand import JobSize
 from gpuq.slurm.cluster.layout import Layout
 from gpuq.slurm.cluster.programs import ENDED
 
-SUBMITTING, PENDING, RUNNING = "SUBMITTING", "PENDING", "RUNNING"
+SUBMITTING, PENDING, RUNNING, CANCELLED = "SUBMITTING", "PENDING", "RUNNING", "CANCELLED"
 # Slurm does not list it: it has forgotten the job, or never took it.
 UNLISTED = "ENDED"
 
@@ -39,14 +39,14 @@ class Order:
 class Job:
     ticket: str
     id: int | None = None
-    clusters: str | None = None  # where to ask about it, if it was submitted with --clusters
+    clusters: str | None = None  # where to ask about it, if not on the login node's own cluster
     state: str = SUBMITTING  # by Slurm's last word
     reason: str | None = None  # likewise
     refusal: str | None = None  # what sbatch said in place of an id. It may have made the job all the same
     running_since: float | None = None
     has_connected: bool = False  # all of its workers have
     dismissal: Dismissal | None = None
-    is_late: bool = False  # it was cancelled for not connecting
+    is_late: bool = False  # it was cancelled for not connecting, in time or before Slurm requeued it
 
     @property
     def is_over(self) -> bool:

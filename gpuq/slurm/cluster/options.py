@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse import resources, values
 from gpuq.slurm.parse.options import Given, Grammar, Options, from_variables
+from gpuq.slurm.parse.resources import Resources
 
 _REFUSED = {
     "array": "each job is asked for by itself: use `gpuq cluster start --max-jobs`",
@@ -14,6 +15,7 @@ _REFUSED = {
     "wait": "sbatch would not return while the job runs: leave it out",
     **dict.fromkeys(["test-only", "help", "version"], "sbatch would submit nothing: leave it out"),
 }
+_FOR_EACH_TASK = ("gpus-per-task", "ntasks-per-gpu")
 
 
 @dataclass(frozen=True)
@@ -28,26 +30,52 @@ class Asked:
 
 def read(words: Sequence[str], env: Mapping[str, str]) -> Asked:
     """Refuses those with which one call of sbatch would not be one job that runs gpuq's script."""
-    options = Options([*from_variables(env), *_given(list(words))])
+    options = Options([*from_variables(env), *_given(words)])
     for name, why in _REFUSED.items():
         options.refuse(name, why)
-    nodes, gpus, time_s = 1, None, None
-    with contextlib.suppress(InvalidRequest):
-        found = resources.read(options)
-        nodes, gpus = found.nodes, found.gpus or None
+    found, time_s = _resources(options), None
     with contextlib.suppress(InvalidRequest):
         time_s = options.read("time", values.time_limit)
-    return Asked(nodes, gpus, time_s, options.text("clusters") or env.get("SBATCH_CLUSTERS"))
+    clusters = options.text("clusters") or env.get("SBATCH_CLUSTERS") or env.get("SLURM_CLUSTERS")
+    return Asked(found.nodes, found.gpus or None, time_s, clusters)
 
 
-def _given(words: list[str]) -> list[Given]:
+def _given(words: Sequence[str]) -> list[Given]:
+    """Leaves out each option that gpuq can't parse, which may be a spelling that only this Slurm knows."""
+    grammar, found = Grammar("sbatch"), []
+    for option in _one_by_one(words):
+        try:
+            given, operands = grammar.parse(option, "the sbatch options", is_directive=True)
+        except InvalidRequest:
+            continue
+        if operands:
+            raise InvalidRequest(
+                f"{operands[0][:60]!r} is not an option of sbatch: gpuq writes the job's script, and `gpuq submit` or "
+                "`gpuq sbatch` stages the work"
+            )
+        found += given
+    return found
+
+
+def _one_by_one(words: Sequence[str]) -> list[list[str]]:
+    """Each option, with the words that follow it."""
+    options: list[list[str]] = []
+    for word in words:
+        if word.startswith("-") or not options:
+            options.append([])
+        options[-1].append(word)
+    return options
+
+
+def _resources(options: Options) -> Resources:
+    """From the options whose values gpuq can read. If it finds that they disagree, those for each task give way."""
+    readable = [each for each in options.given.values() if _try_resources([each])]
+    for_the_job = [each for each in readable if each.name not in _FOR_EACH_TASK]
+    return _try_resources(readable) or _try_resources(for_the_job) or resources.read(Options([]))
+
+
+def _try_resources(given: list[Given]) -> Resources | None:
     try:
-        given, operands = Grammar("sbatch").parse(words, "the sbatch options", is_directive=True)
-    except InvalidRequest:  # perhaps a spelling that only this Slurm knows
-        return []
-    if operands:
-        raise InvalidRequest(
-            f"{operands[0][:60]!r} is not an option of sbatch: gpuq writes the job's script, and `gpuq submit` or "
-            "`gpuq sbatch` stages the work"
-        )
-    return given
+        return resources.read(Options(given))
+    except InvalidRequest:
+        return None

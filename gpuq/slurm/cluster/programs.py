@@ -17,6 +17,10 @@ MAX_WORDS = 1000
 ENDED = frozenset(
     {"COMPLETED", "CANCELLED", "TIMEOUT", "PREEMPTED", "DEADLINE", "FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"}
 )
+# Slurm has put the job back in its line, or holds it there. If it had nodes, it has left them.
+REQUEUED = frozenset({"REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"})
+# For a job that is known to have run: none of its processes is left.
+OFF_ITS_NODES = ENDED | REQUEUED | {"PENDING"}
 # These narrow what squeue lists and what scancel acts on, and a job that is not listed counts as over.
 _FILTERS = ("SQUEUE_", "SCANCEL_")
 
@@ -36,6 +40,7 @@ class Listed:
     state: str
     reason: str
     script: str
+    cluster: str | None = None  # if the question named clusters
 
 
 def find(name: str, env: Mapping[str, str]) -> str:
@@ -82,10 +87,16 @@ def run(command: Sequence[str], env: Mapping[str, str], cwd: str = "/", lock: in
 
 def list_jobs(squeue: str, env: Mapping[str, str], clusters: str | None = None) -> list[Listed]:
     """All of this user's that Slurm remembers, those in hidden partitions included."""
-    options = ["--noheader", "--all", "--states=all", f"--user={settings.user()}", "--format=%A|%T|%r|%o"]
-    output = run([squeue, *options, *on_clusters(clusters)], env)
-    lines = re.findall(r"^([0-9]+)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", output, re.MULTILINE)
-    return [Listed(int(job), state, reason, script) for job, state, reason, script in lines]
+    options = ["--all", "--states=all", f"--user={settings.user()}", "--format=%A|%T|%r|%o"]
+    # With several clusters, only the headers tell which has the job.
+    output = run([squeue, *(on_clusters(clusters) or ["--noheader"]), *options], env)
+    jobs, cluster = [], None
+    for line in output.splitlines():
+        if line.startswith("CLUSTER: "):
+            cluster = line.removeprefix("CLUSTER: ").strip()
+        elif fields := re.fullmatch(r"([0-9]+)\|([A-Z_]+)\|([^|]*)\|(.*)", line):
+            jobs.append(Listed(int(fields[1]), fields[2], fields[3], fields[4], cluster))
+    return jobs
 
 
 def on_clusters(clusters: str | None) -> list[str]:

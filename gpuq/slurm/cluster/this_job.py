@@ -36,7 +36,7 @@ def note_end() -> None:
     except GpuqError as error:
         shown = str(error)
     state = re.search(r" JobState=(\w+)", shown)
-    if "Invalid job id" in shown or (state and state[1] in (*programs.ENDED, "COMPLETING")):
+    if "Invalid job id" in shown or (state and state[1] in (*programs.OFF_ITS_NODES, "COMPLETING")):
         raise Conflict(f"Slurm job {job} is over, and its GPUs may be another's by now: use a shell outside it")
     if not has_leader:
         log.warning("warning: the script of Slurm job %s can't be seen from here, so gpuq won't notice its end", job)
