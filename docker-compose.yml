@@ -29,6 +29,8 @@ x-worker: &worker
   working_dir: /work
   # Data loaders need more than Docker's 64 MB.
   shm_size: 8gb
+  # A worker leaves as soon as its runs have used their --grace. Docker would kill them after 10 s.
+  stop_grace_period: 1h
   healthcheck:
     test: [CMD, /opt/gpuq/bin/python, -P, -m, gpuq_workers.health]
     interval: 30s

@@ -88,7 +88,8 @@ def _wait_for_store(url: str) -> None:
 def worker(gpu: str, burst: bool, mps: bool, as_index: int | None, wait_for_store: bool) -> None:
     """Run the worker of one GPU in the foreground.
 
-    Stopping it leaves its runs going, and the next worker adopts them.
+    Stopping it leaves its runs going, and the next worker adopts them. As a container's main process, it first
+    gives them their signal and grace, and they are staged again.
 
     \b
       gpuq worker --gpu 0

@@ -19,6 +19,11 @@ def leader() -> Process | None:
     return None
 
 
+def is_leader() -> bool:
+    """Whether Slurm started this very process, as for `srun gpuq worker`."""
+    return leader() == procs.identify(os.getpid())
+
+
 def as_slurm_set(name: str) -> str | None:
     """A variable as the job began with it, whatever its script has exported since."""
     process = leader()

@@ -47,6 +47,20 @@ def finish(queue):
     return runs
 
 
+def preempt(queue, site, job):
+    """A job in the partition `spot`, by one that needs both nodes. That one is gone as soon as it has started."""
+    site.run("sbatch", "--nodes=2", "--exclusive", "--output=/dev/null", "--wrap=true")
+
+
+def await_step(site, job):
+    """gpuq's own, without which it would not hear what Slurm tells only steps."""
+    eventually(lambda: f"{job}.0" in site.run("squeue", "--steps", "--noheader", "--format=%i").split())
+
+
+def signals_of(queue, run):
+    return sorted(entry["event"] for entry in queue.ledger() if entry["run"] == run and entry["event"][:3] == "SIG")
+
+
 def wrap(queue, name, line):
     """Puts a script before one of Slurm's programs on the queue's PATH. In its line, $real is that program."""
     directory = queue.directory / "bin"

@@ -1,6 +1,6 @@
 """A run that holds a lock on its id and on each of its GPUs, and writes to the ledger if one is taken.
 
-It goes on until its gate is open. On TERM or USR1 it takes a second to save, and then exits with 0.
+It goes on until its gate is open. On TERM or USR1 it takes a second to save, or SAVE_S, and then exits with 0.
 """
 
 import fcntl
@@ -38,6 +38,7 @@ note("start")
 while not signals and not any((directory / f"gate-{name}").exists() for name in (run, "all")):
     time.sleep(0.05)
 if signals:
-    note(signals[0])
-    time.sleep(1)
+    time.sleep(float(os.environ.get("SAVE_S", 1)))
+    for name in signals:
+        note(name)
 note("saved" if signals else "end")

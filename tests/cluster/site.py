@@ -38,10 +38,13 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 ReturnToService=2
 KillWait={kill_wait_s}
 GresTypes=gpu
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName=node1 Port=6821 CPUs=8 RealMemory=4000 Gres=gpu:{gpus}
 NodeName=node2 Port=6822 CPUs=8 RealMemory=4000 Gres=gpu:{gpus}
-PartitionName=main Nodes=ALL Default=YES MaxTime=60
-PartitionName=hidden Nodes=ALL Hidden=YES
+PartitionName=main Nodes=ALL Default=YES MaxTime=60 PriorityTier=2
+PartitionName=hidden Nodes=ALL Hidden=YES PriorityTier=2
+PartitionName=spot Nodes=ALL PriorityTier=1 GraceTime=60
 """
 
 
@@ -87,7 +90,7 @@ class Site:
         assert not (check and result.returncode), result.stderr
         return result.stdout
 
-    def jobs(self, states="PENDING,RUNNING,COMPLETING"):
+    def jobs(self, states="PENDING,RUNNING,SIGNALING,COMPLETING"):
         """The state of each job, by its id."""
         lines = self.run("squeue", "--noheader", "--all", f"--states={states}", "--format=%A %T").splitlines()
         return {int(job): state for job, state in map(str.split, lines)}

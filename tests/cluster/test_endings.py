@@ -5,12 +5,27 @@ import signal
 import pytest
 
 from gpuq.host import procs
-from tests.cluster.helpers import events, finish, occupant, on_the_nodes, stage, start, started, until, wrap
+from tests.cluster.helpers import (
+    await_step,
+    events,
+    finish,
+    occupant,
+    on_the_nodes,
+    preempt,
+    signals_of,
+    stage,
+    start,
+    started,
+    until,
+    wrap,
+)
+from tests.cluster.site import KILL_WAIT_S
 from tests.support.queue import eventually, is_alive, kill
 
 
 def agent_of(queue):
-    [agent] = [each for each in on_the_nodes(queue) if each.parent() and each.parent().name().startswith("slurmstepd")]
+    tasks = [each for each in on_the_nodes(queue) if each.parent() and each.parent().name().startswith("slurmstepd")]
+    [agent] = [each for each in tasks if "gpuq_workers.node_agent" in each.cmdline()]
     return agent
 
 
@@ -20,6 +35,10 @@ def scancel(queue, site, job):
 
 def signal_the_script(queue, site, job):
     site.run("scancel", "--batch", "--signal=USR1", job)
+
+
+def signal_the_steps(queue, site, job):
+    site.run("scancel", "--signal=USR1", job)
 
 
 def requeue(queue, site, job):
@@ -66,6 +85,32 @@ def test_runs_that_a_jobs_end_cuts_off_start_again_without_a_retry(login, site, 
     assert (site.jobs(), login.json("gpus")) == ({}, [])
     assert login.log(1) == "attempt 1\nloss=1.0\nattempt 2\nloss=0.5\n"
     assert login.client.metrics(1)["score"] == [(1, 1), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("end", "signals"), [(preempt, ["SIGUSR1"]), (signal_the_steps, ["SIGUSR1"]), (scancel, ["SIGTERM", "SIGUSR1"])]
+)
+def test_the_runs_of_a_one_node_job_get_their_own_signal_once(login, site, end, signals):
+    """A Slurm that tracks processes without cgroups sends TERM to all of them on scancel."""
+    stage(login, 1, "--signal", "USR1")
+    start(login, "--gres=gpu:1", "--partition=spot")
+    started(login, 1)
+    [job] = site.jobs()
+    await_step(site, job)
+    end(login, site, job)
+    started(login, 2)
+    assert (signals_of(login, 1), len(events(login, "saved"))) == (signals, 1)
+    assert [attempt["cause"] for attempt in finish(login)[1]["attempts"]] == ["lost", None]
+
+
+def test_stop_with_cancel_gives_runs_their_own_signal_and_more_than_slurms_wait(login, site):
+    login.submit("--signal", "USR1", "--", *occupant(login), env={"SAVE_S": str(KILL_WAIT_S + 2)})
+    start(login, "--gres=gpu:1", idle="10m")
+    started(login, 1)
+    login.cli("cluster", "stop", "--cancel")
+    until(login, lambda status: not status.jobs)
+    assert [entry["event"] for entry in login.ledger()] == ["start", "SIGUSR1", "saved"]
+    assert (login.run(1)["state"], site.jobs()) == ("staged", {})
 
 
 def test_before_the_time_limit_runs_get_their_signal_and_none_starts_that_would_pass_it(login, site):

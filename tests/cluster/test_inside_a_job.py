@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from gpuq.host import procs
-from tests.cluster.helpers import events, occupant, started
+from tests.cluster.helpers import events, occupant, preempt, signals_of, started
 from tests.support.queue import eventually, kill
 
 
@@ -61,6 +61,41 @@ def test_all_ends_with_the_job_and_the_next_carries_on(login, site, sbatch, end,
         (str(second), None, node)
     ] * 3
     assert login.run(1)["attempts"][0]["reason"] == f"was cut off by the end of Slurm job {first}"
+
+
+@pytest.mark.parametrize("end", [scancel, preempt])
+def test_runs_save_before_slurm_gives_their_gpus_away(login, site, sbatch, end):
+    job = sbatch(pool(login, "--signal", "USR1"), "--gres=gpu:1", "--partition=spot")
+    started(login, 1)
+    end(login, site, job)
+    eventually(lambda: job not in site.jobs() or events(login, "saved"))
+    assert (signals_of(login, 1), len(events(login, "saved"))) == (["SIGUSR1"], 1)
+    site.clear()
+    eventually(lambda: not login.processes())
+    assert [(run["state"], run["attempt"]) for run in login.runs().values()] == [("staged", 1), *[("staged", 0)] * 2]
+
+
+def test_a_warning_to_the_jobs_steps_leaves_its_runs_alone(login, site, sbatch):
+    job = sbatch(pool(login), "--gres=gpu:1")
+    started(login, 1)
+    site.run("scancel", "--signal=USR1", job)
+    login.open_gate("all")
+    eventually(lambda: not site.jobs() and not login.processes())
+    assert (site.jobs("all")[job], len(events(login, "end"))) == ("COMPLETED", 3)
+
+
+def test_a_job_that_slurm_has_requeued_takes_up_its_own_runs_on_another_node(login, site, sbatch):
+    job = sbatch(pool(login), "--gres=gpu:1", "--requeue", "-w", "node1")
+    started(login, 1)
+    everything = [procs.identify(each.pid) for each in login.processes()]
+    procs.send(everything, signal.SIGSTOP)
+    site.run("scontrol", "requeuehold", job)
+    procs.send(everything, signal.SIGKILL)
+    eventually(lambda: site.jobs() == {job: "PENDING"})
+    site.run("scontrol", "update", f"JobId={job}", "ReqNodeList=node2", "StartTime=now")
+    site.run("scontrol", "release", job)
+    login.open_gate("all")
+    eventually(lambda: (1, "node2") in [(entry["run"], entry["node"]) for entry in events(login, "end")])
 
 
 def test_a_job_that_follows_at_once_waits_for_the_queue_of_the_last_to_end(login, site, sbatch):

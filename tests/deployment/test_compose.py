@@ -1,4 +1,4 @@
-"""docker-compose.yml as Compose reads it, and its services as plain processes. No Docker engine is involved."""
+"""docker-compose.yml as Compose reads it, and its services as plain processes. tests/compose has a real engine."""
 
 import os
 import re
@@ -64,6 +64,7 @@ class Stack:
 
     def __init__(self, services, queue):
         self._services, self._queue = services, queue
+        self._processes = {}
         self._volumes = queue.directory / "volumes"
         redis_port, port = free_port(), free_port()
         self._words = {"@redis:": "@127.0.0.1:", "0.0.0.0": "127.0.0.1", "/opt/gpuq/bin/python": sys.executable}
@@ -96,7 +97,12 @@ class Stack:
         process = self._queue.spawn(*prefix, *command, cwd=cwd)
         eventually(lambda: re.search("(?i)ready|serving on", process.output.read_text()) or process.poll() is not None)
         assert self.is_healthy(name), process.output.read_text()
+        self._processes[name] = process
         return process
+
+    def stop(self, name):
+        self._processes[name].terminate()
+        self._processes[name].wait(60)
 
 
 @pytest.fixture
@@ -157,25 +163,57 @@ def test_workers_that_each_see_one_card_are_one_host_with_distinct_cards(stack, 
     assert "one to a run" in queue.json("show", wide)["reason"]
 
 
-def test_a_containers_restart_loses_its_attempt_and_a_retry_makes_up_for_it(stack):
-    container = ["unshare", *["--map-root-user"] * (os.getuid() != 0), "--pid", "--fork", "--mount-proc"]
-    if not succeeds(*container, "true"):
+# It takes a second to save on USR1, and then exits with 0.
+SAVER = """
+import os, signal, sys, time
+signal.signal(signal.SIGUSR1, lambda *_: (time.sleep(1), print("saved"), sys.exit()))
+print("attempt", os.environ["GPUQ_ATTEMPT"])
+time.sleep(600 if os.environ["GPUQ_ATTEMPT"] == "1" else 0)
+"""
+
+
+@pytest.fixture
+def container():
+    """Before a command, this makes it the first process of a namespace whose other processes die with it."""
+    prefix = ["unshare", *["--map-root-user"] * (os.getuid() != 0), "--pid", "--fork", "--mount-proc"]
+    if not succeeds(*prefix, "true"):
         pytest.skip("a process namespace can't be made here")
-    stack, queue = stack
-    first = stack.start("cpu0", prefix=container)
-    queue.submit(
-        "--worker-env",
-        "--retries",
-        1,
-        "--shell",
-        "--",
-        'echo "attempt $GPUQ_ATTEMPT"; sleep $((1200 - 600 * GPUQ_ATTEMPT))',
-    )
+    return prefix
+
+
+def start_a_saver(stack, queue, container, *options):
+    """Returns the container, and the processes in it, the worker first."""
+    started = stack.start("cpu0", prefix=container)
+    queue.submit("--worker-env", "--signal", "USR1", *options, "--", sys.executable, "-c", SAVER)
     eventually(lambda: queue.cli("logs", 1).stdout)
-    worker, *others = psutil.Process(first.pid).children(recursive=True)
+    return started, psutil.Process(started.pid).children(recursive=True)
+
+
+@pytest.mark.parametrize("is_redis_down", [False, True])
+def test_a_containers_restart_lets_its_run_save_and_spends_no_retry(stack, container, is_redis_down):
+    stack, queue = stack
+    first, (worker, *others) = start_a_saver(stack, queue, container)
+    if is_redis_down:
+        stack.stop("redis")
     worker.terminate()
-    first.wait(60)
+    assert first.wait(60) == 0
     assert not any(is_alive(process.pid) for process in others)
+    if is_redis_down:
+        stack.start("redis")
+    else:
+        assert queue.json("show", 1)["state"] == "staged"
+
+    stack.start("cpu0", prefix=container)
+    queue.cli("wait", 1)
+    assert [attempt["cause"] for attempt in queue.json("show", 1)["attempts"]] == ["lost", None]
+    assert queue.cli("logs", 1).stdout == "attempt 1\nsaved\n--- attempt 2 ---\nattempt 2\n"
+
+
+def test_a_container_that_is_killed_loses_its_attempt_and_a_retry_makes_up_for_it(stack, container):
+    stack, queue = stack
+    first, (worker, *_) = start_a_saver(stack, queue, container, "--retries", 1)
+    worker.kill()
+    first.wait(60)
     eventually(lambda: "unreachable" in (queue.json("show", 1)["reason"] or ""))
 
     stack.start("cpu0", prefix=container)

@@ -2,20 +2,26 @@
 
 import contextlib
 import logging
+import signal
+import threading
 import time
+from dataclasses import replace
 
 from gpuq.errors import Conflict, Unavailable
-from gpuq.host import procs
+from gpuq.host import procs, slurm_job
 from gpuq.host.procs import Process
 from gpuq.host.watchdog import ALLOCATION_POLL_S
 from gpuq.model import Allocation, StoredGpu
-from gpuq.slurm.cluster import this_job
+from gpuq.settings import Home
+from gpuq.slurm.cluster import guard, this_job
 from gpuq.store import Store
 from gpuq_workers.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 SETTLE_S = 3
+
+_job_is_ending = threading.Event()
 
 
 def join(store: Store, host: str, gpus: int) -> Allocation | None:
@@ -32,15 +38,30 @@ def join(store: Store, host: str, gpus: int) -> Allocation | None:
     return allocation
 
 
+def with_guard(allocation: Allocation, home: Home) -> Allocation:
+    """The allocation with a guard as its leader, since a script of the user's does not wait for runs to save."""
+    if not allocation.leader or slurm_job.is_leader():
+        return allocation
+    signal.signal(guard.DRAIN, lambda *_: _job_is_ending.set())
+    process = guard.ensure(home, str(allocation.job), Process(*allocation.leader))
+    if process is None:
+        why = f"Slurm started no step for gpuq (see {guard.log_path(home)})"
+        log.warning("warning: %s, so runs get no grace if job %d is cancelled or pre-empted", why, allocation.job)
+    return replace(allocation, leader=process or allocation.leader)
+
+
 def wait_for_the_end(store: Store, gpu: StoredGpu, supervisor: Supervisor) -> None:
-    """Returns once the job is over, and the runs that its shims then kill are recorded."""
+    """Returns once the job is over, and the runs that ended with it are recorded."""
     allocation = gpu.worker.allocation
     assert allocation
-    while procs.is_alive(Process(*allocation.leader)):
+    leader = Process(*allocation.leader)
+    while procs.is_alive(leader) and not _job_is_ending.wait(ALLOCATION_POLL_S):
+        pass
+    with contextlib.suppress(Unavailable):
+        store.gpus.drain(gpu.key)
+    while procs.is_alive(leader):
         time.sleep(ALLOCATION_POLL_S)
     log.info("Slurm job %d is over", allocation.job)
     deadline = time.monotonic() + SETTLE_S
-    with contextlib.suppress(Unavailable):
-        store.gpus.drain(gpu.key)
     while supervisor.supervisions and time.monotonic() < deadline:
         time.sleep(ALLOCATION_POLL_S)

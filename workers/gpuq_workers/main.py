@@ -1,5 +1,6 @@
 """One worker, from its start to its exit."""
 
+import contextlib
 import ctypes
 import functools
 import logging
@@ -17,7 +18,8 @@ from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.dispatch import Scheduler
 from gpuq.errors import GpuqError
-from gpuq.host import daemons, record, upkeep
+from gpuq.host import container, daemons, record, slurm_job, upkeep
+from gpuq.host.cut_off import cut_off_runs
 from gpuq.host.pid_file import PidFile
 from gpuq.host.recovery import restore_leases
 from gpuq.model import StoredGpu, WorkerInfo
@@ -38,10 +40,19 @@ from gpuq_workers.this_host import this_host
 log = logging.getLogger(__name__)
 
 M_ARENA_MAX = -8
+# How long a worker whose exit ends its runs waits for the store to take the results of its runs.
+RECORDING_S = 10
 UNVERIFIED = "unverified: this machine has no NVIDIA driver, so gpuq pins runs by index and can't see the GPU"
 
 
-def run_worker(gpu: str, *, burst: bool = False, with_mps: bool = False, shown_index: str | None = None) -> None:
+def run_worker(
+    gpu: str,
+    *,
+    burst: bool = False,
+    with_mps: bool = False,
+    shown_index: str | None = None,
+    has_node_agent: bool = False,
+) -> None:
     _use_one_heap()
     home = Home.from_environment()
     inventory = Inventory.read()
@@ -68,6 +79,8 @@ def run_worker(gpu: str, *, burst: bool = False, with_mps: bool = False, shown_i
         from gpuq_workers import in_allocation
 
         allocation = in_allocation.join(store, host, sum(not device.problem for device in inventory.visible))
+        if allocation and not has_node_agent:
+            allocation = in_allocation.with_guard(allocation, home)
     info = WorkerInfo(os.getpid(), name, home.id, mps_directory if with_mps else None, allocation)
     worker = Worker(store, home, StoredGpu(key, host, hardware, info), found)
     worker.register()
@@ -86,6 +99,8 @@ def run_worker(gpu: str, *, burst: bool = False, with_mps: bool = False, shown_i
     try:
         worker.work(pid_file, burst=burst)
     finally:
+        if container.is_main_process() or slurm_job.is_leader():
+            worker.end_runs()
         if running := len(worker.supervisor.supervisions):
             log.info("stopped, leaving %s going for the next worker to adopt", count(running, "run"))
         else:
@@ -167,6 +182,24 @@ class Worker:
         resignation.join(1)
         if self._failure:
             raise self._failure
+
+    def end_runs(self) -> None:
+        """Stops the runs in good order, for a worker whose exit kills them. The next records what this one can't."""
+        supervisor = self.supervisor
+        supervisor.close(supervisor.deliveries)
+        if not supervisor.supervisions:
+            return
+        log.info("stopping %s, which can't outlive this worker", count(len(supervisor.supervisions), "run"))
+        threading.Thread(target=self._take_no_more_runs, daemon=True).start()  # the store may be stopping too
+        cut_off_runs(self._home)
+        deadline = time.monotonic() + RECORDING_S
+        while supervisor.supervisions and time.monotonic() < deadline:
+            time.sleep(0.05)
+            cut_off_runs(self._home)  # one may have been about to start
+
+    def _take_no_more_runs(self) -> None:
+        with contextlib.suppress(GpuqError):
+            self._store.gpus.drain(self._gpu.key)
 
     def _on_connect(self) -> None:
         self._monitor.reconnected()

@@ -19,11 +19,12 @@ from gpuq import files, settings
 from gpuq.devices.inventory import Inventory
 from gpuq.errors import GpuqError, Unavailable
 from gpuq.host import procs, record, signals
-from gpuq.host.procs import Process
+from gpuq.host.cut_off import cut_off_runs
 from gpuq.model import Board
 from gpuq.settings import Home
 from gpuq.slurm.cluster import programs, settling, this_job
 from gpuq.slurm.cluster.layout import JobFiles, Layout
+from gpuq.slurm.cluster.steps import NOTICES, NoticeStep
 from gpuq.store import Store
 from gpuq.units import show_seconds
 from gpuq_workers.main import run_worker
@@ -33,13 +34,10 @@ log = logging.getLogger(__name__)
 POLL_S = 0.1
 MIN_PATIENCE_S = 10
 MAX_STARTS = 3
-# Slurm signals a job's processes one after another.
-SIGNALS_S = 0.5
 # With any of these, srun would show a task only some of its node's GPUs. `--gpu-bind=none` shows it none in 22.05.
 _BINDINGS = ("GPU_BIND", "GPUS_PER_TASK", "NTASKS_PER_GPU", "NTASKS_PER_TRES", "TRES_BIND", "TRES_PER_TASK")
 # Workers are forked, since a job pays for each second that they take to import, and a shared file system makes it many.
 _FORK = multiprocessing.get_context("fork")
-_NOTICES = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Agent:
@@ -51,17 +49,25 @@ class Agent:
         self._complained_at = 0.0
         self._attempts_changed = home.attempts.stat().st_mtime_ns
         self._is_told_to_end = False
-        for number in _NOTICES:
+        for number in NOTICES:
             signal.signal(number, lambda *_: setattr(self, "_is_told_to_end", True))
 
     def run(self) -> None:
+        # On several nodes this is a step itself. On one, its runs stay out of the step that Slurm signals.
+        step = None if "SLURM_STEP_ID" in os.environ else NoticeStep()
         try:
-            while not self._is_told_to_end and not self._round():
+            while not self._must_end(step) and not self._round():
                 time.sleep(POLL_S)
         finally:
             signals.stop([procs.identify(each.pid) for each in self._workers.values() if each.pid and each.is_alive()])
-            self._stop_runs()
+            cut_off_runs(self._home, meanwhile=self._record_runs)
             self._home.remove_sockets()
+            if step:
+                step.close()
+
+    def _must_end(self, step: NoticeStep | None) -> bool:
+        is_signalled = self._is_told_to_end or (step is not None and step.was_signalled)
+        return is_signalled or self._job_files.is_cancelled.exists()
 
     def _round(self) -> bool:
         """Returns whether the node's work is done."""
@@ -122,30 +128,19 @@ class Agent:
             self._store.gpus.drain(gpu.key)
         return self._is_done(self._store.board.read(roll_call=False))  # a run may have come just before
 
-    def _stop_runs(self) -> None:
-        """With their signal and grace, unless Slurm has signalled them. The service records what this can't."""
-        if not record.paths(self._home):
-            return
-        time.sleep(SIGNALS_S)
-        for _, facts in record.every(self._home):
-            if facts.shim and not facts.cut_off:
-                procs.send([Process(*facts.shim)], signal.SIGUSR1)
-        while True:
-            has_runs = any(record.is_active(path, facts) for path, facts in record.every(self._home))
-            with contextlib.suppress(GpuqError):
-                for lease in self._store.board.read(roll_call=False).leases:
-                    if lease.claim and lease.claim.home == self._home.id:
-                        settling.settle(self._store, self._home, lease)
-            if not has_runs:
-                return
-            time.sleep(POLL_S)
+    def _record_runs(self) -> None:
+        """Those that have ended. The service records what this can't."""
+        with contextlib.suppress(GpuqError):
+            for lease in self._store.board.read(roll_call=False).leases:
+                if lease.claim and lease.claim.home == self._home.id:
+                    settling.settle(self._store, self._home, lease)
 
 
 def _work(gpu: str) -> None:
-    for number in _NOTICES:
+    for number in NOTICES:
         signal.signal(number, signal.SIG_DFL)
     try:
-        run_worker(gpu)
+        run_worker(gpu, has_node_agent=True)
     except (GpuqError, OSError) as failure:
         sys.exit(f"gpuq: {failure}")
 

@@ -15,8 +15,8 @@ from gpuq.slurm.cluster import jobs, judging, settling
 from gpuq.slurm.cluster import ledger as ledgers
 from gpuq.slurm.cluster.demand import JobSize, jobs_wanted
 from gpuq.slurm.cluster.layout import JobFiles, Layout
-from gpuq.slurm.cluster.ledger import Dismissal, Job, Ledger, Order
-from gpuq.slurm.cluster.programs import SlurmError
+from gpuq.slurm.cluster.ledger import CANCELLED, Dismissal, Job, Ledger, Order
+from gpuq.slurm.cluster.programs import REQUEUED, SlurmError
 from gpuq.slurm.cluster.this_job import have_all_joined
 from gpuq.store import Store
 from gpuq.store.network import NetworkAccess
@@ -24,6 +24,8 @@ from gpuq.store.network import NetworkAccess
 log = logging.getLogger(__name__)
 
 BUSY_S = 20
+# Beyond their grace, for a cancelled job's runs to be told and to be recorded.
+LEAVING_S = 15
 
 
 class Keeper:
@@ -38,6 +40,7 @@ class Keeper:
         self._mutex = threading.Lock()
         self._surplus_since: float | None = None
         self._cancelled: set[tuple[str, Dismissal]] = set()  # since the last poll
+        self._told_to_leave_at: dict[str, float] = {}  # by ticket
 
     def start(self, order: Order, size: JobSize, address: str | None, port: int | None) -> None:
         """In place of an earlier order, whose pending jobs are given back if they had other options."""
@@ -146,13 +149,39 @@ class Keeper:
         due = {
             (job.ticket, job.dismissal): job
             for job in self.ledger.jobs
-            if job.id and job.dismissal and (job.ticket, job.dismissal) not in self._cancelled
+            if job.id
+            and job.dismissal
+            and (job.ticket, job.dismissal) not in self._cancelled
+            and not self._let_runs_save(job)
         }
         self._cancelled.update(due)
         try:
             jobs.cancel(order, due.values())
         except SlurmError as error:
             self.trouble = f"scancel failed, and will be tried again: {error}"
+            return
+        for job in due.values():
+            if job.state in REQUEUED:  # it has no processes to wait for
+                self._save(self.ledger.with_job(replace(job, state=CANCELLED)))
+
+    def _let_runs_save(self, job: Job) -> bool:
+        """Tells a job that is to be cancelled to stop its runs. Returns whether they are still within their grace.
+
+        scancel would leave them only the site's KillWait, and may send TERM to each of their processes.
+        """
+        if job.dismissal is not Dismissal.CANCEL or job.is_over or job.state in REQUEUED:
+            return False
+        board = self._store.board.read()
+        workers = {gpu.key for gpu in self.gpus_of(job, board)}
+        graces = [lease.shape.grace_s for lease in board.leases if lease.worker in workers]
+        if not graces:
+            return False
+        try:
+            JobFiles(self.layout, job.ticket).is_cancelled.touch()
+        except OSError:
+            return False
+        now = time.monotonic()
+        return now < self._told_to_leave_at.setdefault(job.ticket, now) + max(graces) + LEAVING_S
 
     def _wind_up(self, job: Job) -> None:
         """A worker that is still connected records its own runs."""
@@ -176,6 +205,7 @@ class Keeper:
         if self.ledger.error and self.ledger.error != before:
             log.warning("cluster: %r", self.ledger.error)
         job_files.remove()
+        self._told_to_leave_at.pop(job.ticket, None)
         self.layout.remove_old_logs()
 
     def _jobs_wanted(self, board: Board, most: int) -> int:

@@ -46,6 +46,7 @@ class JobFiles:
         self.script = self.path / f"gpuq-{ticket}.sh"
         self.sbatch_lock = self.path / "sbatch.lock"
         self.had_a_run = self.path / "had-a-run"
+        self.is_cancelled = self.path / "cancelled"  # tells its nodes to stop their runs and leave
 
     def create(self, idle_s: float) -> None:
         for directory in (self._layout.path, self._layout.jobs, self.path):

@@ -16,7 +16,7 @@ from gpuq.errors import Conflict
 from gpuq.host import daemons, procs, record, slurm_job
 from gpuq.host.procs import Process
 from gpuq.settings import Home
-from gpuq.slurm.cluster import this_job
+from gpuq.slurm.cluster import guard, this_job
 
 POLL_S = 0.2
 # For the workers and the service to record the runs that were cut off.
@@ -85,7 +85,7 @@ def main(path: str, job: str, *numbers: str) -> None:
     home, leader, service = Home(Path(path)), Process(pid, born), Process(service_pid, service_born)
     lock = None
     try:
-        while procs.is_alive(leader):
+        while procs.is_alive(leader) or guard.find(home, job):
             if _has_nothing_to_end(home, service):
                 return
             with contextlib.suppress(OSError):
