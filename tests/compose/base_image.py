@@ -4,7 +4,11 @@ from tests.systemd.image import as_root, cached, debian_root, gpuq_requirements,
 
 # It has the packages that the Dockerfile asks apt for, and knows no source of others.
 PACKAGES = "python3 python3-venv python-is-python3 redis-tools curl git"
-UNUSED = ("usr/share/doc", "usr/share/man", "usr/share/locale", "etc/apt/sources.list")
+# Docker takes the guest a second for every few megabytes.
+UNUSED = (
+    *("usr/share/doc", "usr/share/man", "usr/share/locale", "usr/share/perl", "usr/share/zoneinfo", "usr/lib/git-core"),
+    *("usr/lib/x86_64-linux-gnu/perl", "usr/lib/x86_64-linux-gnu/gconv", "etc/apt/sources.list"),
+)
 WHEELS = "wheels"
 
 

@@ -14,7 +14,16 @@ from tests.support.queue import eventually
 PROJECT = Path("/opt/project")
 URL, TOKEN = "http://127.0.0.1:7463", "a-token-for-tests"
 # Under emulation, everything takes ten times as long or more.
-WAIT_S = 400
+WAIT_S = 900
+POLL_S = 2
+# At their usual pace, the health checks alone would keep the guest busy.
+SLOWER_CHECKS = """\
+services:
+  redis: {healthcheck: {interval: 30s, timeout: 5m}}
+  service: {healthcheck: {interval: 1m, timeout: 5m}}
+  cpu0: {healthcheck: {interval: 2m, timeout: 5m}}
+  cpu1: {healthcheck: {interval: 2m, timeout: 5m}}
+"""
 
 
 def slowly(check):
@@ -22,10 +31,10 @@ def slowly(check):
 
     def look():
         try:
-            return check() or time.sleep(1)
+            return check() or time.sleep(POLL_S)
         except GpuqError as error:
             print(f"waiting: {error}")
-            return time.sleep(1)
+            return time.sleep(POLL_S)
 
     return eventually(look, WAIT_S)
 
@@ -48,6 +57,8 @@ class Stack:
         output_of("docker", "import", "--change", variables, "/opt/base.tar", "python:3.12-slim")
         output_of("docker", "tag", "python:3.12-slim", "redis:7.4")
         (PROJECT / ".env").write_text(f"GPUQ_TOKEN={TOKEN}\nGPUQ_REDIS_PASSWORD=password4tests\n")
+        (PROJECT / "docker-compose.override.yml").write_text(SLOWER_CHECKS)
+        self.compose("build", "service")
         self.compose("up", "-d")
         slowly(lambda: [gpu.state for gpu in self.client.gpus()] == ["idle", "idle"])
 

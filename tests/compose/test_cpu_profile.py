@@ -37,12 +37,11 @@ def finish(stack, run_id):
     return slowly(lambda: (run := stack.client.run(run_id)).ended_at and run)
 
 
-def test_the_manuals_first_run_completes_and_every_container_is_healthy(stack):
+def test_the_manuals_first_run_completes(stack):
     run_id = stack.gpuq("submit", "--worker-env", "--wait", "--", "python", "-c", 'print("hello")').strip()
     assert stack.gpuq("logs", run_id) == "hello\n"
     assert [(gpu.host, gpu.index) for gpu in stack.client.gpus()] == [("compose", "0"), ("compose", "1")]
     assert stack.client.status().warnings == []
-    slowly(lambda: stack.health() == ["healthy"] * 4)
 
 
 def test_runs_go_on_while_the_service_and_redis_restart(stack):
@@ -53,6 +52,10 @@ def test_runs_go_on_while_the_service_and_redis_restart(stack):
     for run_id in ids:
         run = finish(stack, run_id)
         assert (run.state, run.attempt, log_of(stack, run_id)) == ("completed", 1, "attempt 1\ndone\n")
+
+
+def test_every_container_is_healthy(stack):
+    slowly(lambda: stack.health() == ["healthy"] * 4)
 
 
 def test_runs_save_and_start_again_when_their_workers_restart_or_are_made_anew(stack):
