@@ -473,10 +473,10 @@ class Client:
         status = codec.load(views.Status, self._transport.call("GET", "/v1/status"))
         return replace(status, url=self._transport.url.rstrip("/")) if self._transport.url else status
 
-    def token(self) -> str:
-        """One that acts as the caller."""
-        if self._transport.is_shared:
-            return str(self._transport.change("POST", "/v1/token")["token"])
+    def token(self, kind: str = "full") -> str:
+        """One that acts as the caller. One of the kind `metrics` only reads /metrics, and `browser` is for a link."""
+        if self._transport.is_shared or kind != "full":
+            return str(self._transport.change("POST", "/v1/token", kind=kind)["token"])
         self.status()
         return self._transport.token
 

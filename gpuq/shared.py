@@ -54,6 +54,12 @@ def peer_uid(connection: socket.socket) -> int:
     return int(uid)
 
 
+def peer_pid(connection: socket.socket) -> int:
+    """Likewise, which process it is. It is 0 for one in a pid namespace that can't be seen from here."""
+    pid, _, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
+    return int(pid)
+
+
 def _noted(name: str) -> Path:
     try:
         with open(os.open(note_path(), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:

@@ -1,8 +1,8 @@
 """Who is asking, and the size limit: both are settled before a request's body is parsed."""
 
 import contextlib
-import hmac
 import secrets
+from dataclasses import replace
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
@@ -14,6 +14,7 @@ from gpuq.errors import GpuqError, TooLarge, Unauthorized
 from gpuq.settings import Home
 from gpuq_api.caller import Caller
 from gpuq_api.context import CALLER, Context, refusal
+from gpuq_api.credentials import Credential, TokenKind
 from gpuq_api.shared.connections import PEER_UID, UnderWay
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -23,6 +24,8 @@ TOO_LARGE = "the request's body is larger than 32 MiB, or 256 MiB for a sweep"
 # These hold no data. All else wants a caller, so a new route is closed unless it is named here.
 OPEN_PATHS = ("/healthz", "/openapi.json", "/")
 OPEN_PREFIX = "/static/"
+METRICS_PATH = "/metrics"
+WRONG_TOKEN = "the token is missing or wrong: send `Authorization: Bearer TOKEN`, with what `gpuq token` prints"
 _TOKEN_BYTES = 32
 
 
@@ -77,18 +80,31 @@ class Auth:
 
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
         """On a shared queue's sockets the kernel says who it is. The service's own token is its user's."""
-        members, uid = self._context.members, scope.get("state", {}).get(PEER_UID)
-        scheme, _, rest = headers.get("authorization", "").partition(" ")
-        token = rest.strip() if scheme.lower() == "bearer" else ""
-        is_own_token = hmac.compare_digest(token.encode(), self._context.token.encode())
+        context, uid = self._context, scope.get("state", {}).get(PEER_UID)
+        members = context.members
+        if members and uid is not None:
+            return await run_in_threadpool(members.by_uid, uid)
+        credential = self._credential(scope, headers)
         if members is None:
-            caller = self._context.caller if is_own_token else None
-        elif uid is not None or is_own_token:
-            caller = await run_in_threadpool(members.by_uid, uid or 0)
+            caller: Caller | None = context.caller
+        elif credential.full_token == context.token:
+            caller = await run_in_threadpool(members.by_uid, 0)
         else:
-            caller = await run_in_threadpool(members.by_token, token)
+            caller = await run_in_threadpool(members.by_token, credential.full_token)
         if caller is None:
-            raise Unauthorized(
-                "the token is missing or wrong: send `Authorization: Bearer TOKEN`, with what `gpuq token` prints"
-            )
-        return caller
+            raise Unauthorized(WRONG_TOKEN)
+        return replace(caller, token_kind=credential.kind)
+
+    def _credential(self, scope: Scope, headers: Headers) -> Credential:
+        """Refuses a token that is unknown, or that is not for this route."""
+        context = self._context
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        personal = [each.token for each in context.members.tokens.holders()] if context.members else []
+        credential = context.credentials.recognize(token.strip(), [context.token, *personal])
+        if credential is None or scheme.lower() != "bearer":
+            raise Unauthorized(WRONG_TOKEN)
+        if credential.kind is TokenKind.METRICS and scope["path"] != METRICS_PATH:
+            raise Unauthorized(f"this token reads {METRICS_PATH} and nothing else: `gpuq token` prints one for all")
+        if credential.kind is TokenKind.FULL and headers.get("user-agent", "").startswith("Prometheus/"):
+            context.credentials.has_prometheus_sent_a_full_token = True
+        return credential

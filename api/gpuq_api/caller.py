@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from gpuq.errors import Forbidden
 from gpuq.host.privileges import Account
 from gpuq.model import StoredRun
+from gpuq_api.credentials import TokenKind
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,8 @@ class Caller:
     account: Account | None = None  # None on a private queue
     is_admin: bool = True
     may_submit: bool = True
-    token: str | None = field(default=None, repr=False)  # that they came with, if they did
+    token: str | None = field(default=None, repr=False)  # their personal one, if they came with it or a lesser one
+    token_kind: TokenKind = TokenKind.FULL
 
     @property
     def member(self) -> str | None:

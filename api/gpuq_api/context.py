@@ -19,6 +19,7 @@ from gpuq.store import Store
 from gpuq.store.server import PrivateServer
 from gpuq.views import Run
 from gpuq_api.caller import Caller
+from gpuq_api.credentials import Credentials
 from gpuq_api.curves import CurveReader
 from gpuq_api.hub import Hub
 from gpuq_api.presenter import Presenter
@@ -44,6 +45,7 @@ class Context:
     orphans: Orphans
     url: str
     token: str = field(repr=False)
+    credentials: Credentials
     server: PrivateServer | None
     members: Members | None  # None on a private queue
     caller: Caller

@@ -14,6 +14,7 @@ from gpuq import codec, settings, shared
 from gpuq.errors import GpuqError
 from gpuq.host import daemons, upkeep
 from gpuq.host.daemons import ServiceInfo
+from gpuq.host.held_port import HeldPort
 from gpuq.host.pid_file import PidFile
 from gpuq.host.upkeep import KeptFile, TextFile
 from gpuq.settings import Home
@@ -26,6 +27,7 @@ from gpuq_api.app import create_app
 from gpuq_api.auth import choose_token
 from gpuq_api.caller import Caller
 from gpuq_api.context import Context
+from gpuq_api.credentials import Credentials, TokenKind
 from gpuq_api.curves import CurveReader
 from gpuq_api.hub import Hub
 from gpuq_api.local_socket import LocalSocket
@@ -95,7 +97,8 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
     pid_file = daemons.service_pid_file(home)
     pid_file.take("the service is already up (`gpuq down` stops it)", store_format=FORMAT)
     token, before = choose_token(home), daemons.read_service_info(home)
-    tcp = _listen(host, settings.port() if port is None else port, before)
+    held_port = _hold_port(home, host, settings.port() if port is None else port, before)
+    credentials = Credentials(held_port.secret)
 
     sweeper.start(home)
     external = settings.redis_url()
@@ -112,11 +115,16 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
         earlier = settings.without_password(before.redis_url)
         warnings.append(f"GPUQ_REDIS_URL is not set, so this is the private queue and not the one at {earlier}")
 
-    url = _url_of(tcp)
+    url = _url_of(held_port.listener)
     info = ServiceInfo(url, store.connection.url, server is not None, tuple(warnings), members is not None)
-    kept: list[KeptFile] = [TextFile(home.token, f"{token}\n"), TextFile(home.service_info, codec.public_json(info))]
+    kept: list[KeptFile] = [
+        TextFile(home.token, f"{token}\n"),
+        TextFile(home.path / "metrics-token", f"{credentials.derive(TokenKind.METRICS, token)}\n"),
+        TextFile(home.service_info, codec.public_json(info)),
+    ]
     if members:
         kept.append(TextFile(shared.note_path(), shared.note_of(home), 0o644))
+    kept.append(held_port)
     for file in kept:
         if not file.is_intact():
             file.restore()
@@ -126,21 +134,23 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
     caller, texts = Caller(settings.user()), TextIndex(store, hub, is_shared=members is not None)
     cluster = Keeper(store, home, is_private=server is not None)
     hub.expects_slurm_jobs = lambda: cluster.ledger.is_active
+    curves = CurveReader(store, home)
     context = Context(
-        home, store, hub, logs, orphans, url, token, server, members, caller, texts, CurveReader(store, home), cluster
+        home, store, hub, logs, orphans, url, token, credentials, server, members, caller, texts, curves, cluster
     )
     context.orphans.tend_briefly(store.board.read())
     housekeeping.start(context)
     local = [LocalSocket(home.service_socket, home.create_socket_directory)]
     if members:
         local.append(LocalSocket(shared.socket_path(), opening.create_shared_directory, is_for_all_users=True))
-    uvicorn_server = _Server(context, tcp, local)
+    uvicorn_server = _Server(context, held_port.listener, local)
     for warning in warnings:
         log.warning("warning: %s", warning)
     log.info("serving on %s", url)
     pid_file.mark_ready()
     threading.Thread(target=uvicorn_server.keep_files, args=[pid_file, kept], daemon=True).start()
     uvicorn_server.run_until_stopped()
+    held_port.release()
     if server:
         server.hand_over()
         log.info("stopped. Redis stays up for the workers: `gpuq down` stops everything")
@@ -165,6 +175,23 @@ def _url_of(listener: socket.socket) -> str:
     if address.is_unspecified:
         return f"http://127.0.0.1:{port}"
     return f"http://[{host}]:{port}" if address.version == 6 else f"http://{host}:{port}"
+
+
+def _hold_port(home: Home, host: str, port: int | None, before: ServiceInfo | None) -> HeldPort:
+    """The port that has been kept since a crash, if it is what is asked for. Or else a new one."""
+    if kept := HeldPort.from_keeper(home):
+        kept_host, kept_port = kept.listener.getsockname()[:2]
+        if port in (None, 0, kept_port) and kept_host in _addresses_of(host):
+            return kept
+        kept.release()
+    return HeldPort(home, _listen(host, port, before))
+
+
+def _addresses_of(host: str) -> set[object]:
+    try:
+        return {address[0] for *_, address in socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)}
+    except socket.gaierror:
+        return set()
 
 
 def _listen(host: str, port: int | None, before: ServiceInfo | None) -> socket.socket:

@@ -12,7 +12,7 @@ from gpuq.cli.processes import local_home, shared_option, wake_suspended
 from gpuq.cli.time_limit import within
 from gpuq.client import Client
 from gpuq.errors import GpuqError
-from gpuq.host import daemons, procs, record, systemd
+from gpuq.host import daemons, held_port, procs, record, systemd
 from gpuq.settings import Home
 from gpuq.text import count, id_ranges, some
 
@@ -110,6 +110,7 @@ def _stop_service(home: Home, stopped: list[str]) -> None:
     if daemons.stop_service(home):
         stopped.insert(0, "the service")
     systemd.stop_units(home, with_service=True)
+    held_port.stop_keeper(home)
 
 
 def _stop_redis(home: Home, stopped: list[str]) -> None:

@@ -61,15 +61,19 @@ def url() -> None:
 
 
 @click.command()
+@click.option("--metrics", "for_metrics", is_flag=True, help="One for Prometheus: it reads /metrics and nothing else.")
 @click.option("--revoke", is_flag=True, help="On a shared queue: make your token useless. The next is a new one.")
 @click.option("--user", metavar="NAME", help="With --revoke, for an admin: that person's.")
 @json_option
-def token(revoke: bool, user: str | None, as_json: bool) -> None:
+def token(for_metrics: bool, revoke: bool, user: str | None, as_json: bool) -> None:
     """Print a bearer token that acts as you.
 
     \b
       curl -H "Authorization: Bearer $(gpuq token)" "$(gpuq url)/v1/gpus"
     """
+    kind = "metrics" if for_metrics else "full"
+    if revoke and for_metrics:
+        raise click.UsageError("--revoke ends all of your tokens at once: leave out --metrics")
     if revoke:
         was_revoked = Client().revoke_token(user)
         remark("the token is revoked" if was_revoked else "there was no token to revoke")
@@ -78,9 +82,9 @@ def token(revoke: bool, user: str | None, as_json: bool) -> None:
     elif user is not None:
         raise click.UsageError("--user goes with --revoke: nobody gets another's token")
     elif as_json:
-        print_json({"token": Client().token()})
+        print_json({"token": Client().token(kind)})
     else:
-        say(Client().token())
+        say(Client().token(kind))
 
 
 @click.command()

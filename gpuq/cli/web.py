@@ -14,7 +14,7 @@ from gpuq.client import Client
 def web() -> None:
     """Print a link that signs a browser in to the dashboard.
 
-    The link holds your token, with which anyone can run commands as you. Keep it to yourself.
+    With the link, anyone can run commands as you until the service is stopped. Keep it to yourself.
 
     \b
       gpuq web
@@ -22,7 +22,7 @@ def web() -> None:
     client = Client()
     url = client.status().url
     # A browser sends no fragment to the server, so the token is in no log and no Referer.
-    say(f"{url}/#token={urllib.parse.quote(client.token(), safe='')}")
+    say(f"{url}/#token={urllib.parse.quote(client.token('browser'), safe='')}")
     address = urllib.parse.urlsplit(url)
     if os.environ.get("SSH_CONNECTION") and address.hostname == "127.0.0.1" and address.port:
         tunnel = f"ssh -N -L {address.port}:127.0.0.1:{address.port} {settings.user()}@{settings.host()}"

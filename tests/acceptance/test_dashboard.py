@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.support.dashboard import listed, overflow, row, sign_in
 from tests.support.machine import GPU_IS_LOST, Machine
-from tests.support.queue import eventually
+from tests.support.queue import eventually, kill
 
 MARKUP = "<img src=x onerror=alert(1)></pre><script>alert(2)</script>"
 
@@ -194,10 +194,9 @@ def test_a_sweep_is_staged_filtered_paged_and_cancelled_by_keyboard(page, queue)
 
 def test_it_says_when_the_service_is_gone_and_comes_back_by_itself(page, queue):
     sign_in(page, queue)
-    port = queue.address[0].rpartition(":")[2]
-    queue.cli("down")
+    kill(queue.json("status")["service_pid"])
     expect(page.locator("#outage")).to_contain_text("The service does not answer")
-    queue.submit("--", "true", env={"GPUQ_PORT": port})
+    queue.submit("--", "true")
     expect(row(page, 1)).to_contain_text("gpuq up")
     expect(page.locator("#outage")).to_be_hidden()
 

@@ -57,3 +57,19 @@ def test_a_preview_reads_files_as_the_member(lab, ann, bob):
     assert "hydra" in own.lower()
     assert "hydra" not in other.lower()
     assert list(ann.client.runs()) == []
+
+
+def test_nothing_of_a_revoked_admin_stays_for_the_next_person(page, lab, ann, bob):
+    admin = lab.add_member("adm")
+    lab.up(1).set_policy(f'admins = ["{admin.name}"]')
+    lab.started(ann.post(ann.gated(SECRET), name="hers"))
+    sign_in(page, admin, f"run=1&text={SECRET}")
+    expect(page.locator("#detail")).to_contain_text(SECRET)
+    admin.cli("token", "--revoke")
+    expect(page.locator("#sign-in")).to_be_visible()
+    assert SECRET not in page.content() + page.url
+    page.get_by_label("Or paste").fill(bob.cli("web").stdout)
+    page.keyboard.press("Enter")
+    expect(page.locator("#summary")).to_contain_text(f"You are {bob.name}")
+    expect(page.locator(".card .who")).to_contain_text(ann.name)
+    assert SECRET not in page.content()

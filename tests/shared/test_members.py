@@ -101,7 +101,10 @@ def test_the_python_client_tokens_and_their_revocation(lab, ann, bob):
     program = "from gpuq.client import Client; c = Client(); print(c.submit(['true']).owner, c.token())"
     owner, token = ann.shell(f'{sys.executable} -c "{program}"').stdout.split()
     assert (owner, token) == (ann.name, ann.cli("token").stdout.strip())
-    assert ann.cli("web").stdout == f"{lab.address[0]}/#token={token}\n"
+    lesser = [ann.cli("web").stdout.strip().partition("/#token=")[2], ann.cli("token", "--metrics").stdout.strip()]
+    headers = [{"Authorization": f"Bearer {each}"} for each in lesser]
+    assert lab.http("GET", "/v1/status", headers=headers[0])[1]["user"] == ann.name
+    assert [lab.http("GET", "/metrics", headers=each)[0] for each in headers] == [200, 200]
     assert token not in (lab.address[1], bob.address[1])
     assert (ann.client.status().user, ann.client.status().admin, ann.client.is_shared()) == (ann.name, False, True)
 
@@ -121,6 +124,7 @@ def test_the_python_client_tokens_and_their_revocation(lab, ann, bob):
     ann.cli("token", "--revoke")
     eventually(lambda: events.poll() is not None)
     assert "missing or wrong" in bob.cli("ls", env=remote, status=1).stderr
+    assert lab.http("GET", "/metrics", headers=headers[1])[0] == 401
     assert ann.cli("token").stdout.strip() != token
 
 

@@ -49,6 +49,8 @@ def get_status(service: Service) -> Json:
         counts=None,
         warnings=list(server.warnings) if server else [],
     )
+    if service.caller.is_admin:
+        status.warnings.extend(service.credentials.warnings)
     if members := service.members:
         caller = service.caller
         status = replace(status, shared=True, user=caller.name, admin=caller.is_admin, policy_error=members.watch.error)

@@ -1,12 +1,13 @@
-"""Personal tokens."""
+"""Getting and revoking tokens."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gpuq.errors import Conflict
+from gpuq.errors import Conflict, Forbidden
 from gpuq_api.context import Json, Service
+from gpuq_api.credentials import TokenKind
 
 router = APIRouter(prefix="/v1", tags=["service"])
 
@@ -22,10 +23,16 @@ class Revocation:
 
 
 @router.post("/token", response_model=Token)
-def get_token(service: Service) -> Json:
-    """A token that acts as the caller. It stays the same until it is revoked."""
-    members, account = service.members, service.caller.account
-    return Json(Token(members.tokens.issue(account) if members and account else service.token))
+def get_token(service: Service, kind: TokenKind = TokenKind.FULL) -> Json:
+    """A token that acts as the caller, and stays the same until it is revoked.
+
+    One for a `browser` also ends when the service gives up its port. One for `metrics` reads /metrics alone.
+    """
+    members, caller = service.members, service.caller
+    if caller.token_kind not in (TokenKind.FULL, kind):
+        raise Forbidden(f"a {caller.token_kind} token gets no token of another kind: run `gpuq token`")
+    full_token = members.tokens.issue(caller.account) if members and caller.account else service.token
+    return Json(Token(service.credentials.derive(kind, full_token)))
 
 
 @router.delete("/token", response_model=Revocation)

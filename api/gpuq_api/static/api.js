@@ -1,9 +1,11 @@
 // Requests to the service. The token goes in a header and never in a cookie, so no other site can make use of it.
+// The page keeps only a browser's token, which is of no use to whoever takes the port after gpuq has let go of it.
 
-const STORED = "gpuq-token";
+const STORED = "gpuq-browser-token";
 let token = recall(STORED);
+remember("gpuq-token", null); // a full token, which earlier versions kept
 
-/** Fires "refused" when the service no longer takes the token, and "replaced" when another, or none, has its place. */
+/** Fires "refused" when the service no longer takes the token, and "replaced" when another tab has signed in or out. */
 export const session = new EventTarget();
 
 export class ApiError extends Error {
@@ -33,14 +35,19 @@ export function recall(name) {
 
 export const storedToken = () => token;
 
-/** Keeps a token only if the service takes it. Returns the service's status. */
+/** Exchanges a token of any kind for a browser's, and keeps that. Returns the service's status. */
 export async function signIn(candidate) {
   if (!/^[ -~]+$/.test(candidate)) throw new ApiError(401, "that is not a token");
-  const status = await send("GET", "v1/status", candidate).then(json);
-  const isReplaced = token !== null && token !== candidate;
-  remember(STORED, (token = candidate));
-  if (isReplaced && recall(STORED) === token) session.dispatchEvent(new Event("replaced"));
+  const issued = (await send("POST", "v1/token?kind=browser", candidate).then(json)).token;
+  const status = await send("GET", "v1/status", issued).then(json);
+  remember(STORED, (token = issued));
   return status;
+}
+
+/** Loads the page anew, with the token in its address if the browser forbids storage. */
+export function reloadSignedIn() {
+  if (recall(STORED) !== token) history.replaceState(null, "", `#${new URLSearchParams({ token })}`);
+  location.reload();
 }
 
 export function forgetToken() {
@@ -48,7 +55,11 @@ export function forgetToken() {
 }
 
 // Another tab has signed in or out.
-addEventListener("storage", () => recall(STORED) !== token && session.dispatchEvent(new Event("replaced")));
+addEventListener("storage", () => {
+  if (recall(STORED) === token) return;
+  token = recall(STORED);
+  session.dispatchEvent(new Event("replaced"));
+});
 
 async function send(method, path, bearer, { body, headers, signal } = {}) {
   let response;
@@ -86,8 +97,16 @@ async function json(response) {
   }
 }
 
-export const get = (path) => request("GET", path).then(json);
-export const post = (path, body, headers) => request("POST", path, { body, headers }).then(json);
+/** Drops an answer that arrives after its asker has been signed out. */
+async function answerTo(method, path, options) {
+  const used = token;
+  const answer = await request(method, path, options).then(json);
+  if (used !== token) throw new ApiError(401, "you are signed out");
+  return answer;
+}
+
+export const get = (path) => answerTo("GET", path);
+export const post = (path, body, headers) => answerTo("POST", path, { body, headers });
 
 /** The pieces of a response's body, as they arrive. */
 export async function* pieces(response) {

@@ -1,6 +1,6 @@
 // Signing in and out, and the wiring of events to the parts of the page.
 
-import { forgetToken, session, signIn, storedToken } from "./api.js";
+import { forgetToken, reloadSignedIn, session, signIn, storedToken } from "./api.js";
 import * as cards from "./cards.js";
 import "./cluster.js";
 import * as detail from "./detail.js";
@@ -14,12 +14,18 @@ import "./submit.js";
 import * as sweep from "./sweep.js";
 import "./theme.js";
 import * as timeline from "./timeline.js";
-import { go } from "./view.js";
+import { go, view } from "./view.js";
 import { noteStatus } from "./viewer.js";
 
 const REFUSED = "The service did not take that token. Run `gpuq web` for a current link.";
+const ENDED = "You are signed out: the service was stopped, or the token was revoked. Run `gpuq web` for a new link.";
+// Each part of the page that shows the queue, with a copy of it from before it has shown anything.
+const BLANKS = [...document.querySelectorAll("#summary, body > :not(header, #sign-in)")].map((part) => [part, part.cloneNode(true)]);
 
 let isSignedIn = false;
+// The token with which this page first showed the queue. It is loaded anew before it shows any more with another.
+let shownWith = null;
+let isBlanked = false;
 let stream = null;
 
 const handlers = {
@@ -45,7 +51,16 @@ function connect() {
   detail.turn(isWanted);
 }
 
+/** Leaves nothing of the last person. It does not reload: whoever has the port by now would supply the new page. */
+function blank() {
+  isBlanked = true;
+  go(Object.fromEntries(Object.keys(view).map((name) => [name, ""])), { replace: true });
+  for (const [part, copy] of BLANKS) part.replaceWith(copy);
+}
+
 function setSignedIn(is, problem = "") {
+  if (is) shownWith ??= storedToken();
+  if (is && (isBlanked || shownWith !== storedToken())) return reloadSignedIn();
   isSignedIn = is;
   for (const element of document.querySelectorAll(".signed-in")) element.hidden = !is;
   $("#sign-in").hidden = is;
@@ -56,6 +71,7 @@ function setSignedIn(is, problem = "") {
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   }
   connect();
+  if (!is && shownWith !== null && !isBlanked) blank();
 }
 
 const tokenIn = (link) => new URLSearchParams(link.split("#")[1]).get("token");
@@ -68,7 +84,7 @@ async function tryToken(token, problem = "") {
     setSignedIn(true);
   } catch (error) {
     const isRefused = [401, 403].includes(error.status);
-    const words = error.status === 401 ? REFUSED : `Could not sign in: ${error.message}.`;
+    const words = error.status === 401 ? (token === stored ? ENDED : REFUSED) : `Could not sign in: ${error.message}.`;
     if (token === stored && isRefused) forgetToken();
     if (stored === null || (token === stored && isRefused)) setSignedIn(false, problem || words);
     else if (token !== stored) await tryToken(stored, words);
@@ -89,14 +105,13 @@ $("#sign-in").addEventListener("submit", (event) => {
 });
 $("#sign-out").addEventListener("click", () => {
   forgetToken();
-  location.reload();
+  setSignedIn(false);
 });
 session.addEventListener("refused", () => {
   forgetToken();
-  setSignedIn(false, REFUSED);
+  setSignedIn(false, ENDED);
 });
-// Loading anew leaves nothing on the page of what the earlier token could see.
-session.addEventListener("replaced", () => location.reload());
+session.addEventListener("replaced", () => (storedToken() === null ? setSignedIn(false) : reloadSignedIn()));
 onAction("close", (_, button) => button.closest("dialog").close());
 document.addEventListener("visibilitychange", connect);
 addEventListener("hashchange", () => {
