@@ -49,7 +49,9 @@ def serve(*, read_only: bool) -> None:
 def _described(name: str, tool: type[Tool]) -> types.Tool:
     schema = {key: value for key, value in tool.model_json_schema().items() if key not in ("title", "description")}
     hints = types.ToolAnnotations(
-        read_only_hint=tool.effect is Effect.READS, destructive_hint=tool.effect is Effect.DESTROYS
+        read_only_hint=tool.effect is Effect.READS,
+        destructive_hint=tool.effect in (Effect.DESTROYS, Effect.RUNS_COMMANDS),
+        open_world_hint=tool.effect is Effect.RUNS_COMMANDS,
     )
     return types.Tool(name=name, description=inspect.getdoc(tool), input_schema=schema, annotations=hints)
 

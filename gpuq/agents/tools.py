@@ -21,8 +21,9 @@ _NOT_FOR_AGENTS = ("owner", "source", "attach", "slurm", "umask", "limits", "env
 
 class Effect(enum.Enum):
     READS = enum.auto()
-    CHANGES = enum.auto()
+    CHANGES = enum.auto()  # the queue alone, in a way that can be undone
     DESTROYS = enum.auto()
+    RUNS_COMMANDS = enum.auto()  # which can do anything
 
 
 class Tool(BaseModel, extra="forbid"):
@@ -69,7 +70,7 @@ class Submit(_SubmitFields):  # type: ignore[misc]
     them.
     """
 
-    effect: ClassVar[Effect] = Effect.CHANGES
+    effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
 
     def call(self, client: Client) -> object:
         fields = self.given()
@@ -200,7 +201,7 @@ class Hold(_OfRuns):
 class Release(_OfRuns):
     """Let held runs start."""
 
-    effect: ClassVar[Effect] = Effect.CHANGES
+    effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
 
     def call(self, client: Client) -> object:
         return client.release(**self.given())
@@ -209,7 +210,7 @@ class Release(_OfRuns):
 class Rerun(_OfRuns):
     """Stage new runs like ones that have ended."""
 
-    effect: ClassVar[Effect] = Effect.CHANGES
+    effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
     current_code: bool = Field(False, description="In place of a snapshot's code, the code as it is now")
 
     def call(self, client: Client) -> object:

@@ -168,8 +168,10 @@ class Connection:
             warnings.append("Redis does not persist every write, so a restart loses runs: set `appendonly yes`")
         elif fsync != "always":
             warnings.append(f"Redis may not persist the last writes (appendfsync is {fsync}): set it to `always`")
-        if info.get("maxmemory") and str(info.get("maxmemory_policy")).startswith("allkeys"):
-            warnings.append("Redis may evict runs when it is full: set `maxmemory-policy noeviction`")
+        if info.get("maxmemory") and (policy := str(info.get("maxmemory_policy"))) != "noeviction":
+            # The volatile policies take only keys that expire: a request's key, and the rows of a sweep on its way in.
+            lost = "what keeps a repeated request from acting twice" if policy.startswith("volatile") else "runs"
+            warnings.append(f"Redis may evict {lost} when it is full ({policy}): set `maxmemory-policy noeviction`")
         return ServerInfo(info["process_id"], str(info["redis_version"]), tuple(warnings))
 
     def _checked_id(self) -> str:

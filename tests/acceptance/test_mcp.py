@@ -31,7 +31,9 @@ def converse(queue, conversation, *options, mode="auto"):
 
 def test_an_agent_runs_a_sweep_reads_its_results_and_cancels_a_run(queue):
     async def conversation(call, tools):
-        assert {name for name, tool in tools.items() if tool.annotations.destructive_hint} == {"cancel", "remove"}
+        hints, run_commands = {name: tool.annotations for name, tool in tools.items()}, {"submit", "rerun", "release"}
+        assert {name for name in hints if hints[name].destructive_hint} == {"cancel", "remove", *run_commands}
+        assert {name for name in hints if hints[name].open_world_hint} == run_commands
         assert {"gpus", "time", "params", "early_stop"} < tools["submit"].input_schema["properties"].keys()
         sweep = await call("submit", command=["echo", "loss={lr}"], params={"lr": [0.5, 0.25]}, minimize="loss")
         assert (await call("wait", sweep=sweep["id"], timeout=60))["all_completed"]
