@@ -17,6 +17,7 @@ from gpuq.store import Store, log_transfer
 from gpuq.store.actions import Action, Settings, SweepLimit
 from gpuq.store.runs import chunks
 from gpuq.store.scope import Scope
+from gpuq.store.usage import ended_before
 from gpuq.text import id_ranges, some
 from gpuq.views import Changes, Pruned, State
 from gpuq.wire.changes import Change, Prune
@@ -25,7 +26,7 @@ from gpuq_api import likeness, reruns
 from gpuq_api.context import Context
 from gpuq_api.intake import about_begin
 from gpuq_api.recovery import through_a_restart
-from gpuq_api.selection import scope_to_change
+from gpuq_api.selection import matching, scope_to_change
 from gpuq_api.shared import admission
 
 T = TypeVar("T")
@@ -110,15 +111,17 @@ def prune(service: Context, request: Prune, key: str | None) -> Pruned:
 def _prunable(service: Context, request: Prune) -> Pruned:
     if request.all_users:
         service.caller.require_admin("prune everybody's runs")
-    store, selection = service.store, Selection(user=request.user)
-    scope = Scope() if request.all_users and request.user is None else scope_to_change(service, selection)
-    before, ids, log_bytes = store.connection.now() - units.seconds(request.older_than), [], 0
-    for run in store.runs.read(store.runs.ids(scope.only(*_ENDED))):
-        if (run.ended_at or 0) <= before and not (request.logs_only and run.are_logs_pruned):
-            ids.append(run.id)
-            if not run.are_logs_pruned:
-                log_bytes += sum(attempt.outcome.log_bytes or 0 for attempt in run.attempts if attempt.outcome)
-    return Pruned(ids, log_bytes)
+    store = service.store
+    is_everybodys = request.all_users and request.user is None
+    member = (
+        None if is_everybodys or not service.members else scope_to_change(service, Selection(user=request.user)).owner
+    )
+    old = ended_before(store.connection, store.connection.now() - units.seconds(request.older_than), member)
+    if request.user is not None and not service.members:  # there it is a label, which has no index
+        old = list(matching(service, Selection(user=request.user), old))
+    with_logs = sorted(set(old) - set(store.runs.pruned(old)))
+    outcomes = (attempt.outcome for run in store.runs.read(with_logs) for attempt in run.attempts)
+    return Pruned(with_logs if request.logs_only else old, sum(each.log_bytes or 0 for each in outcomes if each))
 
 
 def rerun(

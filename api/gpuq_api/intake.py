@@ -1,9 +1,12 @@
 """From a request to staged runs."""
 
+import contextlib
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gpuq import codec, moments
 from gpuq.errors import Forbidden, InvalidRequest
@@ -14,7 +17,7 @@ from gpuq.source import has_source, source_of, with_source
 from gpuq.store import Store
 from gpuq.store.scope import Scope
 from gpuq.store.staging import Batch, Key, Staged, blob_name, digest
-from gpuq.sweeps import template, tpe
+from gpuq.sweeps import template, totals, tpe
 from gpuq.sweeps.prepare import Prepared
 from gpuq.views import ReasonCode
 from gpuq.wire import reasons
@@ -41,6 +44,21 @@ class Intake:
     batch: Batch
     remarks: list[str] = field(default_factory=list)
     duplicates: list[int] = field(default_factory=list)
+
+
+class Total:
+    """Holds a request that stages several batches to the limits of one submit, as each is added."""
+
+    def __init__(self) -> None:
+        self._runs = self._size = 0
+        self._blobs: dict[str, str] = {}
+
+    def add(self, taken: Intake) -> Intake:
+        """Returns it with the blobs that it has in common with earlier ones in memory only once."""
+        batch = taken.batch
+        self._runs, self._size = self._runs + len(batch.rows), self._size + totals.rows_size(batch.rows)
+        totals.check_rows(self._runs, self._size)
+        return replace(taken, batch=replace(batch, blobs=[self._blobs.setdefault(each, each) for each in batch.blobs]))
 
 
 def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Intake:
@@ -77,7 +95,21 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
     batch = Batch(
         submission, rows, [blob for blob in (environment, archive, script) if blob], spec.priority, hold=spec.hold
     )
-    return Intake(_as_sweep(batch, spec, prepared) if isinstance(spec, SweepSpec) else batch, remarks, duplicates)
+    taken = Intake(_as_sweep(batch, spec, prepared) if isinstance(spec, SweepSpec) else batch, remarks, duplicates)
+    check_room(service, [(taken.batch, key)])
+    return taken
+
+
+def check_room(service: Context, batches: list[tuple[Batch, Key | None]]) -> None:
+    """On a shared queue, refuses them unless their owners have room for all. One that is staged already needs none."""
+    if service.members is None:
+        return
+    by_member: dict[str, list[Batch]] = defaultdict(list)
+    for batch, key in batches:
+        if batch.rows and not (key and through_a_restart(partial(service.store.staging.recall, key))):
+            by_member[str(batch.submission.member)].append(batch)
+    for member, own in by_member.items():
+        through_a_restart(partial(service.members.room.check, member, service.limits_of(member), own))
 
 
 def key_of(spec: RunSpec, text: str | None) -> Key:
@@ -93,9 +125,11 @@ def key_of(spec: RunSpec, text: str | None) -> Key:
 
 def stage(service: Context, batch: Batch, key: Key) -> Staged:
     """If Redis dies before it answers, only asking again under the same key tells whether the runs are staged."""
-    store, limits = service.store, service.limits_of(batch.submission.member)
-    staged = through_a_restart(lambda: store.staging.stage(batch, key, limits.max_waiting))
-    through_a_restart(store.actions.finish_chores)
+    store, member = service.store, batch.submission.member
+    with service.members.room.locks[member] if service.members and member else contextlib.nullcontext():
+        check_room(service, [(batch, key)])
+        staged = through_a_restart(lambda: store.staging.stage(batch, key, service.limits_of(member).max_waiting))
+        through_a_restart(store.actions.finish_chores)
     return staged
 
 

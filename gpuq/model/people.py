@@ -15,6 +15,9 @@ class Limits:
     max_grace_s: float | None = None
     max_waiting: int | None = None
     max_logs_mib: int | None = None
+    max_runs: int | None = None
+    max_stored_mib: int | None = None
+    max_directory_mib: int | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Person:
     gpu_s: float = 0  # of the attempts that have ended, as much as still counted at `counted_at`
     counted_at: float = 0
     log_bytes: int = 0  # likewise, of the logs that are kept
+    full_directory_on: tuple[str, ...] = ()  # the hosts where their directory is past its limit
 
     def recent_gpu_s(self, now: float) -> float:
         return float(self.gpu_s * 0.5 ** (max(0, now - self.counted_at) / HALF_LIFE_S))

@@ -17,7 +17,7 @@ KEPT_TIMELINE = 5000
 KEPT_INTERVENTIONS = 50  # of each run
 
 _LUA = Path(__file__).with_name("lua")
-_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "leases", "board", "history")
+_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "leases", "board", "history", "usage")
 
 
 def _table(sets: Mapping[Any, frozenset[Any]]) -> str:

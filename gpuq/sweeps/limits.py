@@ -47,7 +47,9 @@ class _Command:
         words = words_of(template, line)
         self._is_shell = is_shell(template, line)
         self._first_word = words[0] if words else []
-        self._distinct_words = {_Word.of(word) for word in words}
+        measured = {_Word.of(word) for word in words}
+        longest_plain = _Word(max((word.fixed_bytes for word in measured), default=0), frozenset())
+        self._distinct_words = {word for word in measured if word.placeholders} | {longest_plain}
         self._whole = _Word.of(piece for word in words for piece in word)
         self._word_count = len(words)
         self.placed = names_in(words)

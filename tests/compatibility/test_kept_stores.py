@@ -21,6 +21,11 @@ def test_an_old_store_opens_whole_and_its_backlog_runs(make_queue, machine, vers
     assert queue.cli("logs", 1, "--raw", text=False).stdout == b"a b\ncaf\xc3\xa9 \xff\n"
     assert queue.log(2) == "ValueError: attempt 1\nValueError: attempt 2\n"
     assert "rebooted" in queue.ended(3)["reason"]
+    runs = list(queue.client.runs())
+    usage = queue.client.usage("3650d")
+    assert sum(each.runs for each in usage) == sum(bool(run.attempts) for run in runs)
+    assert sum(each.waiting for each in usage) == sum(run.state in ("staged", "held") for run in runs)
+    assert queue.client.prune(0, dry_run=True).run_ids == [run.id for run in runs if run.ended_at]
 
     queue.up().cli("release", "--state", "held")
     queue.cli("wait", "4-8")

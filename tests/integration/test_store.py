@@ -1,6 +1,5 @@
 """The store's scripts and the scheduler, on a real Redis, with workers that only make their calls."""
 
-import contextlib
 import math
 import threading
 from collections import Counter
@@ -10,90 +9,19 @@ import redis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuq.dispatch import Scheduler, TermOver
+from gpuq.dispatch import TermOver
 from gpuq.errors import StoreUnavailable
-from gpuq.model import Claim, Host, Outcome, Pause, Row, RunOptions, Submission, Verdict
+from gpuq.model import Outcome, Pause, Verdict
 from gpuq.model.transitions import TRANSITIONS
 from gpuq.scheduling.placement import place
-from gpuq.scheduling.verdict import judge
-from gpuq.store import Store, bus
 from gpuq.store.actions import Action
 from gpuq.store.board import BoardReader
 from gpuq.store.election import Candidate
-from gpuq.store.jobs import Jobs
 from gpuq.store.leases import Finish
 from gpuq.store.scope import Scope
-from gpuq.store.staging import Batch, Key
 from gpuq.views import Cause, State
-from tests.deployment.lab import PASSWORD, free_port, start_redis
-from tests.support.model import stored_gpu
+from tests.support.bench import GPUS
 from tests.support.queue import eventually
-
-GPUS = [stored_gpu(number) for number in range(3)]
-
-
-class Bench:
-    def __init__(self, store):
-        self.store = store
-        self.scheduler = Scheduler(store, Jobs(store.connection), GPUS[0])
-        for gpu in GPUS:
-            store.gpus.register(gpu, Host("a", 2))
-        store.election.stand(Candidate("first", GPUS[0].key, "a", 1))
-
-    def stage(self, count=1, priority=0, hold=False, **options):
-        batch = Batch(Submission(RunOptions(["true"], **options), ""), [Row()] * count, [], priority, hold=hold)
-        return self.store.staging.stage(batch, Key.unique()).first
-
-    def place(self):
-        while self.scheduler.round("first", roll_call=True):
-            pass
-        return sorted(self.store.board.read().leases, key=lambda lease: lease.id)
-
-    def claim(self, lease):
-        return self.store.leases.claim(lease.id, Claim("record", "boot", "home", "/"))[0]
-
-    def end(self, lease, outcome):
-        assignment = self.claim(lease)
-        verdict = judge(assignment.run, assignment.lease, outcome, assignment.gpus)
-        assert self.store.leases.finish(assignment, verdict, assignment.gpus) is Finish.DONE
-
-    def run_in(self, state):
-        run = self.stage(hold=state is State.HELD)
-        if state is State.CANCELLED:
-            self.store.actions.apply(Action.CANCEL, [run], None)
-        elif state not in (State.STAGED, State.HELD):
-            (lease,) = self.place()
-            self.claim(lease)
-            if state.has_ended:
-                self.end(lease, Outcome(Cause.EXIT_CODE if state is State.FAILED else None))
-        assert self.state(run) is state
-        return run
-
-    def state(self, run):
-        return self.store.runs.get(run).state
-
-
-@pytest.fixture
-def new_bench(make_queue):
-    port = free_port()
-    start_redis(make_queue(), "--bind", "127.0.0.1", "--port", port, "--appendonly", "no")
-
-    @contextlib.contextmanager
-    def new():
-        store = Store(f"redis://:{PASSWORD}@127.0.0.1:{port}/0")
-        with store.connection.redis() as client:
-            client.flushall()
-        store.connection.open()
-        with store.bus.subscribe(*(bus.worker_topic(gpu.key) for gpu in GPUS)):
-            yield Bench(store)
-
-    return new
-
-
-@pytest.fixture
-def bench(new_bench):
-    with new_bench() as bench:
-        yield bench
 
 
 def test_each_action_changes_a_run_only_as_the_table_of_transitions_allows(new_bench):

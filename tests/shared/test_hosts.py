@@ -1,7 +1,6 @@
 """A shared queue of several hosts, where a person is a user name."""
 
 import socket
-import subprocess
 
 import pytest
 import redis
@@ -29,20 +28,12 @@ def with_password(url):
     return url.replace("//", "//:word@")
 
 
-def give_own_users(lab):
-    """The host keeps the users that exist now. Returns its /etc/passwd."""
-    (etc := lab.directory / "etc").mkdir()
-    subprocess.run([*lab.view, "cp", "-a", "/etc/.", etc], check=True)
-    subprocess.run([*lab.view, "mount", "--bind", etc, "/etc"], check=True)
-    return etc / "passwd"
-
-
 def test_a_host_that_lacks_the_account_leaves_the_runs_to_others_until_it_has_it(make_lab, redis_url, scratch):
     login = make_lab(GPUQ_HOST="login", GPUQ_REDIS_URL=redis_url)
     assert "any user can reach the Redis" in login.cli("serve", "--shared", status=1).stderr
     url = login.env["GPUQ_REDIS_URL"] = with_password(redis_url)
     node = make_lab(Machine(scratch / "other", scratch / "library"), GPUQ_HOST="node", GPUQ_REDIS_URL=url)
-    bob, passwd = login.add_member("bob"), give_own_users(node)
+    bob, passwd = login.add_member("bob"), node.give_own_users()
     ann, cat = login.add_member("ann"), login.add_member("cat")
     for member in (ann, bob, cat):
         del member.env["GPUQ_REDIS_URL"]

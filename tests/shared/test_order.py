@@ -109,8 +109,15 @@ def test_a_mistake_in_the_policy_is_named_and_the_last_good_one_stays(lab, bob):
     lab.policy.chmod(0o666)
     assert "somebody other than root can write" in ann.cli("status").stdout
     lab.policy.unlink()
-    eventually(lambda: bob.cli("ls", status=None).returncode == 0)
-    assert "none: every user but root is a member" in bob.cli("status").stdout
+    for _ in ("at once", "after a restart"):
+        eventually(lambda: "is gone. The last good policy stays" in ann.cli("status").stdout)
+        assert "is not a member" in bob.cli("ls", status=1).stderr
+        lab.cli("down")
+        lab.up(0)
+    lab.policy.write_text("# Our lab's policy\n")
+    bob.cli("ls", status=1)
+    lab.policy.write_text("[defaults]\n")
+    assert "warning" not in bob.cli("status").stdout
     assert "root is no member" in lab.cli("submit", "--", "true", status=1).stderr
 
 

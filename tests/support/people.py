@@ -89,6 +89,13 @@ class SharedQueue(Queue):
         self.members.append(Member(self, f"{self._tag}{suffix}", groups))
         return self.members[-1]
 
+    def give_own_users(self):
+        """The host keeps the users that exist now. Returns its /etc/passwd."""
+        (etc := self.directory / "etc").mkdir()
+        subprocess.run([*self.view, "cp", "-a", "/etc/.", etc], check=True)
+        subprocess.run([*self.view, "mount", "--bind", etc, "/etc"], check=True)
+        return etc / "passwd"
+
     def set_policy(self, text):
         self.policy.write_text(text)
         assert self.http("GET", "/v1/status")[1]["policy_error"] is None

@@ -1,4 +1,4 @@
-"""People of a shared queue who have no account on this host."""
+"""People of a shared queue whom this host does not know: they have no account, or its directory server is down."""
 
 import time
 
@@ -17,13 +17,13 @@ class Strangers:
         self._looked_at = 0.0
 
     def turn_away(self, name: str) -> None:
-        """Leaves their runs to other hosts. Raises InvalidRequest if they have been deleted, so that the run fails."""
+        """Leaves their runs to wait, or to other hosts. Raises InvalidRequest if they count as deleted."""
         if not self._store.people.note_stranger(settings.host(), name):
             raise InvalidRequest(f"its owner {name} has been deleted: there is no such user any more")
         self._names.add(name)
 
     def look_again(self) -> None:
-        """Lets those in whose account has been made since."""
+        """Lets those in whom it has come to know since."""
         if self._names and time.monotonic() - self._looked_at >= LOOK_AGAIN_S:
             self._looked_at = time.monotonic()
             for name in filter(privileges.account_of, list(self._names)):

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query
 
 from gpuq import units
 from gpuq.scheduling.hosts import host_loads_of
-from gpuq.store.scope import Scope
 from gpuq.store.usage import read_usage
 from gpuq.views import Confinement, Host, Usage
 from gpuq_api.context import Json, Service
@@ -54,4 +53,4 @@ def get_usage(service: Service, since: Annotated[str, Query(description="How far
     store = service.store
     start = store.connection.now() - units.seconds(since)
     is_measured = any(gpu.hardware.uuid for gpu in store.board.read().gpus)
-    return Json(UsageList(read_usage(store.connection, store.runs.ids(Scope()), start, is_measured=is_measured)))
+    return Json(UsageList(read_usage(store.connection, start, is_measured=is_measured)))

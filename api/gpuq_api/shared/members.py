@@ -1,20 +1,18 @@
 """From a uid or a token to a caller with their rights; and noticing members who have been deleted."""
 
-import time
-
 from gpuq import settings
-from gpuq.errors import Forbidden, NotFound
+from gpuq.errors import Forbidden, NotFound, Unavailable
 from gpuq.host import privileges
 from gpuq.host.privileges import Account
 from gpuq.settings import Home
 from gpuq.store import Store
 from gpuq_api.caller import Caller
+from gpuq_api.shared.absences import Absences
+from gpuq_api.shared.directories import Directories
 from gpuq_api.shared.policy_file import gid_of
 from gpuq_api.shared.policy_watch import PolicyWatch
+from gpuq_api.shared.room import Room
 from gpuq_api.shared.tokens import Tokens
-
-# A directory server that does not answer looks like a deletion.
-MISSING_FOR_S = 5
 
 
 class Members:
@@ -22,24 +20,33 @@ class Members:
         self._store = store
         self.watch = PolicyWatch(store, settings.policy_file())
         self.tokens = Tokens(home.path / "tokens.json")
-        self._missing_since: dict[str, float] = {}
+        self.directories = Directories(store, home)
+        self.room = Room(store, self.directories)
+        self._absences = Absences()
+        self._known_uids: set[int] = set()
 
     def by_uid(self, uid: int) -> Caller:
         if (account := privileges.account_of(uid)) is None:
+            if uid in self._known_uids:
+                raise _unknown_for_now(f"uid {uid}")
             raise Forbidden(f"uid {uid} has no user name on {settings.host()}, and so is no member of its queue")
+        self._known_uids.add(uid)
         return self._caller(account, None)
 
     def by_token(self, token: str) -> Caller | None:
-        issued = self.tokens.find(token)
-        account = privileges.account_of(issued.name) if issued else None
-        return self._caller(account, token) if issued and account and account.uid == issued.uid else None
+        if (issued := self.tokens.find(token)) is None:
+            return None
+        account = privileges.account_of(issued.name)
+        if account is None and not self._absences.was_local(issued.name):
+            raise _unknown_for_now(f"the user {issued.name}")
+        return self._caller(account, token) if account and account.uid == issued.uid else None
 
     def renewed(self, caller: Caller) -> Caller | None:
         """For a request that goes on for long: their rights as they are now, if they have any left."""
         assert caller.account
         try:
             return self.by_token(caller.token) if caller.token else self.by_uid(caller.account.uid)
-        except Forbidden:
+        except (Forbidden, Unavailable):
             return None
 
     def check_known(self, name: str) -> None:
@@ -50,14 +57,13 @@ class Members:
 
     def note_deletions(self) -> None:
         """Of those who submit on this host. Workers then fail their runs, and a token can't pass to a namesake."""
-        board, now = self._store.board.read(), time.monotonic()
+        board = self._store.board.read()
         people = {name: person for name, person in board.people.items() if person.host == settings.host()}
-        names = {*people, *(each.name for each in self.tokens.holders())}
-        missing = (name for name in names if privileges.account_of(name) is None)
-        self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
-        deleted = {name for name, since in self._missing_since.items() if now - since >= MISSING_FOR_S}
+        deleted = self._absences.find_deleted({*people, *(each.name for each in self.tokens.holders())})
         for name, person in people.items():
-            if (name in deleted and not person.is_deleted) or (person.is_deleted and name not in self._missing_since):
+            if (name in deleted and not person.is_deleted) or (
+                person.is_deleted and not self._absences.is_missing(name)
+            ):
                 self._store.people.set_deleted(name, name in deleted)
         for name in deleted.intersection(each.name for each in self.tokens.holders()):
             self.tokens.revoke(name)
@@ -72,6 +78,11 @@ class Members:
                 f"{account.name} is not a member of this queue: ask an admin, or use your own with `gpuq --private`"
             )
         return Caller(account.name, account, is_admin, may_submit=is_member or not is_root, token=token)
+
+
+def _unknown_for_now(who: str) -> Unavailable:
+    """Not a refusal, which would sign a browser out and end a `gpuq wait`."""
+    return Unavailable(f"{settings.host()} does not know {who} now: its directory server is down, or they were deleted")
 
 
 def _is_among(account: Account, names: tuple[str, ...]) -> bool:

@@ -15,7 +15,14 @@ from gpuq.host import privileges
 from gpuq.model import Limits, Policy
 
 MAX_BYTES = 2**16
-DEFAULT_LIMITS = Limits(max_grace_s=600, max_waiting=100_000, max_logs_mib=50 * 1024)
+DEFAULT_LIMITS = Limits(
+    max_grace_s=600,
+    max_waiting=100_000,
+    max_logs_mib=50 * 1024,
+    max_runs=200_000,
+    max_stored_mib=1024,
+    max_directory_mib=100 * 1024,
+)
 DEFAULT = Policy(defaults=DEFAULT_LIMITS)
 
 Keys = tuple[str, ...]
@@ -143,13 +150,20 @@ def _duration(value: object) -> float:
     return units.seconds(value)
 
 
+def _size(value: object) -> int:
+    return units.mebibytes(str(value))
+
+
 _LIMITS: dict[str, tuple[str, Callable[[object], float]]] = {
     "weight": ("weight", _weight),
     "max_gpus": ("max_gpus", _whole),
     "max_time": ("max_time_s", _duration),
     "max_grace": ("max_grace_s", _duration),
     "max_waiting": ("max_waiting", _whole),
-    "max_logs": ("max_logs_mib", lambda value: units.mebibytes(str(value))),
+    "max_logs": ("max_logs_mib", _size),
+    "max_runs": ("max_runs", _whole),
+    "max_stored": ("max_stored_mib", _size),
+    "max_directory": ("max_directory_mib", _size),
 }
 
 

@@ -1,4 +1,7 @@
-"""Keeping the policy as its file says. The store has the one in force, for the scheduler and for other hosts."""
+"""Keeping the policy as its file says. The store has the one in force, for the scheduler and for other hosts.
+
+A file that is gone, empty or wrong changes nothing: only a good one takes the last good policy's place.
+"""
 
 import contextlib
 import logging
@@ -16,7 +19,7 @@ from gpuq_api.shared import policy_file
 
 log = logging.getLogger(__name__)
 
-# An editor empties or removes a file for a moment as it saves it, which must not open the queue to everybody.
+# An editor empties or removes a file for a moment as it saves it, which is not worth a warning.
 BLANK_FOR_S = 0.5
 
 
@@ -26,10 +29,10 @@ class PolicyWatch:
         self._store, self._path = store, path
         self._mutex = threading.Lock()
         stored = store.people.policy()
-        self.policy = stored or policy_file.DEFAULT
+        self.policy = stored if stored and stored.host else policy_file.DEFAULT
         self.error: str | None = None
         self._own: Policy | None = None
-        self._is_stored = stored is not None
+        self._is_stored = self.policy == stored
         self._blank_since: float | None = None
         self._content = self._read()
         self._take(self._content)
@@ -76,8 +79,11 @@ class PolicyWatch:
         seen, stored = self.policy, self._store.people.policy()
         with self._mutex:
             if self._is_stored and self.policy is seen and stored != seen:
-                is_anothers = stored is not None and stored.host not in (None, settings.host())
-                self.policy = stored if stored and (is_anothers or not self._own) else self._own or seen
+                # The defaults, which are no host's, never take the place of a policy.
+                if stored and stored.host and (stored.host != settings.host() or not self._own):
+                    self.policy = stored
+                else:
+                    self.policy = self._own or seen
                 self._is_stored = self.policy == stored
 
     def _publish(self) -> None:
@@ -89,32 +95,40 @@ class PolicyWatch:
     def _read(self) -> bytes | str | None:
         """Its content; or why it can't be read; or None if there is no such file."""
         try:
-            if self._path.exists() and not self._path.is_file():
-                return "it is not a file"
-            return files.read_from(self._path, 0, policy_file.MAX_BYTES + 1) if self._path.exists() else None
+            if self._path.is_file():
+                return files.read_from(self._path, 0, policy_file.MAX_BYTES + 1)
+            return "it is not a file" if self._path.exists() or self._path.is_symlink() else None
         except OSError as error:
             return f"it can't be read: {error.strerror}"
 
     def _take(self, content: bytes | str | None) -> None:
-        try:
-            self._own, self.error = None if content is None else _parsed(content), None
-        except InvalidRequest as mistake:
-            error = f"the policy file {self._path} is refused: {mistake}"
-            if error != self.error:
-                log.warning("warning: %s", error)
-            self.error = error
-            return
-        if self._own or self.policy.host == settings.host():
-            self.policy, self._is_stored = self._own or policy_file.DEFAULT, False
-            if self.policy.members is None and not self.policy.admins:
-                log.warning("no policy names members or admins: root is the admin, and all other users are members")
+        if content is None:
+            was_in_force = self.policy.host == settings.host()
+            self._own = None
+            self._set_error(f"the policy file {self._path} is gone" if was_in_force else None)
+        else:
+            try:
+                self._own = _parsed(content)
+            except InvalidRequest as mistake:
+                self._set_error(f"the policy file {self._path} is refused: {mistake}")
+                return
+            self._set_error(None)
+            self.policy, self._is_stored = self._own, False
+        if self.policy.members is None and not self.policy.admins and not self.error:
+            log.info("no policy names members or admins: root is the admin, and all other users are members")
+
+    def _set_error(self, error: str | None) -> None:
+        if error and error != self.error:
+            log.warning("warning: %s", error)
+        self.error = error
 
 
 def _parsed(content: bytes | str) -> Policy:
     if isinstance(content, str):
         raise InvalidRequest(content)
-    if not content:  # what a save leaves on a full disk, which must not let everybody in
-        raise InvalidRequest("it is empty. For the defaults, delete it")
     if len(content) > policy_file.MAX_BYTES:
         raise InvalidRequest("it is larger than 64 KiB")
-    return replace(policy_file.parse(text_files.decode(content)), host=settings.host())
+    text = text_files.decode(content)
+    if not any(line.partition("#")[0].strip() for line in text.splitlines()):  # as a save that was cut short leaves it
+        raise InvalidRequest("it is empty. For the defaults, write the one line [defaults]")
+    return replace(policy_file.parse(text), host=settings.host())

@@ -11,6 +11,7 @@ from gpuq.host.metrics import read_leftovers
 from gpuq.model import Reading
 from gpuq.store.bus import READINGS
 from gpuq_api.context import Context
+from gpuq_api.shared import directories
 from gpuq_api.tasks.earlier_jobs import EarlierJobs
 from gpuq_api.tasks.webhooks import Webhooks
 
@@ -35,6 +36,7 @@ def start(context: Context) -> None:
     if members := context.members:
         _repeat(context, 0.5, members.watch.follow)
         _repeat(context, 2, members.note_deletions)
+        _repeat(context, directories.MEASURE_EVERY_S, members.directories.tend)
     if server := context.server:
         _repeat(context, 0.1, lambda: server.keep_running(context.store.connection))
 

@@ -13,33 +13,19 @@ end
 local function remove_submission(id)
   local blobs, sweep = unpack(call('HMGET', submission_key(id), 'blobs', 'sweep'))
   for digest in string.gmatch(blobs, '%S+') do release_blob(digest) end
+  charge(id, -math.huge)
   if sweep then leave_sweep(sweep, id) end
   call('ZREM', 'gpuq:webhooks', id)
   call('UNLINK', submission_key(id), 'gpuq:parents:' .. id)
 end
 
--- What removed runs have used stays in gpuq:usage, under "HOUR KIND OWNER", where KIND is gpu_s, idle_s or runs.
-local usage = {}
-
-local function add_usage(hour, kind, run, amount)
-  local field = hour .. ' ' .. kind .. ' ' .. owner_of(run)
-  usage[field] = (usage[field] or 0) + amount
-end
-
+-- What it has used goes on counting.
 local function keep_usage(run)
-  local last_hour
-  for gpus, from, to, idle in attempts_of(run) do
-    last_hour = math.floor(to / 3600)
-    for hour = math.floor(from / 3600), last_hour do
-      local seconds = math.min(to, 3600 * hour + 3600) - math.max(from, 3600 * hour)
-      add_usage(hour, 'gpu_s', run, gpus * seconds)
-      if idle > 0 then add_usage(hour, 'idle_s', run, idle * seconds) end
-    end
-  end
-  if last_hour then add_usage(last_hour, 'runs', run, 1) end
+  unindex_ended_run(run)
+  for hour, used in pairs(usage_by_hour(run)) do add_usage('gpuq:usage', run, hour, used, 1) end
 end
 
-local removed = each_run(function(run)
+return each_run(function(run)
   if run.state == 'running' then return false end
   if is_waiting(run) then move(run, 'cancelled', CANCELLED) end
   -- For the hosts that are away, and have its logs.
@@ -53,10 +39,9 @@ local removed = each_run(function(run)
   end
   index('ZREM', run.state, run.submission, run.id)
   index('ZREM', 'stopped_early', run.submission, run.id)
+  charge(run.submission, -call('HSTRLEN', run_key(run.id), 'row') - metrics_bytes(run.id))
   call('DEL', run_key(run.id), 'gpuq:curves:' .. run.id)
   note_run(run.id)
   if call('HINCRBY', submission, 'kept', -1) == 0 then remove_submission(run.submission) else prune_snapshot(run) end
   return true
 end)
-for field, amount in pairs(usage) do call('HINCRBYFLOAT', 'gpuq:usage', field, amount) end
-return removed

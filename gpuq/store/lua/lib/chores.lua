@@ -5,20 +5,38 @@ local function dependency_failed(parent, state)
   return cjson.encode({code = 'dependency_failed', parent = tonumber(parent), parent_state = state})
 end
 
+-- About what Redis needs to note that a submission waits for one run.
+local PARENT_BYTES = 128
+
+-- Charges a submission itself, and those of its blobs that its owner did not have yet, as `charge` does.
+local function charge_submission(id)
+  local key, owner = submission_key(id), member_of(id)
+  if not owner then return end
+  charge(id, call('HSTRLEN', key, 'submission') + PARENT_BYTES * call('SCARD', 'gpuq:parents:' .. id))
+  for digest in string.gmatch(call('HGET', key, 'blobs'), '%S+') do
+    if call('HSETNX', 'gpuq:blob_owners', digest, owner) == 1 then
+      call('HINCRBY', 'gpuq:stored_bytes', owner, call('STRLEN', 'gpuq:blob:' .. digest))
+    end
+  end
+end
+
 -- Makes the runs `first`, `first + 1`, ... of a submission. A row may begin with a priority of its own.
 local function create_runs(id, first, rows)
   local shape, usual, held, doomed, begin_at = unpack(
     call('HMGET', submission_key(id), 'shape', 'priority', 'held', 'doomed', 'begin_at'))
   local state = held and 'held' or 'staged'
-  local by_id, by_priority = {}, {}
+  local by_id, by_priority, bytes = {}, {}, 0
   for i, text in ipairs(rows) do
     local run, brace = first + i - 1, string.find(text, '{', 1, true)
     local priority, row = brace > 1 and string.sub(text, 1, brace - 1) or usual, string.sub(text, brace)
     call('HSET', run_key(run), 'submission', id, 'state', state, 'priority', priority, 'row', row, 'reason', held or '')
     by_id[2 * i - 1], by_id[2 * i] = run, run
     by_priority[2 * i - 1], by_priority[2 * i] = -priority, member(run)
+    bytes = bytes + #row
     note_run(run)
   end
+  if first == tonumber(id) then charge_submission(id) end
+  charge(id, bytes)
   index('ZADD', state, id, unpack(by_id))
   if doomed then
     for run = first, first + #rows - 1 do move(get_run(run), 'cancelled', doomed) end

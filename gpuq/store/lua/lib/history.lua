@@ -35,6 +35,9 @@ end
 
 local function release_blob(digest)
   if call('HINCRBY', 'gpuq:blob_users', digest, -1) == 0 then
+    local owner = call('HGET', 'gpuq:blob_owners', digest)
+    if owner then call('HINCRBY', 'gpuq:stored_bytes', owner, -call('STRLEN', 'gpuq:blob:' .. digest)) end
+    call('HDEL', 'gpuq:blob_owners', digest)
     call('HDEL', 'gpuq:blob_users', digest)
     call('UNLINK', 'gpuq:blob:' .. digest)
   end

@@ -30,6 +30,17 @@ local function index(command, state, submission, ...)
   if member_of(submission) then call(command, state_key(state, member_of(submission)), ...) end
 end
 
+-- Counts bytes that a submission's runs take in the store against their owner's `max_stored`, or gives them back.
+local function charge(submission, bytes)
+  if not member_of(submission) then return end
+  bytes = math.max(bytes, -(call('HGET', submission_key(submission), 'bytes') or 0))
+  if bytes == 0 then return end
+  call('HINCRBY', submission_key(submission), 'bytes', bytes)
+  call('HINCRBY', 'gpuq:stored_bytes', member_of(submission), bytes)
+end
+
+local function metrics_bytes(id) return call('HSTRLEN', run_key(id), 'metrics') + call('STRLEN', 'gpuq:curves:' .. id) end
+
 local shapes = {}
 
 local function shape_of(run)
@@ -81,8 +92,11 @@ end
 -- A sweep stands among a submission's parents under this name.
 local function as_parent(sweep) return 'sweep:' .. sweep end
 
+local index_ended_run -- defined in usage.lua
+
 local function conclude(run, at)
   call('HSET', run_key(run.id), 'ended_at', at)
+  index_ended_run(run)
   call('LPUSH', 'gpuq:latest', run.id)
   call('LTRIM', 'gpuq:latest', 0, 99)
   if call('EXISTS', 'gpuq:dependants:' .. run.id) == 1 then
@@ -115,6 +129,7 @@ local function move(run, state, reason, at)
   if run.state == 'running' and reason and cjson.decode(reason).code == 'stopped_early' then
     index('ZADD', 'stopped_early', run.submission, run.id, run.id)
   end
+  if run.state == 'running' and not has_ended(state) then call('SADD', 'gpuq:restaged', run.id) end
   index('ZREM', run.state, run.submission, run.id)
   index('ZADD', state, run.submission, run.id, run.id)
   call('HSET', run_key(run.id), 'state', state, 'reason', reason or '')
@@ -139,11 +154,14 @@ end
 -- Stores a run's metrics, unless it has later ones. In: run, attempt, revision, summary (as text), curves (optional).
 local function put_metrics(update)
   local key = run_key(update.run)
-  local state, attempt, revision = unpack(call('HMGET', key, 'state', 'metrics_attempt', 'metrics_revision'))
+  local submission, attempt, revision = unpack(call('HMGET', key, 'submission', 'metrics_attempt', 'metrics_revision'))
   attempt, revision = tonumber(attempt or 0), tonumber(revision or 0)
-  if not state or attempt > update.attempt or (attempt == update.attempt and revision > update.revision) then return end
+  local is_stale = attempt > update.attempt or (attempt == update.attempt and revision > update.revision)
+  if not submission or is_stale then return end
+  local bytes_before = metrics_bytes(update.run)
   call('HSET', key, 'metrics', update.summary, 'metrics_attempt', update.attempt, 'metrics_revision', update.revision)
   if update.curves then call('SET', 'gpuq:curves:' .. update.run, update.curves) end
+  charge(submission, metrics_bytes(update.run) - bytes_before)
 end
 
 local ALIKE = {'submission', 'state', 'priority', 'reason', 'ended_at', 'shape', 'changes', 'is_pruned', 'interventions'}

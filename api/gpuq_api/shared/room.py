@@ -1,0 +1,54 @@
+"""Refusing runs for which their owner has no room left: in the store, or in their directory."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gpuq import codec
+from gpuq.errors import InvalidRequest
+from gpuq.model import Limits
+from gpuq.store import Store
+from gpuq.store.staging import Batch, blob_name
+from gpuq.sweeps.totals import rows_size
+from gpuq.text import count
+from gpuq.units import show_mib
+from gpuq_api.shared.directories import Directories
+
+_MAKE_ROOM = "`gpuq prune --older-than 30d` or `gpuq rm` makes room"
+
+
+class Room:
+    def __init__(self, store: Store, directories: Directories) -> None:
+        self._store, self._directories = store, directories
+        # By member. Held from a check until the runs are staged, or many requests at once would all pass.
+        self.locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def check(self, member: str, limits: Limits, batches: Sequence[Batch]) -> None:
+        """Raises InvalidRequest unless all of the batches fit."""
+        if refusal := self._directories.refusals.get(member):
+            raise InvalidRequest(f"{refusal}: delete some, or wait until their runs have ended")
+        kept, runs = self._store.people.kept(member), sum(len(batch.rows) for batch in batches)
+        if limits.max_waiting is not None and kept.waiting + runs > limits.max_waiting:
+            raise InvalidRequest(
+                f"{member} has {count(kept.waiting, 'run')} waiting, and {runs:,} more would pass the limit of "
+                f"{limits.max_waiting:,} (max_waiting)"
+            )
+        if limits.max_runs is not None and kept.runs + runs > limits.max_runs:
+            raise InvalidRequest(
+                f"{member} keeps {count(kept.runs, 'run')}, and {runs:,} more would pass the limit of "
+                f"{limits.max_runs:,} (max_runs): {_MAKE_ROOM}"
+            )
+        if limits.max_stored_mib is not None:
+            added = self._added_bytes(member, batches)
+            if kept.stored_bytes + added > limits.max_stored_mib * 2**20:
+                raise InvalidRequest(
+                    f"the commands, environments, snapshots and metrics of {member} take {kept.stored_bytes:,} bytes "
+                    f"of the store, and {added:,} more would pass the limit of {show_mib(limits.max_stored_mib)} "
+                    f"(max_stored): {_MAKE_ROOM}"
+                )
+
+    def _added_bytes(self, member: str, batches: Sequence[Batch]) -> int:
+        """An environment or a snapshot that the member has in the store already adds nothing."""
+        blobs = {blob_name(blob, member): len(blob) for blob in {blob for batch in batches for blob in batch.blobs}}
+        of_blobs = sum(blobs[name] for name in self._store.people.missing_blobs(list(blobs)))
+        return of_blobs + sum(len(codec.dumps(batch.submission)) + rows_size(batch.rows) for batch in batches)
