@@ -84,7 +84,7 @@ def test_whoever_takes_the_port_gets_nothing_of_use_from_an_open_tab(page, queue
             received.append((self.path, self.headers["Authorization"]))
             self.send_error(401)
 
-        do_POST = do_GET  # noqa: N815
+        do_POST = do_GET
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", port_of(queue)), Listener) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

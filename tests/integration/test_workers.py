@@ -33,7 +33,8 @@ def test_commands_started_at_once_share_one_service_and_one_server(queue):
     assert [process.wait() for process in submits] == [0] * 8
     assert sorted(int(process.output.read_text()) for process in submits) == list(range(1, 9))
     status = queue.json("status")
-    assert {process.pid for process in queue.processes()} == {status["service_pid"], status["redis_pid"]}
+    (keeper,) = (each for each in queue.processes() if each.pid not in (status["service_pid"], status["redis_pid"]))
+    assert "port_keeper" in " ".join(keeper.cmdline())
     queue.cli("down")
     assert not queue.processes()
 
@@ -164,7 +165,7 @@ def test_a_wait_does_not_undo_down_and_carries_on_after_up(queue):
 
 
 def test_nothing_lingers_once_the_state_directory_is_deleted(queue):
-    assert len(queue.up().processes()) == 4
+    assert len(queue.up().processes()) == 5
     shutil.rmtree(queue.home)
     eventually(lambda: not queue.processes())
 

@@ -61,9 +61,8 @@ class Members:
         people = {name: person for name, person in board.people.items() if person.host == settings.host()}
         deleted = self._absences.find_deleted({*people, *(each.name for each in self.tokens.holders())})
         for name, person in people.items():
-            if (name in deleted and not person.is_deleted) or (
-                person.is_deleted and not self._absences.is_missing(name)
-            ):
+            is_back = person.is_deleted and not self._absences.is_missing(name)
+            if is_back or (name in deleted and not person.is_deleted):
                 self._store.people.set_deleted(name, name in deleted)
         for name in deleted.intersection(each.name for each in self.tokens.holders()):
             self.tokens.revoke(name)
