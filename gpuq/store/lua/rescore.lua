@@ -4,8 +4,11 @@
 for id, changes in pairs(input.waiting) do
   if call('HGET', 'gpuq:to_rescore', id) == changes then
     call('HDEL', 'gpuq:to_rescore', id)
-    if input.summaries[id] and call('EXISTS', run_key(id)) == 1 then
+    local submission = input.summaries[id] and call('HGET', run_key(id), 'submission')
+    if submission then
+      local bytes_before = metrics_bytes(id)
       call('HSET', run_key(id), 'metrics', input.summaries[id])
+      charge(submission, metrics_bytes(id) - bytes_before)
       note_run(tonumber(id))
     end
   end
