@@ -18,7 +18,7 @@ test-slow: setup-dev
 test-lowest: setup-dev
 	scripts/test_lowest.sh
 
-test-frameworks: setup-dev .venv-frameworks/installed
+test-frameworks: setup-dev .venv-frameworks/installed .venv-conda/bin/conda
 	$(BIN)/pytest tests/frameworks/test_*.py
 
 test-systemd:
@@ -37,6 +37,9 @@ test-cluster: setup-dev .venv-workflows/installed
 	$(BIN)/python -m venv .venv-workflows
 	.venv-workflows/bin/pip install -q -r $<
 	touch $@
+
+.venv-conda/bin/conda:
+	scripts/get_conda.sh
 
 .venv-frameworks/installed: pyproject.toml
 	$(BIN)/python -m venv .venv-frameworks

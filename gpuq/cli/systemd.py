@@ -21,7 +21,7 @@ from gpuq.text import count, printable
 SYSTEMCTL_S = 120
 
 # What decides where gpuq finds its store, its devices and its programs. The rest of this shell stays behind.
-_KEPT = re.compile(r"PATH|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|GPUQ_(?!RUN_ID|ATTEMPT|MASTER_PORT)[A-Z_]+")
+_KEPT = re.compile(r"PATH|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|GPUQ_(?!RUN_ID|ATTEMPT|GPU_UUIDS|MASTER_PORT)[A-Z_]+")
 
 _UNIT = """\
 [Unit]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuq import settings
+from gpuq.devices import mps
 from gpuq.errors import GpuqError
 from gpuq.host import procs
 from gpuq.host.metrics import MetricsReader
@@ -64,7 +65,10 @@ class LocalAttempt:
         self.tree = self.files.tree
         self.warnings: list[str] = []
         self.outcome: Outcome | None = None  # set early for a command that can't start; stays None if withdrawn
-        self.terms = _terms_of(self.options, self._claim.allocation)
+        self.terms = _terms_of(self.options, self._claim.allocation)._replace(
+            signals_all=bool(self.options.dialect_note or self.options.attach) and not self.options.stop_signal,
+            mps_directory=mps.directory_for(self.lease, self.gpus),
+        )
         self._survivors = Survivors(self.lease.run, self.record.path, self.terms)
         self._metrics = MetricsReader(store, home, self.owner, self.run, self.lease.id, self.tree) if self.run else None
         self._should_stop = False

@@ -179,7 +179,8 @@ def test_a_private_mps_daemon_serves_shared_runs_for_as_long_as_they_last(queue,
     client = queue.post([*deaf, *queue.gated("--mib", 500)], vram="2G", grace=0.2)
     polite = queue.post(queue.gated("--mib", 500), vram="2G")
     stray = queue.post(["env", "-u", "CUDA_MPS_PIPE_DIRECTORY", *queue.gated("--mib", 500)], vram="2G")
-    assert queue.started(client)["mask"] == machine.uuid(0) == (daemon / "up").read_text().strip()
+    assert queue.started(client)["mask"] == "0"
+    assert (daemon / "up").read_text().strip() == machine.uuid(0)
     assert "failed to connect to MPS" in queue.until(stray, lambda run: run["warnings"])["warnings"][0]
     assert queue.run(client)["warnings"] == []
 
@@ -189,6 +190,6 @@ def test_a_private_mps_daemon_serves_shared_runs_for_as_long_as_they_last(queue,
     assert (daemon / "up").exists()
     queue.cli("down", "--cancel")
     assert f"terminate_client 4242 {queue.started(client)['pid']}" in (daemon / "told").read_text()
-    assert f"terminate_client 4242 {queue.started(polite)['pid']}" not in (daemon / "told").read_text()
+    assert f"terminate_client 4242 {queue.started(polite)['pid']}" in (daemon / "told").read_text()
     assert not is_alive(queue.started(client)["pid"])
     assert not (daemon / "up").exists()
