@@ -53,7 +53,7 @@ class MetricsReader:
         self.attempt = len(run.attempts)
         self._run_read_at = 0  # the revision of its curves
         self._mutex = threading.Lock()
-        self._is_over = False
+        self._is_over = self._has_failed = False
         self._stored: tuple[int, bool, Ranking | None] = 0, False, None
         self._store_at = 0.0
         self._rungs = RungJudge(store)
@@ -99,7 +99,7 @@ class MetricsReader:
 
     def remove_members_file(self) -> None:
         """Once the run has ended. `rm` does not reach into members' directories, so it goes when it has been read."""
-        if self._owner.account and not self._stored[1]:
+        if self._owner.account and not self._stored[1] and not self._has_failed:
             with contextlib.suppress(OSError), self._owner.acting():
                 self._owner.metrics_file(self._store.id, self._run.id).unlink()
 
@@ -125,7 +125,7 @@ class MetricsReader:
             raise
         except Exception as error:
             log.error("the metrics of run %d can't be read: %r", self._run.id, error)
-            self._is_over = True
+            self._is_over = self._has_failed = True
             self._store.runs.warn(self._run.id, f"its metrics could not all be read: {error}"[:300])
 
     @functools.cached_property

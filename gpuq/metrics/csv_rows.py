@@ -1,6 +1,7 @@
 """Reports from a CSV file with a row for each step."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -54,7 +55,8 @@ class CsvReader:
             yield records.report_of(fields, where._replace(source=Source.SUMMARY))
 
     def _without_step(self, fields: dict[str, float | str], where: Place) -> Report:
-        of_a_split = {name: value for name, value in fields.items() if names.split_of(name)}
+        is_of_a_sample = any(isinstance(value, str) for value in fields.values())
+        of_a_split = {name: value for name, value in fields.items() if names.split_of(name) and not is_of_a_sample}
         self.first_row = {name: fields[name] for name in fields if name not in of_a_split} if self.rows == 1 else {}
         return records.report_of(of_a_split, where._replace(source=Source.SUMMARY))
 
@@ -67,9 +69,10 @@ class CsvReader:
         """Takes the line for the header if it can be one. A retry that appends may write another."""
         self.lines_without_header += 1
         separator = max(_SEPARATORS, key=lambda each: len(_cells(line, each)))
-        cells = _cells(line, separator)
+        cells = [names.position_called(cell) for cell in _cells(line, separator)]
         if not any(cells) or not all(isinstance(names.number_or_text(cell), str) for cell in cells):
             return
+        cells = _distinct(cells)
         if self.rows:
             is_header = len(cells) >= self.width and any(cell and cell in self.columns for cell in cells)
         else:
@@ -81,6 +84,17 @@ class CsvReader:
             self.separator, self.width = separator, max(index for index, cell in enumerate(cells, 1) if cell)
             self.columns = [cell[: names.MAX_NAME] for cell in cells[:MAX_COLUMNS]]
             self.is_curve = self.is_named or any(names.is_position(cell) or cell.lower() == "fold" for cell in cells)
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    """Two columns with one title are two curves."""
+    counts, seen = Counter(titles), Counter[str]()
+    distinct = []
+    for title in titles:
+        seen[title] += 1
+        is_repeated = counts[title] > 1 and title and not names.is_position(title)
+        distinct.append(f"{title}#{seen[title]}" if is_repeated else title)
+    return distinct
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuq.metrics import names
+from gpuq.metrics import mixtures, names
 from gpuq.metrics.names import Split
-from gpuq.metrics.reports import Place, Source
+from gpuq.metrics.reports import Place
 from gpuq.metrics.trace import Point, Stretch, Trace, advance, before, finite, is_cross_validation
 
 __all__ = ["Curve", "Point", "curves_of"]
 
-# After its training a script may evaluate on a few more sets of data, through the same line.
-MAX_AFTERWORDS = 3
+# So many restarts of a counter with no epoch are those of batches, and not of folds.
+MAX_INFERRED_FOLDS = 20
 
 
 class Fold(NamedTuple):
@@ -87,11 +87,17 @@ def curves_of(trace: Trace) -> list[Curve]:
         folds = [Fold(f"cv {point.number}", [point._replace(number=1)]) for point in points]
     curve = Curve(trace.place, folds, not trace.has_too_many_stretches)
     if len(folds) == 1:
-        return _apart_from_afterwords(curve)
+        return [Curve(trace.place, [Fold(folds[0].label, part)]) for part in _unmixed(trace.place, points)]
     is_of_several_files = len({stretch.provenance.file for stretch in trace.stretches}) > 1
     if curve.are_folds_inferred and ((trace.place.is_shared and is_of_several_files) or not _are_alike(folds)):
         return [Curve(trace.place, [fold]) for fold in folds]
     return [curve]
+
+
+def _unmixed(place: Place, points: list[Point]) -> list[list[Point]]:
+    if "loss" in place.name.lower():
+        points = mixtures.without_placeholders(points)
+    return mixtures.apart(points, may_alternate=not place.counts_batches)
 
 
 def _attempts(stretches: list[Stretch]) -> Iterator[list[Stretch]]:
@@ -108,11 +114,21 @@ def _folds_of_attempt(stretches: list[Stretch]) -> list[Fold]:
     folds = []
     for label, laps in by_label.items():
         laps = _in_order(_without_recaps(laps))
-        carrying_on = sum(_carries_on(earlier, later) for earlier, later in itertools.pairwise(laps))
-        if 2 * carrying_on >= len(laps) - 1:
+        if len(laps) > 1 and _are_one_training(laps):
             laps = [functools.reduce(_continued, laps)]
         folds += [Fold(label, points) for points in laps]
     return folds
+
+
+def _are_one_training(laps: list[list[Point]]) -> bool:
+    carrying_on = sum(_carries_on(laps[0][:1] + earlier, later) for earlier, later in itertools.pairwise(laps))
+    if laps[0][0].epoch is None:
+        return 2 * carrying_on >= len(laps) - 1 or len(laps) > MAX_INFERRED_FOLDS
+    # Each stage of one training goes further the way that it began. Folds only lie at different levels.
+    first_gain = laps[0][1 % len(laps[0])].value - laps[0][0].value
+    levels = [statistics.median(point.value for point in points) for points in laps]
+    goes_further = len(laps) < 3 or (levels[-1] - levels[0]) * first_gain > 0
+    return goes_further and 2 * carrying_on >= len(laps) - 1
 
 
 def _without_recaps(laps: list[list[Point]]) -> list[list[Point]]:
@@ -154,12 +170,16 @@ def _after_retry(folds: list[Fold], retried: list[Fold]) -> list[Fold]:
 
 
 def _carries_on(earlier: list[Point], later: list[Point]) -> bool:
-    """Whether the later points begin nearer to where the earlier ones ended than to where they began."""
+    """Whether the later points clearly begin where the earlier ones ended, and not where they began."""
     values = [point.value for point in finite(earlier)]
     if len(values) < 2:
         return False
-    level = statistics.median(values[1:][-3:])
-    return abs(later[0].value - level) < abs(later[0].value - values[0])
+    start, first = values[0], later[0].value
+    level = statistics.median([value for value in values if value != start][-3:] or values)
+    # A curve that has come back to about its start, or gone past it, shows nothing by its level.
+    furthest = max(values[:-1] if len(values) > 2 else values, key=lambda value: abs(value - start))
+    has_moved = (level - start) * (furthest - start) > 0.5 * (furthest - start) ** 2
+    return has_moved and 2 * abs(first - level) <= abs(first - start)
 
 
 def _are_alike(folds: list[Fold]) -> bool:
@@ -199,17 +219,3 @@ def _continued(earlier: list[Point], later: list[Point]) -> list[Point]:
         Point(last.number + point.number, None if point.epoch is None else point.epoch + shift, None, point.value)
         for point in later
     ]
-
-
-def _apart_from_afterwords(curve: Curve) -> list[Curve]:
-    """A line that has come once for each epoch, and then again for the last, is by then of something else."""
-    label, points = curve.folds[0]
-    end = len(points)
-    while end > max(2, len(points) - MAX_AFTERWORDS) and advance(points[end - 2], points[end - 1]) == 0:
-        end -= 1
-    if curve.place.source is not Source.LOG or end == len(points) or points[end - 1].number != end:
-        return [curve]
-    if not all((advance(earlier, later) or 0) > 0 for earlier, later in itertools.pairwise(points[:end])):
-        return [curve]
-    parts = [points[:end], *([point._replace(number=1)] for point in points[end:])]
-    return [Curve(curve.place, [Fold(label, part)]) for part in parts]

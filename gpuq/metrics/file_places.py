@@ -12,7 +12,7 @@ _FOLD = re.compile(rf"(?i)(?<![a-z])({'|'.join(name for name in names.FOLD_NAMES
 _RANK = re.compile(r"(?i)(?<![a-z])(?:rank|process|proc|worker|gpu)[-_= ]?\d+")
 # Counters, dates and random ids. The digits of a word such as top5 are part of it.
 _COUNTER = re.compile(
-    r"(?i)(?<![a-z\d])(?:\d+|(?:epoch|ep|step|iter|version|run|v|e)\d+|[a-z]{3}\d\d(?=_\d)|(?=\w*\d[a-z])[a-z\d]{6,})"
+    r"(?i)(?<![a-z\d])(?<!top[-_])(?:\d+|(?:epoch|ep|step|iter|version|run|v|e)\d+|[a-z]{3}\d\d(?=_\d)|(?=\w*\d[a-z])[a-z\d]{6,})"
     r"(?![a-z\d])"
 )
 

@@ -36,8 +36,8 @@ def is_copy(curve: Curve, other: Curve) -> bool:
     return _scale(curve, other) is not None
 
 
-def _exactness(curve: Curve) -> tuple[bool, bool, int, int]:
-    return curve.place.source is Source.METRICS_FILE, curve.count > 1, curve.place.source, curve.count
+def _exactness(curve: Curve) -> tuple[bool, bool, int, int, int]:
+    return curve.place.source is Source.METRICS_FILE, curve.count > 1, curve.place.source, -_rank(curve), curve.count
 
 
 def _may_lag(curve: Curve) -> bool:
@@ -51,17 +51,24 @@ def _has_same_name(curve: Curve, other: Curve) -> bool:
 
 def _is_overshadowed(curve: Curve, other: Curve) -> bool:
     """Whether it is only a glimpse of what a better source says in full."""
-    if not _has_same_name(curve, other) or curve.place.source is other.place.source:
+    if not _has_same_name(curve, other):
         return False
+    if curve.place.source is other.place.source:
+        return _rank(curve) > _rank(other) >= 0 and curve.split is other.split
     if curve.is_held_out != other.is_held_out:
         return False
     is_glimpse = curve.place.source is Source.SUMMARY or (curve.place.source is Source.BAR and other.count > 1)
     return is_glimpse or other.place.source is Source.METRICS_FILE
 
 
+def _rank(curve: Curve) -> int:
+    """That of the process that prints it, or -1. The lowest speaks for the training."""
+    return next((int(names.words(label)[-1]) for label in curve.place.labels if names.is_rank(label)), -1)
+
+
 def _scale(curve: Curve, other: Curve) -> float | None:
     """By what its values are the other's multiplied, if they are the same numbers."""
-    own, others = curve.points, other.points
+    own, others = curve.points[:COMPARED_POINTS], other.points[: 10 * COMPARED_POINTS]
     if len(own) == 1:
         pairings = [[(own[0], point)] for fold in other.folds for point in extremes(fold.points)]
     else:
@@ -75,7 +82,7 @@ def _scale(curve: Curve, other: Curve) -> float | None:
         pairings.append([(point, by_position[key]) for point in own if (key := _position(point)) in by_position])
     least = min(len(own), len(others), 3)
     for pairs, scale in itertools.product(pairings, (1, 100, 0.01)):
-        if len(pairs) >= least and _agree(pairs[:COMPARED_POINTS], scale):
+        if len(pairs) >= least and _agree(pairs, scale):
             return scale
     return None
 
@@ -168,11 +175,11 @@ def _interleaved(parts: list[list[Point]]) -> list[Point]:
 
 
 def _is_even(points: list[Point]) -> bool:
-    """Whether no report comes sooner after the one before it than is usual."""
+    """Whether no report comes sooner after the one before it than is usual, or much later."""
     gaps = Counter(
         round((later.epoch or 0) - (earlier.epoch or 0) if later.step is None else later.step - (earlier.step or 0), 6)
         for earlier, later in itertools.pairwise(points)
         if later.number == earlier.number + 1
     )
     forward = {gap: count for gap, count in gaps.items() if gap > 0}
-    return not forward or forward[min(forward)] == max(forward.values())
+    return not forward or (forward[min(forward)] == max(forward.values()) and max(forward) <= 3 * min(forward))

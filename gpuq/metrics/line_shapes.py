@@ -5,16 +5,20 @@ A line's shape is its text with a 0 in place of each number: `epoch 0: val loss 
 
 import enum
 import functools
+import itertools
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuq.metrics import names, records
+from gpuq.metrics import names, records, rewordings
 from gpuq.metrics.names import Split
 from gpuq.metrics.reports import Place, Source
 
 MAX_NAME_WORDS = 4
 MAX_LABELS = 8
+MAX_PAIRS = 200
+MAX_LEAD = 300  # characters before a number, in which its labels are looked for
 
 _WORD = r"[^\W\d](?:@0:0(?=-?0*\s*[:=])|[\w./@+-]|'s\b){0,99}"
 _WORDS = re.compile(rf"(?<![\w./@\\-]){_WORD}")
@@ -23,34 +27,38 @@ _PAIR = re.compile(
     rf"""
     (?<![\w./@\\-]) (?P<word> (?>{_WORD}) )
     (?: \ {{0,8}}[(\[] (?P<aside> [^()\[\]{{}}0]{{1,30}} ) [)\]] )?  (?: \ ?@\[ (?P<conditions> [^\]]{{1,100}} ) \] )?
-    ['"]? (?: [ \t]*+ (?P<sign>[:=]) [ \t]*+ | [ \t]++ (?P<verb> (?:is|was|of) :? [ \t]++ )? )
-    (?: ['"] | (?:tensor|array|np\.float0)\( )? (?: \[ \ ? (?=0\.?\ ?\]) )?
+    ['"]? (?: [ \t]*+ (?P<sign>[:=]) [ \t]*+ | [ \t]++ (?P<verb> (?:is|was|of(?!\ 0\ \w+:)|-|->) :? [ \t]++ )? )
+    (?: ['"] | (?:(?:tf\.)?[tT]ensor|(?:Device)?[aA]rray|np\.float0)\( )? (?: \[ \ ? (?=0\.?\ ?\]) )?
     (?P<value>0) (?: \ ?/\ ?(?P<out_of>0) (?P<percent>\ ?\(0\ ?%)? )?
+    (?: dB\b | [mc]m\b | px\b )?
     (?! \w | [.-]\w | [:/,]0 | \ ?/\ ?0 | \ (?:{_UNIT})\b(?![:=]) )
-    (?: %? \ ? \( \ * (?: (?P<average>0) | (?P<after>[^\W\d]+) ) %? \) )?
+    (?: %? \ ? [(\[] \ * (?: (?:avg[:=]?\ ?)? (?P<average>0) | (?P<after>[^\W\d]+) ) %? [)\]] )?
     """,
     re.VERBOSE,
 )
 _POSITION = re.compile(
     rf"""
-    (?<![\w/-]) (?P<name> epoch | {"|".join(names.STEP_NAMES + names.FOLD_NAMES)} )
-    ['"]? [ \t]*+ [:=\#_-]? [ \t]*+ [\[('"]? [ \t]*+ (?P<number>0) (?P<thousands>(?:,0)*) (?!\w) (?:\ ?/\ ?0|\ of\ 0)?
+    (?<![\w/-]) (?:k-?(?=fold))? (?P<name> epoch | {"|".join(names.STEP_NAMES + names.FOLD_NAMES)} )
+    (?: [_\ ] (?:idx|index|id|no) )?
+    ['"]? [ \t]*+ [:=\#_-]? [ \t]*+ [\[('"]? [ \t]*+ (?P<number>0) (?!\w) (?:\ ?/\ ?0|\ of\ 0)?
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 # Positions that have no name: "[3]" or "3:" at the start of a line, "[3, 200]", and "Train: 3 [200/400]".
 _LEADING_STEP = re.compile(r"\s*(?:\[ *(?:(?P<epoch>0), *)?(?P<step>0)(?:/0)? *\]|(?P<bare>0):\s)")
-_EPOCH_BEFORE_COUNTER = re.compile(r"(?i)\btrain(?:ing)?:? +(?P<epoch>0) +\[ *0/ *0")
+_EPOCH_BEFORE_COUNTER = re.compile(r"(?i)\btrain(?:ing)?:? +\[?(?P<epoch>0)\]? *\[ *0/ *0")
 _COUNTER = re.compile(r"(?<![\w/.])(?P<done>0)/ *(?P<total>0)(?![\w/])")
 # How Python shows an object, such as Namespace(lr=0.1) or a model's Dropout(p=0.5).
-_OBJECT = re.compile(r"\b[A-Z]\w{0,80}+\((?=[^()]{0,200}=)(?:[^()]|\([^()]{0,200}+\)){0,4000}+\)")
-_ERROR = re.compile(r"[a-z](?:Error|Exception|Warning): ")
+_OBJECT = re.compile(r"\b[A-Z]\w{0,80}+\((?!0)(?=[^()]{0,200}=)(?:[^()]|\([^()]{0,200}+\)){0,4000}+\)")
+_ERROR = re.compile(r"[a-z](?:Error|Exception|Warning): (?!0(?:$|[ ,|]))")
 _KEY_AND_VALUE = re.compile(r"(\s*[|│][^|│]+)[|│](\s*0\s*[|│]\s*)")
 
 # Words that belong to the name after them, even where no colon shows how far that goes: "mean loss 0.3".
 _QUALIFIERS = frozenset({"best", "final", "avg", "average", "mean", "learning", "grad", "f0", "top0", "top-0"})
 # Words after which a number says which one is meant: "class 3".
-_NUMBERED = frozenset({"top", "class", "task", "client", "agent", "model", "layer", "head", "dataset", "dataloader"})
+_NUMBERED = frozenset(
+    {"rank", "loader", "top", "class", "task", "client", "agent", "model", "layer", "head", "dataset", "dataloader"}
+)
 _PREPOSITIONS = frozenset({"of", "on", "for", "in", "at", "over", "after", "across", "by", "from", "to", "with"})
 _FILLER = _PREPOSITIONS | {
     *("the", "a", "an", "and", "is", "was", "so", "far", "reached", "done", "finished", "complete", "completed"),
@@ -61,6 +69,7 @@ _FILLER = _PREPOSITIONS | {
 _HEADING_WORDS = frozenset(
     {"running", "starting", "start", "begin", "phase", "model", "dataloader", "final", "loop", "error", "performance"}
 )
+_ANNOUNCING = frozenset({"evaluating", "validating", "testing", "computing", "calculating", "running"})
 # A line that ends in one of these is the line that does not.
 _REMARKS = names.RECAP_WORDS | {"new", "improved", "improvement", "checkpoint", "patience", "record"}
 
@@ -78,6 +87,7 @@ class Value(NamedTuple):
     place: Place
     number: int  # its index among the line's numbers
     form: Form
+    beside: int | None  # that of a number in brackets after it: a running average, or a deviation
 
 
 @dataclass(frozen=True)
@@ -86,11 +96,11 @@ class Shape:
 
     values: tuple[Value, ...] = ()
     has_numbered_names: bool = False  # or labels
-    epoch: range | None = None  # several, if it is written with commas
-    step: range | None = None
+    epoch: int | None = None
+    step: int | None = None
     folds: tuple[tuple[str, int], ...] = ()
-    counter: tuple[int, int] | None = None  # batches done, and their total
-    is_meter: bool = False  # it shows running averages
+    done: int | None = None  # batches of a pass
+    total: int | None = None
     looks_back: bool = False  # its position is that of an earlier result: "best epoch 7"
     has_split: bool = False
     heading: str = ""  # the split that it announces, if that is all that it does
@@ -106,6 +116,7 @@ class _Pair(NamedTuple):
     name: str
     number: int
     form: Form
+    beside: int | None
     scope: list[_Word]  # the words that lead to it, or to the pairs before it
     split: str
 
@@ -113,7 +124,7 @@ class _Pair(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def read(shape: str, source: Source, wanted: str | None) -> Shape:
     """The name `wanted` is taken for a metric whatever it suggests."""
-    return Shape() if _ERROR.search(shape) else _Parser(shape, source, wanted).shape()
+    return Shape() if _ERROR.search(shape) else _Parser(rewordings.as_pairs(shape), source, wanted).shape()
 
 
 class _Parser:
@@ -125,49 +136,53 @@ class _Parser:
         self._index = {match.start(): index for index, match in enumerate(re.finditer("0", shape))}
         self._shape = shape
         self._text = _OBJECT.sub(lambda match: "|" * len(match[0]), shape)
+        if _POSITION.search(self._text):  # then the object holds that step's results, and no settings
+            self._text = shape
         self._is_record = shape.lstrip().startswith("{")
         if row := _KEY_AND_VALUE.fullmatch(self._text):
             self._text = f"{row[1]}={row[2]}"
-        self._is_meter = False
 
     def shape(self) -> Shape:
         best_at = self._text.lower().find("best ")
         positions, first_at = self._positions()
         self._is_record |= any(name not in names.FOLD_NAMES for name in positions)
         counter = self._counter()
-        pairs, rest = self._pairs(has_counter=counter is not None)
+        pairs, rest = self._pairs()
         has_step = not positions.keys().isdisjoint(names.STEP_NAMES)
-        marks = [*(["step"] if has_step else []), *([f"/{{{counter[1]}}}"] if counter else [])]
+        step = next((positions[name] for name in names.STEP_NAMES if name in positions), None)
+        marks = [*(["epoch"] if "epoch" in positions else []), *(["step"] if has_step else [])]
+        marks += [f"/{{{counter[1]}}}"] if counter else []
         values = self._values(pairs, rest, marks)
+        values = tuple(each._replace(place=each.place._replace(counts_batches=bool(counter))) for each in values)
         texts = [text for value in values for text in (value.place.name, value.place.origin, *value.place.labels)]
+        is_evaluation = any(names.split_of(pair.split) not in (None, Split.TRAIN) for pair in pairs)
         return Shape(
             values=values,
             has_numbered_names=any("{" in text for text in texts),
             epoch=positions.get("epoch"),
-            step=next((positions[name] for name in names.STEP_NAMES if name in positions), None),
-            folds=tuple((name, positions[name][0]) for name in names.FOLD_NAMES if name in positions),
-            counter=counter,
-            is_meter=self._is_meter,
+            step=step,
+            folds=tuple((name, positions[name]) for name in names.FOLD_NAMES if name in positions),
+            done=counter[0] if counter else step if is_evaluation else None,
+            total=counter[1] if counter else None,
             looks_back=0 <= best_at < first_at,
             has_split=any(value.place.split or names.split_of(value.place.name) for value in values),
-            heading="" if values else _heading(rest),
+            heading="" if values else _heading(rest, ends_in_colon=self._shape.rstrip(" *=-#").endswith(":")),
         )
 
-    def _positions(self) -> tuple[dict[str, range], int]:
+    def _positions(self) -> tuple[dict[str, int], int]:
         """The named positions, and where the first begins."""
-        found: dict[str, range] = {}
+        found: dict[str, int] = {}
         matches = list(_POSITION.finditer(self._text))
         for match in matches:
-            first = self._index[match.start("number")]
-            found.setdefault(match["name"].lower(), range(first, first + 1 + match["thousands"].count("0")))
+            found.setdefault(match["name"].lower(), self._index[match.start("number")])
             self._blank(*match.span())
         if "epoch" not in found and (unnamed := _EPOCH_BEFORE_COUNTER.search(self._text)):
-            found["epoch"] = self._one(unnamed.start("epoch"))
+            found["epoch"] = self._index[unnamed.start("epoch")]
             self._blank(*unnamed.span("epoch"))
         elif not found.keys() & {"epoch", *names.STEP_NAMES} and (leading := _LEADING_STEP.match(self._text)):
-            found["step"] = self._one(leading.start("step" if leading["step"] else "bare"))
+            found["step"] = self._index[leading.start("step" if leading["step"] else "bare")]
             if leading["epoch"]:
-                found["epoch"] = self._one(leading.start("epoch"))
+                found["epoch"] = self._index[leading.start("epoch")]
         return found, matches[0].start() if matches else 0
 
     def _counter(self) -> tuple[int, int] | None:
@@ -176,17 +191,17 @@ class _Parser:
         for match in reversed(list(_COUNTER.finditer(self._shape))):
             before = _WORDS.findall(self._shape, max(0, match.start() - 12), match.start())[-1:]
             is_named = self._text[match.start()] != "0" and [word.lower() for word in before] != ["batch"]
-            if match.start() not in taken and not is_named and not self._shape.endswith("(", 0, match.start()):
+            if match.start() not in taken and not is_named and not self._shape.endswith("% (", 0, match.start()):
                 return self._index[match.start("done")], self._index[match.start("total")]
         return None
 
-    def _pairs(self, *, has_counter: bool) -> tuple[list[_Pair], list[_Word]]:
+    def _pairs(self) -> tuple[list[_Pair], list[_Word]]:
         """The metrics, and the words after the last."""
         pairs: list[_Pair] = []
         scope: list[_Word] = []
         lead: list[_Word] = []
         split, start = "", 0
-        for match in _PAIR.finditer(self._text):
+        for match in itertools.islice(_PAIR.finditer(self._text), MAX_PAIRS):
             if match["word"].lower() in _NUMBERED and not match["sign"]:
                 continue
             before = self._words(start, match.start())
@@ -200,12 +215,11 @@ class _Parser:
                 continue
             own = [word for word in [*lead, *name[:-1]] if _is_split_label(word.text)]
             split = _split_among(own) or split
-            scope, lead = lead or scope, []
+            scope, lead = lead[-2 * MAX_LABELS :] or scope, []
             after = match["after"] if match["after"] and names.is_split(match["after"]) else ""
-            is_average = bool(has_counter and match["average"] and form is not Form.FRACTION)
-            self._is_meter |= is_average
-            index = self._index[match.start("average" if is_average else "value")]
-            pairs.append(_Pair(self._spelled_name(name, match), index, form, scope, after or split))
+            index = self._index[match.start("value")]
+            beside = self._index[match.start("average")] if match["average"] and not match["out_of"] else None
+            pairs.append(_Pair(self._spelled_name(name, match), index, form, beside, scope, after or split))
             if len(pairs) == 1:  # "teacher loss: 0.1 acc: 0.9"
                 scope = scope + [word for word in name[:-1] if word.text.lower() not in _QUALIFIERS]
         return pairs, lead + self._words(start, len(self._text))
@@ -247,7 +261,7 @@ class _Parser:
             return Form.NUMBER
         if last.lower() in _FILLER or names.is_no_metric(last) or names.is_no_metric(whole):
             return None
-        if match["verb"]:
+        if match["verb"] or (match["average"] and names.is_headline(last)):
             return Form.NUMBER if names.is_headline(last) else None
         if self._text.endswith(":", 0, match.start()) and not names.is_usual_metric(last):  # "module:train:15"
             return Form.DECIMAL
@@ -260,27 +274,31 @@ class _Parser:
             rest = []
         # A split that follows the numbers is that of them all, as in "loss 0.3 split=val".
         line_split = "" if any(pair.split for pair in pairs) else _split_among(rest)
-        every_label = dict.fromkeys(self._labels([*(word for pair in pairs for word in pair.scope), *rest]))
+        rest = rest[:MAX_LABELS]
+        every_label = dict.fromkeys(
+            self._labels([*dict.fromkeys(word for each in pairs for word in each.scope), *rest])
+        )
         words = " ".join([*marks, *list(every_label)[:MAX_LABELS]])
-        neighbours, seen, values = [pair.name for pair in pairs], dict[tuple[str, str], int](), []
+        counts, seen, values = Counter(pair.name for pair in pairs), dict[tuple[str, str], int](), []
+        neighbours = records.telling_names(counts)
         named_split = ""
         for pair in pairs:
             split = pair.split or line_split
             named_split = next((word for word in names.words(pair.name) if names.is_split(word)), named_split)
-            if not split and neighbours.count(pair.name) > 1:  # "train_loss 0.1 acc 0.9 val_loss 0.5 acc 0.7"
+            if not split and counts[pair.name] > 1:  # "train_loss 0.1 acc 0.9 val_loss 0.5 acc 0.7"
                 split = named_split
             count = seen[pair.name, split] = seen.get((pair.name, split), 0) + 1
             origin = f"{count} {records.shape_of(pair.name, words, neighbours)}"
             labels = tuple(self._labels([*pair.scope, *rest])[:MAX_LABELS])
-            is_running = self._is_meter or self._source is Source.BAR
+            is_running = self._source is Source.BAR
             name, origin = names.as_wanted(pair.name, self._wanted_as_typed), re.sub(r"\{\d*$", "", origin)
             place = Place(self._source, name, origin, labels, split, is_running=is_running)
-            values.append(Value(place, pair.number, pair.form))
+            values.append(Value(place, pair.number, pair.form, pair.beside))
         return tuple(values)
 
     def _words(self, start: int, end: int) -> list[_Word]:
         found = []
-        for match in _WORDS.finditer(self._text, start, end):
+        for match in _WORDS.finditer(self._text, max(start, end - MAX_LEAD), end):
             word = match[0].rstrip("./+-")
             if word.lower() in _NUMBERED and self._text.startswith(" 0", match.end()):
                 word += " 0"
@@ -293,7 +311,7 @@ class _Parser:
             self._spelled(word.start, word.end)
             for word in words
             if word.text.lower() not in _FILLER
-            and not names.is_no_metric(word.text)
+            and (not names.is_no_metric(word.text) or names.is_rank(word.text))
             and re.fullmatch(r"[^\W\d](?:[^\W\d]|-)*|(?:[^\W\d]|-){3,} ?0", word.text)
         ]
 
@@ -308,9 +326,6 @@ class _Parser:
         """That part of the line, as a format string."""
         characters = enumerate(self._shape[start:end], start)
         return "".join(f"{{{self._index[at]}}}" if each == "0" else each for at, each in characters if each not in "{}")
-
-    def _one(self, at: int) -> range:
-        return range(self._index[at], self._index[at] + 1)
 
     def _blank(self, start: int, end: int) -> None:
         self._text = self._text[:start] + "|" * (end - start) + self._text[end:]
@@ -328,7 +343,9 @@ def _split_among(words: list[_Word]) -> str:
     return found[1] if first_is_vague and names.split_of(found[1]) is not Split.TRAIN else next(iter(found), "")
 
 
-def _heading(words: list[_Word]) -> str:
+def _heading(words: list[_Word], *, ends_in_colon: bool) -> str:
+    """Not of prose such as "Loading the test set"."""
     plain = [word.text.lower().removesuffix(" 0") for word in words if "." not in word.text]
-    is_heading = all(word in _FILLER or word in _HEADING_WORDS or names.is_split(word) for word in plain)
-    return _split_among(words) if is_heading else ""
+    is_plain = all(word in _FILLER or word in _HEADING_WORDS or names.is_split(word) for word in plain)
+    announces = len(plain) <= MAX_LABELS and (ends_in_colon or not _ANNOUNCING.isdisjoint(plain))
+    return _split_among(words) if is_plain or announces else ""

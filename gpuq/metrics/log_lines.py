@@ -1,6 +1,7 @@
 """Reports from a run's output: its lines, and the progress bars that are drawn among them."""
 
 import functools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,13 +14,14 @@ from gpuq.metrics.printed_tables import PrintedTable
 from gpuq.metrics.reports import Place, Report, Source
 
 # A heading, a table's header and its rule may stand above a line with numbers.
-LINES_ABOVE = 3
+LINES_ABOVE = 4
 MAX_LINE_ABOVE = 300
+MAX_METERS = 100
 # Weights & Biases rounds its summary to five decimals, which leaves too little of a smaller number.
 SMALLEST_SUMMARY = 0.001
 
 _ESCAPE = re.compile(rb"\x1b\[[0-?]{0,64}[ -/]?[@-~]")
-_VALUE = rb"[ \t]*+['\"\[]?[-+]?(?:\.?\d|nan|inf|tensor\(|array\(|np\.)"
+_VALUE = rb"[ \t]*+['\"\[]?[-+]?(?:\.?\d|nan|inf|tensor\(|array\(|np\.|tf\.)"
 # A line with none of these has nothing to read. Each begins with fixed text, which makes the search fast.
 _SIGNS = {
     b":": rb"(?<!\d:(?=\d))" + _VALUE,
@@ -72,6 +74,7 @@ class LogReader:
     under_heading: list[str] = field(default_factory=list)  # the metrics that have come since
     section: str = ""
     above: list[str] = field(default_factory=list)  # the latest lines that were passed over
+    are_meters: dict[str, bool] = field(default_factory=dict)  # by the shape of a line
     table: PrintedTable = field(default_factory=PrintedTable)
     passes: Passes = field(default_factory=Passes)
 
@@ -118,27 +121,48 @@ class LogReader:
         if text.startswith('{"') and (fields := json_lines.fields_in(text)) is not None:
             yield from self._read_record(fields, wanted)
             return
+        if self.table.has_splits_as_columns and (fields := self.table.read_row(text)):
+            yield from self._read_record(fields, wanted)
+            return
         is_in_section = self.section and text.startswith("|  ")
         line = printed.read(f"| {self.section}{text[1:].lstrip()}" if is_in_section else text, Source.LOG, wanted)
         if not line.report.values:
             if self.table.columns and (fields := self.table.read_row(text)):
                 yield from self._read_record(fields, wanted)
                 return
-            if len(line.numbers) < 2 or not line.shape.counter:
+            if len(line.numbers) < 2 or line.shape.total is None:
                 self.table.read_header(text)
         yield from self._follow(line)
         if not line.report.values:
             return
         report = self._placed(line.report, has_split=line.shape.has_split, looks_back=line.shape.looks_back)
-        if line.shape.is_meter and line.shape.counter:
-            done, total = (float(line.numbers[index]) for index in line.shape.counter)
-            for place, value in zip(line.report.places, report.values, strict=True):
-                yield from self.passes.show(place, value, report, done, is_full=done >= total - 1)
-            if done >= total:
-                yield from self.passes.close(list(line.report.places))
-            self._note_heading(line.report.places[0].split)  # the pass's result may follow, with no label
+        if line.shape.done is not None and self._is_meter(line):
+            yield from self._read_meter(line, report)
         else:
             yield report
+
+    def _is_meter(self, line: printed.Line) -> bool:
+        """Whether its numbers in brackets are running averages, which begin near the values, and no deviations."""
+        pairs = [pair for pair in zip(line.report.values, line.averages, strict=True) if pair[1] is not None]
+        if not pairs:
+            return False
+        origin = line.report.places[0].origin
+        if origin not in self.are_meters and len(self.are_meters) < MAX_METERS:
+            self.are_meters[origin] = not all(3 * abs(average or 0) < abs(value) for value, average in pairs)
+        return self.are_meters.get(origin, True)
+
+    def _read_meter(self, line: printed.Line, report: Report) -> Iterator[Report]:
+        shape = line.shape
+        done = float(line.numbers[shape.done or 0])
+        total = math.inf if shape.total is None else float(line.numbers[shape.total])
+        places = [place._replace(is_running=True) for place in line.report.places]
+        for place, value, average in zip(places, report.values, line.averages, strict=True):
+            yield from self.passes.show(
+                place, value if average is None else average, report, done, is_full=done >= total - 1
+            )
+        if done >= total:
+            yield from self.passes.close(places)
+        self._note_heading(places[0].split)  # the pass's result may follow, with no label
 
     def _read_record(self, fields: records.Fields, wanted: str | None) -> Iterator[Report]:
         report = records.report_of(fields, _PRINTED, wanted)
@@ -161,16 +185,18 @@ class LogReader:
         has_training_values = any(names.split_of(each.name) in (None, Split.TRAIN) for each in drawn.places)
         has_training_values |= "v_num=" in bar.postfix
         for each, value in zip(drawn.places, drawn.values, strict=True):
-            place = each._replace(origin=f"{each.origin} /{bar.total}")
+            split = each.split or ("" if bar.description else self.heading)
+            place = each._replace(origin=f"{each.origin} /{bar.total}", split=split)
             is_evaluation = names.split_of(place.split) not in (None, Split.TRAIN)
             # An epoch's bar may be set back to 0 before it gets the next epoch's number.
             done = bar.done if is_evaluation or drawn.epoch is None else None
             yield from self.passes.show(place, value, at, done or 0, is_full=bar.is_full)
             # Lightning's bar shows the latest evaluation beside the training's numbers, however often there is one.
             is_result = has_training_values and names.split_of(place.name) not in (None, Split.TRAIN)
-            if not is_evaluation and (drawn.epoch is None or is_result):
+            is_of_whole_run = drawn.epoch is None and (bool(bar.description) or self.epoch is None)
+            if not is_evaluation and (is_of_whole_run or is_result):
                 yield from self.passes.report_change(place, bar.done if drawn.epoch is None else None)
-        if drawn.places:
+        if drawn.places and bar.description:
             self._note_heading(drawn.places[0].split)
 
     def _follow(self, line: printed.Line) -> Iterator[Report]:
@@ -180,7 +206,7 @@ class LogReader:
             for name, index in shape.folds:
                 if line.numbers[index].isdecimal():
                     self.folds[name] = line.numbers[index][:20]
-            if shape.epoch or shape.step:
+            if shape.epoch is not None or shape.step is not None:
                 yield from self._move_to(line.report.epoch, line.report.step)
         if shape.heading:
             self.heading, self.under_heading = shape.heading, []

@@ -27,6 +27,7 @@ _SPLITS = {
     **dict.fromkeys(["eval", "evaluation", "evaluating", "evaluate"], Split.EVALUATION),
     **dict.fromkeys(["test", "testing"], Split.TEST),
 }
+SPLIT_WORDS = tuple(_SPLITS)
 # Words that leave a metric what it is, as in avg_loss.
 _NEUTRAL = frozenset({"avg", "average", "mean", "epoch", "step", "set"})
 # Words of a number that repeats another, as in "best so far".
@@ -43,6 +44,7 @@ _HEADLINE_WITH_DIGIT = re.compile(r"(?i)(?<![a-z])(?:[frl]|top[- ]?)\d(?![a-z\d]
 _TIME = r"time|runtime|timestamp|date|elapsed|eta|dur|duration|took|seconds?|secs?|ms|speed|throughput|fps|timeout"
 _SIZE = r"size|bytes|[kmg]i?b|mem|memory|num|params|parameters|flops|flos|epochs|steps|workers|threads"
 _IDENTITY = r"version|line|lineno|levelno|pid|port|rank|seed|id|cuda|gpu|device|errno|code|exitcode|status|py|cc|cpp"
+_TENSOR = re.compile(r"tensor\((-?\d+\.?\d*(?:e[-+]\d+)?)[,)]")
 _NO_METRIC = re.compile(f"{_TIME}|{_SIZE}|{_IDENTITY}")
 
 
@@ -70,7 +72,7 @@ def is_split(word: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def core(name: str) -> frozenset[str]:
     """The words that say what is measured: `loss` for `val/loss` and `lm loss`, but not for `loss scale`."""
-    for part in reversed(re.split("[ /]", name.partition(" @")[0])):
+    for part in reversed(re.split("[ /]", re.split(r" @|#\d+$", name)[0])):
         if found := frozenset(words(part)).difference(_NEUTRAL, _SPLITS):
             return found
     return frozenset(words(name))
@@ -90,6 +92,17 @@ def is_usual_metric(name: str) -> bool:
 def is_no_metric(name: str) -> bool:
     """Whether it names a time, a rate, a size or an identity, of which logs are full."""
     return not is_usual_metric(name) and any(map(_NO_METRIC.fullmatch, words(name)))
+
+
+def position_called(title: str) -> str:
+    """The usual name of a table's column that holds a position, and else its title."""
+    plain = "_".join(words(title.rpartition("/")[2]))
+    return {"epochs": "epoch", "steps": "step", "total_timesteps": "step", "fold_idx": "fold"}.get(plain, title)
+
+
+def is_rank(label: str) -> bool:
+    """Whether it numbers one of the processes of a training."""
+    return bool(re.fullmatch(r"(?i)rank ?\d+", label))
 
 
 def is_position(name: str) -> bool:
@@ -113,9 +126,9 @@ def bounded(name: str) -> str:
 def number_or_text(text: str) -> float | str:
     """The number that the text spells, or else the text. Python alone would take 20240101_1200 for a number."""
     try:
-        return text if "_" in text or not text else float(text.strip().removesuffix("%"))
+        return text if "_" in text and "(" not in text else float(text.strip().removesuffix("%"))
     except ValueError:
-        return text
+        return float(tensor[1]) if (tensor := _TENSOR.match(text)) else text
 
 
 def position(value: float) -> float | None:

@@ -34,6 +34,7 @@ def named(curves: Iterable[Curve]) -> dict[str, Curve]:
 
 def main_one(curves: list[Curve]) -> Curve | None:
     """Of several curves of one split, the one that people mean: the others are its batches, or repeat it."""
+    curves = [curve for curve in curves if not is_setting(curve, curves)]
     for is_main in _is_explicit, _is_no_recap, _is_whole_pass:
         curves = [curve for curve in curves if is_main(curve)] or curves
     if len(curves) > 1:
@@ -43,6 +44,20 @@ def main_one(curves: list[Curve]) -> Curve | None:
     if len(by_epoch) == 1 and all(_sums_up(by_epoch[0], curve) for curve in curves if curve is not by_epoch[0]):
         return by_epoch[0]
     return curves[0] if len(curves) == 1 else None
+
+
+def is_setting(curve: Curve, others: Iterable[Curve]) -> bool:
+    """Whether it is a lone number from before the training began, beside a curve of that training."""
+    return (
+        curve.count == 1
+        and not _has_position(curve)
+        and curve.place.source is Source.LOG
+        and any(other.count > 1 and other.place.source is Source.LOG and _has_position(other) for other in others)
+    )
+
+
+def _has_position(curve: Curve) -> bool:
+    return curve.points[0].epoch is not None or curve.points[0].step is not None
 
 
 def _is_explicit(curve: Curve) -> bool:

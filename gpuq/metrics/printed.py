@@ -13,7 +13,7 @@ MAX_NUMBERS = 1000
 _NUMBER = re.compile(
     r"""
     (?=[-+.\dnNiI]) (
-        (?: (?<![\w.])[-+] )? (?: \d+(?:\.\d+)? | (?<![\w.])\.\d+ ) (?:[eE][-+]?\d+)?
+        (?: (?<![\w.])[-+] )? (?: (?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+) (?:\.\d+)? | (?<![\w.])\.\d+ ) (?:[eE][-+]?\d+)?
       | (?<![\w.])[-+]? (?: nan | NaN | NAN | [iI]nf(?:inity)? | INF ) \b
     )
     """,
@@ -25,23 +25,25 @@ class Line(NamedTuple):
     shape: Shape
     report: Report  # with the position that the line itself gives
     numbers: list[str]
+    averages: list[float | None]  # the number in brackets after each value
 
 
 def read(text: str, source: Source, wanted: str | None) -> Line:
     """The metric `wanted` is read whatever its name suggests, and in any case of letters."""
     parts = _NUMBER.split(text[:MAX_CHARACTERS], MAX_NUMBERS)
-    numbers = parts[1::2]
+    numbers = [number.replace(",", "") for number in parts[1::2]] if "," in text else parts[1::2]
     if len(numbers) == MAX_NUMBERS:
         parts[-1] = ""
     shape = line_shapes.read("0".join(parts[::2]), source, wanted)
-    places, values = [], []
-    for place, index, form in shape.values:
+    places, values, averages = [], [], []
+    for place, index, form, beside in shape.values:
         value = float(numbers[index]) if form is Form.NUMBER else _value(numbers, index, form)
         if value is not None:
             places.append(_spelled(place, numbers, wanted) if shape.has_numbered_names else place)
             values.append(value)
+            averages.append(None if beside is None else float(numbers[beside]))
     report = Report(places, values, _position(numbers, shape.epoch), _position(numbers, shape.step))
-    return Line(shape, report, numbers)
+    return Line(shape, report, numbers, averages)
 
 
 def _value(numbers: list[str], index: int, form: Form) -> float | None:
@@ -53,13 +55,8 @@ def _value(numbers: list[str], index: int, form: Form) -> float | None:
     return float(part) * (100 if form is Form.PERCENT else 1) / float(whole)
 
 
-def _position(numbers: list[str], indices: range | None) -> float | None:
-    if indices is None:
-        return None
-    text = numbers[indices[0]]
-    if len(indices) > 1 and all(len(numbers[index]) == 3 and numbers[index].isdecimal() for index in indices[1:]):
-        text = "".join(numbers[index] for index in indices) if text.isdecimal() else text
-    return names.position(float(text))
+def _position(numbers: list[str], index: int | None) -> float | None:
+    return None if index is None else names.position(float(numbers[index]))
 
 
 def _spelled(place: Place, numbers: list[str], wanted: str | None) -> Place:
@@ -67,4 +64,4 @@ def _spelled(place: Place, numbers: list[str], wanted: str | None) -> Place:
     name = names.as_wanted(place.name.format(*numbers)[: names.MAX_NAME], wanted)
     labels = place.labels and tuple(label.format(*numbers)[: names.MAX_NAME] for label in place.labels)
     origin = place.origin.format(*numbers)[: 4 * names.MAX_NAME]
-    return Place(place.source, name, origin, labels, place.split, "", place.is_running)
+    return Place(place.source, name, origin, labels, *place[4:])

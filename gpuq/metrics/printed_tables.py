@@ -32,6 +32,11 @@ class PrintedTable:
     def __post_init__(self) -> None:
         self.columns = [Cell(*column) for column in self.columns]  # JSON gives tuples back as lists
 
+    @property
+    def has_splits_as_columns(self) -> bool:
+        """Then each row is a metric, and begins with its name."""
+        return len(self.columns) > 1 and all(names.is_split(each.text) for each in self.columns[-2:])
+
     def read_header(self, line: str) -> bool:
         """Takes the line for the header if it can be one. Words one space apart may be prose, so all must be known."""
         cells = _cells(_WIDELY_SPACED, line)
@@ -43,7 +48,8 @@ class PrintedTable:
                 return False
         if not (2 <= len(cells) <= MAX_COLUMNS and all(_TITLE.fullmatch(cell.text) for cell in cells)):
             return False
-        if not any(names.is_headline(cell.text) and len(cell.text.split()) <= 3 for cell in cells):
+        is_of_splits = all(names.is_split(cell.text) for cell in cells[-2:]) and len(cells) <= 4
+        if not (is_of_splits or any(names.is_headline(cell.text) and len(cell.text.split()) <= 3 for cell in cells)):
             return False
         # Brackets may span several titles, as in "Box(P  R  mAP50)".
         self.columns = [cell if "(" in cell.text else cell._replace(text=cell.text.rstrip(")")) for cell in cells]
@@ -57,6 +63,14 @@ class PrintedTable:
         numbers = sum(not isinstance(value, str) for value in values)
         if numbers < 2 or words > MAX_TEXT_CELLS:
             return None
+        if self.has_splits_as_columns and isinstance(values[0], str):
+            splits = [column.text for column in self.columns if names.is_split(column.text)]
+            is_row = len(values) == len(splits) + 1
+            return (
+                {f"{split} {values[0]}": value for split, value in zip(splits, values[1:], strict=True)}
+                if is_row
+                else None
+            )
         if len(cells) == len(self.columns):
             fields = {column.text: value for column, value in zip(self.columns, values, strict=True)}
         else:

@@ -44,7 +44,10 @@ def rank(entries: Sequence[Entry], preferred: str | None = None) -> Ranked:
     states = {entry.run: entry.state for entry in entries}
     ambiguous = [run for run, score in own.items() if score.candidates and not score.metric]
     reporting = sorted((score.is_held_out, run) for run, score in own.items() if score.metric)
-    if ranking is None or not reporting or any(states[run] is State.COMPLETED for run in ambiguous):
+    unclear, clear = (
+        sum(states[run] is State.COMPLETED for run in runs) for runs in (ambiguous, own.keys() - ambiguous)
+    )
+    if ranking is None or not reporting or unclear >= max(1, clear):
         return Ranked(ranking, None, {}, own[max(ambiguous)].candidates if ambiguous else ())
     model = own[reporting[-1][1]]
     keys = {}

@@ -1,7 +1,8 @@
 """Reports from records with named fields: the rows of a table, and JSON objects."""
 
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gpuq.metrics import names
@@ -13,6 +14,8 @@ _LABEL_FIELDS = frozenset(
 )
 # In a long table one of these holds the metric's name, and "value" its number.
 _NAME_FIELDS = frozenset({"metric", "name", "tag", "key"})
+
+MAX_FIELDS = 1000
 
 Fields = Mapping[str, float | str]
 
@@ -27,6 +30,8 @@ class _Layout(NamedTuple):
 
 def report_of(fields: Fields, where: Place, wanted: str | None = None) -> Report:
     """Sorts a record's fields into its position, its labels and its metrics. `where` lacks only their names."""
+    if len(fields) > MAX_FIELDS:
+        fields = dict(itertools.islice(fields.items(), MAX_FIELDS))
     numbers = {name: value for name, value in fields.items() if not isinstance(value, str)}
     labels = _labels(fields) if len(numbers) < len(fields) else ()
     layout = _layout(tuple(numbers), labels, where, wanted)
@@ -43,8 +48,13 @@ def _labels(fields: Fields) -> tuple[tuple[str, str], ...]:
     return tuple(
         (name.lower(), names.bounded(text))
         for name, text in fields.items()
-        if isinstance(text, str) and text and (name.lower() in _LABEL_FIELDS | _NAME_FIELDS or names.is_split(text))
+        if isinstance(text, str) and text and (name.lower() in _LABEL_FIELDS | _NAME_FIELDS or _names_a_split(text))
     )
+
+
+def _names_a_split(text: str) -> bool:
+    """As "val" and "val_end" do, but no path and no sentence."""
+    return len(text) <= 20 and text.replace("_", "").isalpha() and names.split_of(text) is not None
 
 
 @functools.lru_cache(maxsize=128)
@@ -59,19 +69,20 @@ def _layout(numbers: tuple[str, ...], texts: tuple[tuple[str, str], ...], where:
     split = next((label for label in reversed(labels) if names.split_of(label)), "")
     step = next((by_lower[name] for name in names.STEP_NAMES if name in by_lower), None)
     origin = f"{where.origin} by epoch" if "epoch" in by_lower and step is None else where.origin
-    places = []
+    places, neighbours = [], telling_names(metrics)
     for name in metrics:
         # What is printed has only its shape to tell it from the record that another place prints.
-        own_origin = shape_of(name, origin, metrics) if where.source is Source.LOG else origin
+        own_origin = shape_of(name, origin, neighbours) if where.source is Source.LOG else origin
         shown = long_name if long_name and name.lower() == "value" else names.bounded(name)
         places.append(where._replace(name=shown, origin=own_origin, labels=labels, split=split))
     return _Layout(tuple(metrics), tuple(places), by_lower.get("epoch"), step, folds)
 
 
-def shape_of(name: str, words: str, neighbours: list[str]) -> str:
-    """What tells one printed line from another, for the metric `name` among the line's metrics.
+def telling_names(neighbours: Iterable[str]) -> str:
+    """Of a line's metrics, those that tell it from another line. Scripts add val_loss only after some epochs."""
+    return " ".join(itertools.islice((name for name in neighbours if not names.split_of(name)), 8))
 
-    A name such as val_loss says itself what it is, and scripts add it to a line only after some of their epochs.
-    """
-    others = [] if names.split_of(name) else [each for each in neighbours if not names.split_of(each)]
-    return " ".join([words, *others[:8]])[: 2 * names.MAX_NAME]
+
+def shape_of(name: str, words: str, neighbours: str) -> str:
+    """What tells one printed line from another, for one of its metrics. A name such as val_loss says that itself."""
+    return (words if names.split_of(name) else f"{words} {neighbours}")[: 2 * names.MAX_NAME]

@@ -27,6 +27,7 @@ class Place(NamedTuple):
     heading: str = ""  # likewise, from a line above it
     is_running: bool = False  # a bar or a meter shows it, so it may not cover a whole pass
     is_shared: bool = False  # its file is outside the run's directory, where other runs may write too
+    counts_batches: bool = False  # its line has a counter such as 200/400
 
     @classmethod
     def of(cls, stored: Sequence[Any]) -> "Place":

@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import time
 
 import pytest
@@ -58,6 +59,12 @@ BAR = "\r{}: 50%|#  | 1/2 [00:01<00:01, 1it/s, {}]\r{}: 100%|###| 2/2 [00:02<00:
         "Epoch {e} loss (train): {tl} acc (train): {ta} loss (val): {vl} acc (val): {va}",
         "Epoch {e}\nloss: {tl} acc: {ta}\n--- Validation ---\nloss: {vl} acc: {va}",
         "loss: {tl}\nacc: {ta}\nEvaluating...\n\nloss: {vl}\nacc: {va}",
+        "Epoch {e}\nTraining scores:\nloss: {tl} acc: {ta}\nEvaluating on 872 dev samples\nloss: {vl} acc: {va}",
+        "epoch {e} train/val loss: {tl}/{vl} train/val acc: {ta}/{va}",
+        "epoch {e} loss: {tl} (train) {vl} (val) acc: {ta} (train) {va} (val)",
+        "Epoch {e}\n| metric | train | val |\n| loss | {tl} | {vl} |\n| acc | {ta} | {va} |",
+        '{{"event": "train_end", "loss": {tl}, "acc": {ta}}}\n{{"event": "val_end", "loss": {vl}, "acc": {va}}}',
+        "Training acc at epoch {e}: {ta}\nValidation acc at epoch {e}: {va}\nValidation loss for epoch {e} is {vl}",
         "Epoch {e} loss {tl} acc {ta}\nTest set: loss {vl} acc {va}",
         "[{e}] train_loss {tl} acc {ta} val_loss {vl} acc {va}",
         "12:00:0{e} | INFO | train | epoch {e} | loss {tl} | acc {ta}\n"
@@ -92,6 +99,8 @@ def test_the_validation_split_is_found_however_it_is_labelled(run, template):
             ("cifar10_accuracy", "cifar100_accuracy"),
         ),
         ("class 0 accuracy {ta}\nclass 1 accuracy {va}", ("class_0_accuracy", "class_1_accuracy")),
+        ("epoch {e} accuracy {ta}\nepoch {e} accuracy {va}", ("accuracy#1", "accuracy#2")),
+        ("epoch {e} k=5 accuracy {ta}\nepoch {e} k=1 accuracy {va}", ("accuracy#1", "accuracy#2")),
         ("epoch {e} accuracy {ta} accuracy {va}", ("accuracy#1", "accuracy#2")),
         ("Epoch {e}\n accuracy: {ta} 391/391\n accuracy: {va} 100/100", ("accuracy#1", "accuracy#2")),
         ("epoch {e} accuracy {ta} lr 0.1\nepoch {e} accuracy {va} f1 0.5", ("accuracy#1", "accuracy#2")),
@@ -227,6 +236,12 @@ def test_a_retry_that_counts_from_the_start_is_told_by_its_level(run, line, seco
         ("Test set: Average loss: 0.0412, Accuracy: 9870/10000 (99%)", {"Average_loss": 0.0412, "Accuracy": 98.7}),
         ("Accuracy of the network on the 10000 test images: 55 %", {"Accuracy": 55}),
         ("Accuracy: 0.85 (0.02)", {"Accuracy": 0.85}),
+        ("[2/4] val_acc: 0.78 (0.012)", {"val_acc": 0.78}),
+        ("Val Iter [19/19] acc 70.0 (avg: 85.0)", {"acc": 85}),
+        ("val_loss: 0.9 -> 0.52, loss: 0.01 + 0.1 = 0.11", {"val_loss": 0.52, "loss": 0.11}),
+        ("val loss/acc: 0.5/0.7", {"val_loss": 0.5, "acc": 0.7}),
+        ("PSNR: 28.3dB perplexity: 1,046.8", {"PSNR": 28.3, "perplexity": 1046.8}),
+        ("val_loss: tf.Tensor(0.52, shape=(), dtype=float32)", {"val_loss": 0.52}),
         ("global_step=9, episodic_return=[21.]", {"episodic_return": 21}),
         ("eval/score_t+64: 0.52", {"eval/score_t+64": 0.52}),
         ("1|10|Loss: 1.23:  10%|#   | 10/100 [00:01<00:09,  3.60it/s]", {"Loss": 1.23}),
@@ -245,6 +260,41 @@ def test_a_retry_that_counts_from_the_start_is_told_by_its_level(run, line, seco
 def test_names_are_whole_and_numbers_the_right_ones(run, line, expected):
     run.print(line)
     assert values(run) == {name: [value] for name, value in expected.items()}
+
+
+def test_several_evaluations_in_an_epoch_are_one_curve(run):
+    noise = random.Random(0)
+    run.print(*(f"epoch {n // 4} val_loss {1 / (n + 1) + noise.gauss(0.3, 0.02):.4f}" for n in range(40)))
+    assert summary(run, "val_loss").score.reports == 40
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["{'lr': 0.001, 'val_loss': 0.01}", "Loaded teacher (epoch 200, val_loss: 0.01)", "epoch 0 val_loss: 0.0"],
+)
+def test_a_number_from_before_the_training_is_not_its_best(run, before):
+    run.print(before)
+    train(run, "epoch {e} val_loss: {vl}")
+    assert summary(run, "val_loss").score.best == 0.51
+
+
+def test_the_lowest_rank_speaks_for_a_training(run):
+    train(run, "[rank1]: epoch {e} val_loss: {tl}\n[rank0]: epoch {e} val_loss: {vl}")
+    assert values(run) == {"val_loss": [0.95, 0.62, 0.51, 0.58]}
+
+
+def test_a_retry_that_starts_over_is_known_where_the_curve_has_come_back_to_its_start(run):
+    run.print(*(f"epoch {epoch} loss {loss}" for epoch, loss in enumerate([0.5, 0.4, 0.52, 0.53])))
+    run.finish(was_killed=True)
+    run.retry()
+    run.print(*(f"epoch {epoch} loss {loss}" for epoch, loss in enumerate([0.53, 0.45, 0.55, 0.58])))
+    assert summary(run, "loss").score.best == 0.45
+
+
+def test_an_exact_name_stands_and_its_held_out_rival_is_named(run):
+    train(run, "Epoch {e} loss: {tl}\nTest set: average loss: {vl}")
+    score = summary(run, "loss").score
+    assert (score.best, score.candidates) == (0.1, ("loss", "Test_average_loss"))
 
 
 def test_a_name_is_not_found_in_that_of_something_else(run):
