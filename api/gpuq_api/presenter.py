@@ -304,6 +304,8 @@ class Presenter:
         if code is None and not (worker and worker.online):
             is_stopped_here = worker and not worker.silent and lease.host == settings.host()
             code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
+        if code is None and lease.is_vacated:
+            code = ReasonCode.RETURNING_FILES
         return Why(code, reasons.running(lease, worker, settings.host())) if code else Why()
 
 

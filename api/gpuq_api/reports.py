@@ -21,6 +21,7 @@ _TITLES = {
     Cause.TIME_LIMIT: "time limit",
     Cause.OUT_OF_HOST_MEMORY: "out of host memory",
     Cause.LOG_LIMIT: "too much output",
+    Cause.FILES_NOT_RETURNED: "its files could not be moved back",
 }
 
 

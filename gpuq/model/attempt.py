@@ -41,6 +41,7 @@ class Outcome:
     was_told_to_stop: bool = False  # a request to stop reached its command
     preempted_for: int | None = None
     cut_off_by_job: int | None = None  # the Slurm job whose end was its end
+    has_unreturned_files: bool = False  # what it wrote in its snapshot is still there
     failed_elsewhere_too: bool = False  # with the same device error on another GPU
     duration_s: float | None = None
     log_bytes: int | None = None

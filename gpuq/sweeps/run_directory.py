@@ -80,11 +80,19 @@ def make(path: str, umask: int | None) -> None:
     """git is told to ignore the default parent, or outputs would count as code and be frozen in snapshots."""
     missing = list(itertools.takewhile(lambda each: not os.path.isdir(each), (Path(path), *Path(path).parents)))
     for directory in reversed(missing):
+        if directory.parent.name == RUN_DIRS:
+            _have_git_ignore(directory.parent)
         with contextlib.suppress(FileExistsError):
             directory.mkdir()
             if umask is not None:
                 directory.chmod(directory.stat().st_mode & 0o7000 | 0o777 & ~umask)
-            if directory.name == RUN_DIRS:
-                (directory / ".gitignore").write_text("*\n")
         if not directory.is_dir():
             raise NotADirectoryError(f"{directory} is not a directory")
+
+
+def _have_git_ignore(directory: Path) -> None:
+    """Only while it holds no run's directory: so a full disk or a kill is made up for, and a user's edit stays."""
+    with os.scandir(directory) as entries:
+        if any(entry.name != ".gitignore" or entry.stat().st_size for entry in entries):
+            return
+    (directory / ".gitignore").write_text("*\n")

@@ -15,7 +15,7 @@ from gpuq.source import git as gpuq_git
 from gpuq.source.changes import compare
 from gpuq.source.snapshot import freeze
 from gpuq.source.state import inspect
-from gpuq.source.tree import DamagedTree, Tree
+from gpuq.source.tree import DamagedTree, HandBack, Tree
 from gpuq.wire.requests import RunSpec
 from tests.support.queue import eventually, is_alive
 
@@ -144,7 +144,7 @@ def test_git_inside_a_snapshot_sees_the_snapshots_commit(project, lay_out, is_se
     assert git(root / "configs", "rev-parse", "HEAD") == source.commit != later
     assert git(root, "status", "--porcelain") == "M train.py"
     assert git(root, "remote", "get-url", "origin") == "/nowhere"
-    assert tree.hand_back(1) == []
+    assert tree.hand_back(1) == HandBack()
     assert (git(project, "rev-parse", "HEAD"), git(project, "status", "--porcelain")) == (later, "")
 
 
@@ -187,7 +187,7 @@ def test_a_damaged_manifest_is_named_and_costs_no_result(project, lay_out, tmp_p
     assert (root / "model.bin").read_text() == "weights"
 
     tree, _ = lay_out(source)
-    assert (tree.hand_back(1), tree.hand_back(1), os.listdir(tmp_path / "trees")) == ([], [], [])
+    assert (tree.hand_back(1), tree.hand_back(1), os.listdir(tmp_path / "trees")) == (HandBack(), HandBack(), [])
 
 
 def test_a_tree_that_is_deleted_under_its_run_is_named(project, lay_out, tmp_path):
@@ -201,7 +201,7 @@ def test_a_tree_that_is_deleted_under_its_run_is_named(project, lay_out, tmp_pat
 def test_a_frozen_file_that_lost_its_content_never_replaces_the_users(project, lay_out, remnant):
     tree, root = lay_out(snapshot(project))
     (root / "train.py").write_bytes(remnant)
-    (warning,) = tree.hand_back(1)
+    (warning,) = tree.hand_back(1).warnings
     assert "train.run1.py" in warning
     assert (project / "train.py").read_text() == FILES["train.py"]
 

@@ -40,6 +40,7 @@ end
 return each_run(function(run)
   local may_be_running = not (input.priority or changes.begin_at)
   if not (is_waiting(run) or may_be_running and run.state == 'running') then return false end
+  if run.state == 'running' and is_too_late_to_set(run, changes) then return false end
   if run.state == 'staged' then leave_bucket(run) end
   run.priority = input.priority or run.priority
   call('HSET', run_key(run.id), 'priority', run.priority)
