@@ -56,7 +56,7 @@ def _start(directory: JobDirectory, facts: Facts, command: list[str]) -> subproc
     def output(pattern: str, *, is_error: bool) -> int:
         path = facts.identity.path(pattern, cwd)
         # If a file has this job's id already, it is from another queue or a cluster, whose ids are their own.
-        descriptor = files.open_output(path, append=job.append or files.has_job_id(pattern))
+        descriptor = files.open_output(path, append=job.append or (files.has_job_id(pattern) and not job.truncate))
         mirror.announce(directory.outputs, path, descriptor, is_error=is_error)
         return descriptor
 

@@ -102,6 +102,7 @@ class SlurmJob(Body):
     output: str | None = _text("Likewise", 4096)
     error: str | None = _text("Likewise. Default: output", 4096)
     append: bool = _flag(False, "Keep what output and error hold")
+    truncate: bool = _flag(False, "Empty them even where they hold an earlier attempt's output")
     signal: int | None = _whole(None, "Sent to the tasks ahead of the time limit", 1, 64)
     signal_before_s: int = _whole(60, "How far ahead", 0, 99_999)
     signal_script: bool = _flag(False, "Send it to the script instead")

@@ -13,3 +13,9 @@ def test_a_job_keeps_the_output_of_its_earlier_attempts_and_of_its_namesakes(que
     assert lines("slurm-1.out") == ["of a cluster's job 1", "try 1", "try 2"]
     assert [line for line in lines("errors") if line != "Terminated"] == ["error 1", "error 2"]
     assert "cluster" not in queue.log(1)
+
+
+def test_a_job_that_asks_to_truncate_does(queue, sbatch, lines):
+    (queue.work / "slurm-1.out").write_text("old\n")
+    queue.up().until(sbatch("echo new", "--open-mode=truncate"), "completed")
+    assert lines("slurm-1.out") == ["new"]

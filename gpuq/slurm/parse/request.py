@@ -207,7 +207,8 @@ def batch(options: Options, script: Script | None, default_name: str) -> JobRequ
         input=options.text("input"),
         output=options.text("output") or default_output(is_array=array is not None),
         error=options.text("error"),
-        append=bool(options.read("open-mode", values.appends)),
+        append=options.read("open-mode", values.appends) is True,
+        truncate=options.read("open-mode", values.appends) is False,
         requeue=requeues[-1] if requeues else None,
     )
     if notice:

@@ -59,10 +59,10 @@ class Facts:
 
 
 def facts_of(run: StoredRun, host: str, mask: list[str], gpus: list[str]) -> Facts:
-    """A job that starts again keeps what its earlier attempts wrote to its output files."""
+    """A job that starts again keeps what its earlier attempts wrote to its output files, unless it asks not to."""
     options = run.submission.options
     job = job_of(options) or SlurmJob()
-    job = replace(job, append=job.append or len(run.attempts) > 1)
+    job = replace(job, append=job.append or (len(run.attempts) > 1 and not job.truncate))
     return Facts(identity_of(run, host), job, mask, gpus, options.time_s)
 
 
