@@ -168,6 +168,8 @@ class LocalAttempt:
         outcome = self._outcome_of(facts)
         if (allocation := self._claim.allocation) and self._was_cut_off(facts):
             return replace(outcome, cause=Cause.LOST, loss=Loss.SHUTDOWN, evidence=None, cut_off_by_job=allocation.job)
+        if facts.terminated and facts.was_told_to_stop:  # by a worker whose container is stopping
+            return replace(outcome, cause=Cause.LOST, loss=Loss.SHUTDOWN, evidence=None, was_told_to_stop=True)
         return outcome
 
     def _was_cut_off(self, facts: Record) -> bool:

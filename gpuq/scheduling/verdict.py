@@ -76,7 +76,7 @@ def _for_run(run: StoredRun, lease: Lease, outcome: Outcome) -> Verdict:
         return Verdict(State.COMPLETED, outcome, estimate_mib=outcome.peak_memory_mib if lease.shape.auto else None)
     if outcome.cause is Cause.FILES_NOT_RETURNED:  # its work is done and kept, so a retry would only repeat it
         return Verdict(State.FAILED, outcome)
-    if outcome.cut_off_by_job and restart is not Restart.NEVER and not run.submission.options.attach:
+    if _was_cut_off(outcome) and restart is not Restart.NEVER and not run.submission.options.attach:
         return Verdict(State.STAGED, outcome)
     if outcome.cause is Cause.LOST and restart is Restart.ALSO_IF_LOST and _times_lost(run) < MAX_LOST_RESTARTS:
         return Verdict(State.STAGED, outcome)
@@ -85,9 +85,14 @@ def _for_run(run: StoredRun, lease: Lease, outcome: Outcome) -> Verdict:
     return _retry_or_fail(run, outcome)
 
 
+def _was_cut_off(outcome: Outcome) -> bool:
+    """Whether gpuq or Slurm stopped it because its container or its Slurm job was ending."""
+    return bool(outcome.cut_off_by_job) or (outcome.loss is Loss.SHUTDOWN and outcome.was_told_to_stop)
+
+
 def _times_lost(run: StoredRun) -> int:
     outcomes = (attempt.outcome for attempt in run.attempts if attempt.outcome)
-    return sum(outcome.cause is Cause.LOST and not outcome.cut_off_by_job for outcome in outcomes)
+    return sum(outcome.cause is Cause.LOST and not _was_cut_off(outcome) for outcome in outcomes)
 
 
 def _retry_or_fail(run: StoredRun, outcome: Outcome) -> Verdict:

@@ -75,6 +75,9 @@ class Shim:
         """In a Slurm job this is the job's end, and a command that leaves on it has not completed, even with 0."""
         has_completed = self.command is not None and self.command.returncode == 0
         self.record.note(terminated=True, **{"cut_off": True} if self.is_in_slurm_job and not has_completed else {})
+        # Slurm may have sent the command TERM too, but not the signal that it has asked for.
+        if self.is_in_slurm_job and Terms(*self.plan["terms"]).stop_signal not in (None, signal.SIGTERM):
+            self.should_stop = True
 
     def start(self) -> None:
         plan, command = self.plan, self.plan["command"]
