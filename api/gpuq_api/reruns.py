@@ -40,7 +40,7 @@ def plan(
     service: Context, runs: Iterable[StoredRun], changes: likeness.Changes, key: str | None, *, current_code: bool
 ) -> list[Rerun]:
     """Checks all that does not depend on other runs, and stages nothing."""
-    planned = []
+    planned, total = [], intake.Total()
     for _, group in itertools.groupby(runs, _likeness):
         first, *others = group
         siblings = [admission.cut_to_limits(first, service.limits_of(first.submission.member)), *others]
@@ -53,7 +53,8 @@ def plan(
             taken = replace(taken, remarks=[*taken.remarks, *remarks])
             texts = (RunText(run.id, run.sweep, options, run.row, None) for run in siblings)
             run_dirs.remember(service, first.submission.member, texts)
-            planned.append(Rerun([run.id for run in siblings], first.sweep, options.parents, taken))
+            planned.append(Rerun([run.id for run in siblings], first.sweep, options.parents, total.add(taken)))
+    intake.check_room(service, [(each.intake.batch, _key(key, each.old_ids[0])) for each in planned])
     return planned
 
 

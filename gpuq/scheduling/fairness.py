@@ -26,6 +26,7 @@ class Holdings:
     limits: Limits
     recent_gpu_s: float = 0
     has_full_logs: bool = False
+    full_directory_on: tuple[str, ...] = ()  # of the hosts that are up
     gpus: float = 0  # a shared one counts by its fraction
     runs_without_gpu: int = 0
     returning: int = 0  # runs that have vacated what they held, and whose files are still being moved back
@@ -35,7 +36,7 @@ class Holdings:
 
     @property
     def has_no_room(self) -> bool:
-        return self.has_full_logs or self.returning >= MAX_RETURNING
+        return self.has_full_logs or self.returning >= MAX_RETURNING or bool(self.full_directory_on)
 
     @property
     def cap(self) -> float:
@@ -81,7 +82,9 @@ class FairOrder:
         if owner and owner not in self._holdings:
             limits, person = self._board.policy.limits_of(owner), self._board.people.get(owner) or Person()
             has_full_logs = person.log_bytes_left(limits) == 0
-            self._holdings[owner] = Holdings(limits, person.recent_gpu_s(self._board.now), has_full_logs)
+            hosts_up = {gpu.host for gpu in self._board.gpus if gpu.online} if person.full_directory_on else set()
+            full_on = tuple(host for host in person.full_directory_on if host in hosts_up)
+            self._holdings[owner] = Holdings(limits, person.recent_gpu_s(self._board.now), has_full_logs, full_on)
         return self._holdings[owner]
 
     def turn(self, shape: Shape) -> Turn:

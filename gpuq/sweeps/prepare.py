@@ -10,12 +10,12 @@ from typing import TypeVar
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.model.search import Dimension, SearchSpace
-from gpuq.sweeps import grid, limits, remarks, run_directory, search, values
+from gpuq.sweeps import grid, limits, remarks, run_directory, search, totals, values
 from gpuq.sweeps.placeholders import PLACEHOLDER
 from gpuq.sweeps.template import RUN_DIR_VARIABLE, RunIdentity, path_of
 from gpuq.sweeps.values import Values
 from gpuq.sweeps.wandb import config, request
-from gpuq.wire.requests import MAX_RUNS, RUN_DIRS, RunSpec, SweepSpec
+from gpuq.wire.requests import RUN_DIRS, RunSpec, SweepSpec
 
 S = TypeVar("S", bound=RunSpec)
 
@@ -52,10 +52,7 @@ def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None,
         for row in earlier
         if not row.is_undrawn
     }
-    if len(kept) * len(new.rows) > MAX_RUNS:
-        raise InvalidRequest(
-            f"that makes {len(kept) * len(new.rows):,} runs, and one submit takes {MAX_RUNS:,} at most"
-        )
+    totals.check_crossed([Row(dict(params), line) for params, line in kept], new.rows)
     rows = [
         Row(dict(params) | row.params, row.line or line, replaces=replaces)
         for (params, line), replaces in kept.items()
@@ -74,6 +71,7 @@ def _setting(row: Row) -> object:
 
 def _checked(prepared: Prepared) -> Prepared:
     spec = prepared.spec
+    totals.check(spec, prepared.rows)
     if isinstance(spec, SweepSpec):
         _check_ranking(spec, prepared)
     # The ids are not known yet, so the limits are applied again when a run starts.

@@ -225,7 +225,10 @@ def wait(why: WaitReason, board: Board) -> str:
         case ReasonCode.QUOTA if why.holdings:
             return _quota(shape, why.holdings)
         case ReasonCode.NO_SUCH_DEVICE if strangers := _hosts_without_account(shape, board):
-            return f"the user {shape.owner} has no account on {some(strangers)}, and no other host can meet the request"
+            return (
+                f"the user {shape.owner} has no account on {some(strangers)}, or the directory server there is down, "
+                "and no other host can meet the request"
+            )
         case ReasonCode.NO_SUCH_DEVICE if can_be_served(shape, board.gpus):
             hosts = (board.hosts[name] for name in dict.fromkeys(gpu.host for gpu in serving(shape, board.gpus)))
             offers = (f"{host.name} has {_of_host(host.cores, host.memory_mib)}" for host in hosts)
@@ -265,6 +268,9 @@ def _quota(shape: Shape, holdings: Holdings) -> str:
     if holdings.has_full_logs:
         limit = show_mib(holdings.limits.max_logs_mib)
         return f"the logs of {shape.owner} have reached their limit of {limit} (max_logs): {_PRUNE}"
+    if holdings.full_directory_on:
+        limit, hosts = show_mib(holdings.limits.max_directory_mib), some(holdings.full_directory_on)
+        return f"the members' directory of {shape.owner} on {hosts} is past its limit of {limit} (max_directory)"
     cap = f"cap of {count(int(holdings.cap), 'GPU')} (max_gpus)"
     return f"{shape.owner} holds {len(holdings.firm_keys)} of a {cap}, and only a --preemptible run may go beyond it"
 

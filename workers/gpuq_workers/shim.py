@@ -17,7 +17,7 @@ import subprocess
 import sys
 
 from gpuq.devices import mps
-from gpuq.host import ports, privileges, procs
+from gpuq.host import login_limits, ports, privileges, procs
 from gpuq.host.byte_lock import ByteLock
 from gpuq.host.watchdog import Terms, Watchdog
 from gpuq_workers.record_writer import RecordWriter
@@ -98,7 +98,7 @@ class Shim:
                 self.cgroup.join()
             os.write(complaint, JOINED)
             if self.account:
-                self.step_down(self.account, limits, complaint)
+                self.step_down(self.account, complaint)
             else:
                 apply_limits(limits)
 
@@ -131,10 +131,11 @@ class Shim:
             self.record.note(command=procs.identify(self.command.pid))
         signal.alarm(0)
 
-    def step_down(self, account: privileges.Account, limits: dict[int, tuple[int, int]], complaint: int) -> None:
+    def step_down(self, account: privileges.Account, complaint: int) -> None:
         """In the command's process, before its program takes over. Why it failed is written to `complaint`."""
         command, why = self.plan["command"], f"gpuq can't become the user {account.name}"
         try:
+            login_limits.apply(account)
             privileges.become(account)
             if copy := command["record_copy"]:
                 why = f"{copy} can't be written"
@@ -146,7 +147,7 @@ class Shim:
                 with open(copy, "w") as file:
                     json.dump(facts, file)
             why = f"the directory {command['cwd']} can't be entered"
-            apply_limits(limits)
+            apply_limits(differing_limits(command["limits"]))
             os.chdir(command["cwd"])
         except OSError as error:
             os.write(complaint, os.fsencode(f"{why}: {error.strerror}"))
