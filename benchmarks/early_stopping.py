@@ -15,7 +15,7 @@ import optuna
 from benchmarks import synthetic_curves
 from benchmarks.synthetic_curves import Curve
 from gpuq.model import Standing
-from gpuq.scheduling import early_stopping
+from gpuq.scheduling.early_stopping import rule as early_stopping
 
 RUNS, SLOTS = 64, 4
 # The form of gpuq's rule was chosen on these alone. Its shares were then adjusted on all.

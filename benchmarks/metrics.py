@@ -13,8 +13,8 @@ import click
 import psutil
 
 from benchmarks.results import Row, Target, hardware
-from gpuq.metrics.collector import Collector
-from gpuq.metrics.discovery import Sources
+from gpuq.metrics.reading.collector import Collector
+from gpuq.metrics.reading.discovery import Sources
 from tests.support.event_files import scalar_record
 
 GB, MILLION = 10**9, 10**6

@@ -20,8 +20,8 @@ from pathlib import Path
 import click
 
 from benchmarks.results import hardware
-from gpuq import codec
-from gpuq.dispatch import Scheduler
+from gpuq.base import codec
+from gpuq.base.settings import Home
 from gpuq.model import (
     Activity,
     Board,
@@ -35,14 +35,14 @@ from gpuq.model import (
     Submission,
     WorkerInfo,
 )
+from gpuq.redis_server.server import PrivateServer
+from gpuq.scheduler import Scheduler
 from gpuq.scheduling.verdict import judge
-from gpuq.settings import Home
 from gpuq.store import Store, bus
 from gpuq.store.election import Candidate
 from gpuq.store.jobs import Jobs, queue_name
 from gpuq.store.leases import Finish
 from gpuq.store.scope import Scope
-from gpuq.store.server import PrivateServer
 from gpuq.store.staging import Batch, Key, blob_name
 from gpuq.sweeps.prepare import prepare
 from gpuq.views import GpuProcess, State

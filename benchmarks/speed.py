@@ -12,7 +12,7 @@ from benchmarks.measures import MEASURES
 from benchmarks.measures.sampling import Size
 from benchmarks.results import hardware
 from benchmarks.systems import Pueue, TaskSpooler
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 from tests.compatibility.release import PACKAGES, current_package
 
 

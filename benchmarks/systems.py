@@ -15,7 +15,7 @@ import psutil
 import redis
 import rq
 
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 from tests.compatibility.release import COMMIT, Installation, unpack_release
 from tests.support.machine import Machine, build_stand_in
 from tests.support.queue import Queue, eventually, is_alive

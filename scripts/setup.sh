@@ -18,7 +18,7 @@ apt_install() {
     $sudo apt-get update -qq && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
 }
 
-has_redis() { "$venv/bin/python" -c 'from gpuq.store.server import find_binary; find_binary()' 2>/dev/null; }
+has_redis() { "$venv/bin/python" -c 'from gpuq.redis_server.server import find_binary; find_binary()' 2>/dev/null; }
 
 conda_redis() {
     for tool in micromamba mamba conda; do

@@ -19,7 +19,7 @@ END
     cp pyproject.toml "$venv/installed"
 fi
 
-server=$(.venv/bin/python -c 'from gpuq.store.server import find_binary; print(find_binary())')
+server=$(.venv/bin/python -c 'from gpuq.redis_server.server import find_binary; print(find_binary())')
 ln -sf "$server" "$venv/bin/redis-server"
 # Between them these use every dependency. An old version may well warn of what a newer one has put right.
 exec "$venv/bin/pytest" -W ignore::DeprecationWarning "$@" \

@@ -8,11 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gpuq import __version__
+from gpuq.base.text import some
 from gpuq.errors import GpuqError, InvalidRequest, StoreUnavailable, from_status
-from gpuq.text import some
-from gpuq_api import dashboard
-from gpuq_api.auth import Auth
 from gpuq_api.context import Context, Json, refusal
+from gpuq_api.http import dashboard
+from gpuq_api.http.auth import Auth
+from gpuq_api.http.shutdown import AnswerAtShutdown
 from gpuq_api.routes import (
     actions,
     cluster,
@@ -33,7 +34,6 @@ from gpuq_api.routes import (
     sweep_page,
     tokens,
 )
-from gpuq_api.shutdown import AnswerAtShutdown
 
 _OF_RUNS = (submit, runs, results, find, logs, actions)
 _OF_THE_QUEUE = (gpus, hosts, history, health, events, metrics, tokens, people, cluster)

@@ -10,9 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from gpuq import codec, units
+from gpuq.base import codec, units
+from gpuq.base.text import id_ranges, some
 from gpuq.errors import Conflict, InvalidRequest, NotFound, Unavailable
 from gpuq.model import OptionChanges
+from gpuq.reasons import metric_warnings
 from gpuq.scheduling.verdict import give_up
 from gpuq.store import Store, log_transfer
 from gpuq.store.actions import Action, Settings, SweepLimit
@@ -20,18 +22,16 @@ from gpuq.store.runs import chunks
 from gpuq.store.scope import Scope
 from gpuq.store.scripts import CHUNK
 from gpuq.store.usage import ended_before
-from gpuq.text import id_ranges, some
 from gpuq.views import Changes, Pruned, State
-from gpuq.wire import metric_warnings
 from gpuq.wire.changes import Change, Prune
 from gpuq.wire.requests import MAX_RUNS, Selection
-from gpuq_api import likeness, reruns
 from gpuq_api.context import Context
-from gpuq_api.intake import about_begin
+from gpuq_api.queries.selection import matching, scope_to_change
 from gpuq_api.recovery import through_a_restart
-from gpuq_api.rescoring import rescore_waiting
-from gpuq_api.selection import matching, scope_to_change
 from gpuq_api.shared import admission
+from gpuq_api.submit import likeness, reruns
+from gpuq_api.submit.intake import about_begin
+from gpuq_api.tasks.rescoring import rescore_waiting
 
 T = TypeVar("T")
 

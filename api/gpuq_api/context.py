@@ -8,26 +8,26 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 
-from gpuq import codec
+from gpuq.attempt.owner import Owner
+from gpuq.base import codec
+from gpuq.base.settings import Home
 from gpuq.errors import GpuqError, StoreUnavailable, Unavailable
-from gpuq.host.owner import Owner
 from gpuq.model import Limits, StoredRun
+from gpuq.redis_server.server import PrivateServer
 from gpuq.scheduling.placement import Grant, place
-from gpuq.settings import Home
 from gpuq.slurm.cluster.keeper import Keeper
 from gpuq.store import Store
-from gpuq.store.server import PrivateServer
 from gpuq.views import Run
-from gpuq_api.caller import Caller
-from gpuq_api.credentials import Credentials
-from gpuq_api.curves import CurveReader
+from gpuq_api.http.caller import Caller
+from gpuq_api.http.credentials import Credentials
 from gpuq_api.hub import Hub
-from gpuq_api.presenter import Presenter
+from gpuq_api.queries.curves import CurveReader
+from gpuq_api.queries.presenter import Presenter
+from gpuq_api.queries.text_index import TextIndex
 from gpuq_api.recovery import having_written, through_a_restart
 from gpuq_api.shared.members import Members
 from gpuq_api.tasks.log_copies import LogCopies
 from gpuq_api.tasks.orphans import Orphans
-from gpuq_api.text_index import TextIndex
 
 PLACEMENT_S = 0.5
 CALLER = "gpuq.caller"  # in a request's scope

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from gpuq import codec
+from gpuq.base import codec
+from gpuq.base.settings import Home
 from gpuq.model import Activity, Reading
-from gpuq.settings import Home
 from gpuq.store import Store, bus, log_transfer
 from gpuq.store.scripts import NAMED_RUNS
 

@@ -10,33 +10,33 @@ from types import FrameType
 import anyio.to_thread
 import uvicorn
 
-from gpuq import codec, settings, shared
+from gpuq.base import codec, settings
+from gpuq.base.settings import Home
+from gpuq.daemons import control, shared_queue, upkeep
+from gpuq.daemons.control import ServiceInfo
+from gpuq.daemons.held_port import HeldPort
+from gpuq.daemons.pid_file import PidFile
+from gpuq.daemons.upkeep import KeptFile, TextFile
 from gpuq.errors import GpuqError
-from gpuq.host import daemons, upkeep
-from gpuq.host.daemons import ServiceInfo
-from gpuq.host.held_port import HeldPort
-from gpuq.host.pid_file import PidFile
-from gpuq.host.upkeep import KeptFile, TextFile
-from gpuq.settings import Home
+from gpuq.redis_server.server import PrivateServer
 from gpuq.slurm.cluster import sweeper
 from gpuq.slurm.cluster.keeper import Keeper
 from gpuq.store import Store
 from gpuq.store.connection import FORMAT
-from gpuq.store.server import PrivateServer
 from gpuq_api.app import create_app
-from gpuq_api.auth import choose_token
-from gpuq_api.caller import Caller
 from gpuq_api.context import Context
-from gpuq_api.credentials import Credentials, TokenKind
-from gpuq_api.curves import CurveReader
+from gpuq_api.http.auth import choose_token
+from gpuq_api.http.caller import Caller
+from gpuq_api.http.credentials import Credentials, TokenKind
+from gpuq_api.http.local_socket import LocalSocket
 from gpuq_api.hub import Hub
-from gpuq_api.local_socket import LocalSocket
+from gpuq_api.queries.curves import CurveReader
+from gpuq_api.queries.text_index import TextIndex
 from gpuq_api.shared import connections, opening
 from gpuq_api.shared.members import Members
 from gpuq_api.tasks import housekeeping
 from gpuq_api.tasks.log_copies import LogCopies
 from gpuq_api.tasks.orphans import Orphans
-from gpuq_api.text_index import TextIndex
 
 log = logging.getLogger(__name__)
 
@@ -94,9 +94,9 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
     """A store that is a shared queue's is always served as one."""
     home = Home.from_environment()
     home.create()
-    pid_file = daemons.service_pid_file(home)
+    pid_file = control.service_pid_file(home)
     pid_file.take("the service is already up (`gpuq down` stops it)", store_format=FORMAT)
-    token, before = choose_token(home), daemons.read_service_info(home)
+    token, before = choose_token(home), control.read_service_info(home)
     held_port = _hold_port(home, host, settings.port() if port is None else port, before)
     credentials = Credentials(held_port.secret)
 
@@ -123,7 +123,7 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
         TextFile(home.service_info, codec.public_json(info)),
     ]
     if members:
-        kept.append(TextFile(shared.note_path(), shared.note_of(home), 0o644))
+        kept.append(TextFile(shared_queue.note_path(), shared_queue.note_of(home), 0o644))
     kept.append(held_port)
     for file in kept:
         if not file.is_intact():
@@ -142,7 +142,7 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
     housekeeping.start(context)
     local = [LocalSocket(home.service_socket, home.create_socket_directory)]
     if members:
-        local.append(LocalSocket(shared.socket_path(), opening.create_shared_directory, is_for_all_users=True))
+        local.append(LocalSocket(shared_queue.socket_path(), opening.create_shared_directory, is_for_all_users=True))
     uvicorn_server = _Server(context, held_port.listener, local)
     for warning in warnings:
         log.warning("warning: %s", warning)
@@ -162,7 +162,7 @@ def _members_of(store: Store, home: Home, server: PrivateServer | None) -> Membe
         opening.open_to_members(store, home)
         return Members(store, home)
     except GpuqError:
-        if server and not daemons.worker_processes(home):
+        if server and not control.worker_processes(home):
             server.stop(store.connection)
         raise
 

@@ -4,8 +4,8 @@ import itertools
 import json
 from typing import Any
 
-from gpuq import codec
-from gpuq.text import printable, shown_text
+from gpuq.base import codec
+from gpuq.base.text import printable, shown_text
 
 MAX_REPLY_CHARACTERS = 24_000
 

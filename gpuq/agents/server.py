@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from gpuq import __version__
 from gpuq.agents.bounds import as_text, bounded
 from gpuq.agents.tools import TOOLS, Effect, Tool
+from gpuq.base.text import some
 from gpuq.client import Client
 from gpuq.errors import GpuqError, InvalidRequest, NotFound
-from gpuq.text import some
 
 INSTRUCTIONS = (
     "gpuq is a queue for GPU runs. Stage work with submit, then use wait, get_run, read_log and compare. "

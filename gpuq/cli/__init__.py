@@ -12,11 +12,13 @@ from typing import Any
 
 import click
 
-from gpuq import __version__, shared
-from gpuq.cli import streams, usage
+from gpuq import __version__
+from gpuq.base.settings import Home
+from gpuq.base.text import printable
+from gpuq.cli import usage
+from gpuq.cli.output import streams
+from gpuq.daemons import shared_queue
 from gpuq.errors import GpuqError, InvalidRequest
-from gpuq.settings import Home
-from gpuq.text import printable
 
 # With the default of 700, much of a long listing goes to searching its runs for cycles.
 GC_AFTER_OBJECTS = 20_000
@@ -24,18 +26,34 @@ _AS_JSON = "gpuq.as_json"
 _LISTINGS = ("ls", "compare", "squeue", "sacct")
 # Each section of the help, with the module that holds each of its commands.
 _SECTIONS = {
-    "Start here": {"up": "up", "submit": "submit", "ls": "ls", "logs": "logs", "cancel": "control"},
+    "Start here": {
+        "up": "admin.up",
+        "submit": "submit.command",
+        "ls": "runs.ls",
+        "logs": "runs.logs",
+        "cancel": "runs.control",
+    },
     "Look": {
-        **{name: name for name in ["show", "wait", "report", "gpus", "top", "web"]},
-        **dict.fromkeys(["hosts", "usage"], "hosts"),
+        "show": "runs.show",
+        "wait": "runs.wait",
+        "report": "results.report",
+        "gpus": "machines.gpus",
+        "top": "machines.top",
+        "web": "admin.web",
+        **dict.fromkeys(["hosts", "usage"], "machines.hosts"),
     },
-    "Results": {"compare": "compare", "metrics": "curves", "sweeps": "sweeps", "diff": "code", "checkout": "code"},
+    "Results": {
+        "compare": "results.compare",
+        "metrics": "results.curves",
+        "sweeps": "results.sweeps",
+        **dict.fromkeys(["diff", "checkout"], "runs.code"),
+    },
     "Change runs": {
-        **dict.fromkeys(["hold", "release", "set", "requeue", "abandon", "rm", "prune"], "control"),
-        "rerun": "rerun",
+        **dict.fromkeys(["hold", "release", "set", "requeue", "abandon", "rm", "prune"], "runs.control"),
+        "rerun": "submit.rerun",
     },
-    "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "gpus"),
-    "For a terminal or an agent": {"shell": "interactive", "mcp": "mcp"},
+    "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "machines.gpus"),
+    "For a terminal or an agent": {"shell": "submit.interactive", "mcp": "admin.mcp"},
     "Slurm's spellings": {
         "sbatch": "slurm.sbatch",
         **dict.fromkeys(["srun", "salloc"], "slurm.srun"),
@@ -43,11 +61,11 @@ _SECTIONS = {
         **dict.fromkeys(["scancel", "scontrol", "slurm-bin"], "slurm.control"),
     },
     "Run gpuq": {
-        "down": "down",
-        **dict.fromkeys(["worker", "serve"], "processes"),
-        **dict.fromkeys(["status", "url", "token", "completion"], "service"),
-        "cluster": "cluster",
-        "systemd": "systemd",
+        "down": "admin.down",
+        **dict.fromkeys(["worker", "serve"], "admin.processes"),
+        **dict.fromkeys(["status", "url", "token", "completion"], "admin.service"),
+        "cluster": "admin.cluster",
+        "systemd": "admin.systemd",
         "doctor": "doctor",
     },
 }
@@ -163,14 +181,14 @@ def gpuq(context: click.Context, private: bool) -> None:
     if private:  # which runs inherit, so that what they submit goes to the same queue
         os.environ["GPUQ_HOME"] = str(Home.from_environment().path)
     elif _has_both_queues():
-        from gpuq.cli.private_runs import remark_on_private_runs
+        from gpuq.cli.runs.private_runs import remark_on_private_runs
 
         remark_on_private_runs(is_listing=context.invoked_subcommand in ("ls", "status"))
 
 
 def _has_both_queues() -> bool:
     with contextlib.suppress(InvalidRequest):  # a setting that is not valid is for the command to name
-        return shared.is_chosen() and os.path.exists(Home.from_environment().redis)
+        return shared_queue.is_chosen() and os.path.exists(Home.from_environment().redis)
     return False
 
 

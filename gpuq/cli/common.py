@@ -10,10 +10,10 @@ from typing import Any, NotRequired, TypedDict
 
 import click
 
-from gpuq import codec
-from gpuq.cli import streams
-from gpuq.text import id_ranges, printable, some
-from gpuq.units import show_seconds
+from gpuq.base import codec
+from gpuq.base.text import id_ranges, printable, some
+from gpuq.base.units import show_seconds
+from gpuq.cli.output import streams
 from gpuq.views import Run, State
 
 STATE_COLOURS = {

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from gpuq.cli.streams import write_remark
+from gpuq.cli.output.streams import write_remark
 
 # Settings, which an alias or a script gives first for its user to overrule. Any other option names what to act on.
 _LAST_COUNTS = {

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.devices import nvml
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
@@ -128,7 +128,7 @@ class Inventory:
         """Where no cgroup hides them, a Slurm job can open the GPUs of other jobs too."""
         if "SLURM_JOB_ID" not in os.environ:
             return
-        from gpuq.host import slurm_job
+        from gpuq.linux import slurm_job
 
         if (job := slurm_job.job_id()) is None:
             return

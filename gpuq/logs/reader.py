@@ -4,7 +4,7 @@ import itertools
 import os
 from pathlib import Path
 
-from gpuq import files
+from gpuq.base import files
 from gpuq.errors import GpuqError
 
 BLOCK = 256 * 1024

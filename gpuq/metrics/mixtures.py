@@ -4,7 +4,7 @@ import itertools
 import math
 import statistics
 
-from gpuq.metrics.trace import Point, advance
+from gpuq.metrics.curves.trace import Point, advance
 
 # After its training a script may evaluate on a few more sets of data.
 MAX_AFTERWORDS = 3

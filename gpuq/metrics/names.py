@@ -4,7 +4,7 @@ import enum
 import functools
 import re
 
-from gpuq.text import printable
+from gpuq.base.text import printable
 
 MAX_NAME = 100
 

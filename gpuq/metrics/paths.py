@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpuq.settings import Home
+from gpuq.base.settings import Home
 
 
 def checkpoint(home: Home, store_id: str, run_id: int) -> Path:

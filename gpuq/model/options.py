@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuq.model.metrics import Ranking
-from gpuq.wire.requests import ParamsAs, RankBy
+from gpuq.views.codes import ParamsAs, RankBy
 
 
 class Restart(enum.StrEnum):

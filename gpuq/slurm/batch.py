@@ -13,8 +13,8 @@ import threading
 import time
 from pathlib import Path
 
-from gpuq.host import procs
-from gpuq.host.watchdog import read_time_limit
+from gpuq.attempt.watchdog import read_time_limit
+from gpuq.linux import procs
 from gpuq.slurm.parse.script import interpreter
 from gpuq.slurm.runtime import commands, files, mirror
 from gpuq.slurm.runtime.job import Facts, JobDirectory

@@ -4,7 +4,7 @@ import functools
 import json
 from dataclasses import replace
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.model import JobFiles, Restart, RunOptions, WarningSignal
 from gpuq.wire.requests import SlurmJob
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuq.base.text import some
 from gpuq.errors import GpuqError
 from gpuq.model import CodeVersion, StoredSource
 from gpuq.source import git, state
 from gpuq.source.code import is_code
 from gpuq.source.state import Blobs, CodeState, Fingerprint
 from gpuq.source.version import ID_DIGITS, submitted_version
-from gpuq.text import some
 
 MAX_NAMED = 5
 

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from gpuq.base.settings import Home
+from gpuq.base.text import count, some
 from gpuq.errors import InvalidRequest
-from gpuq.settings import Home
 from gpuq.source import code, git, state
 from gpuq.source.archive import MAX_BYTES
-from gpuq.text import count, some
 from gpuq.wire.requests import RUN_DIRS, RunSpec, Source
 
 MAX_FILES = 20_000

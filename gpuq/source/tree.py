@@ -14,13 +14,13 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpuq import files
+from gpuq.base import files
+from gpuq.base.text import count, some
 from gpuq.model import StoredSource
 from gpuq.source import checkout
 from gpuq.source.archive import DamagedTree, members
 from gpuq.source.delivery import Transfer, deliver
 from gpuq.source.state import MAX_FILE_BYTES
-from gpuq.text import count, some
 
 __all__ = ["DamagedTree", "HandBack", "Tree"]
 

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.model import Lease, OptionChanges, Verdict
 from gpuq.store.connection import Connection
 from gpuq.store.runs import chunks

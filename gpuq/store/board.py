@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.errors import StoreUnavailable
 from gpuq.model import Board, Bucket, Host, Lane, Lease, Person, Policy, Shape, StoredGpu, Waiting
 from gpuq.store.connection import TIMEOUT_S, Connection

@@ -16,7 +16,8 @@ from redis.backoff import NoBackoff
 from redis.commands.core import Script
 from redis.retry import Retry
 
-from gpuq import __version__, codec, files, settings
+from gpuq import __version__
+from gpuq.base import codec, files, settings
 from gpuq.errors import GpuqError, InvalidRequest, NoStore, StoreUnavailable, WrongStore
 from gpuq.store import migrations, scripts
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.store.connection import Connection
 
 

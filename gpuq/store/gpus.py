@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.errors import Conflict
 from gpuq.model import Condition, GpuEvent, GpuHealth, Host, Lease, Pause, StoredGpu, WorkerInfo
 from gpuq.store.connection import Connection

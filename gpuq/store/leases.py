@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.model import Assignment, Board, Claim, Lease, LeaseCopy, StoredGpu, TimelineEntry, Verdict
 from gpuq.scheduling.capacity import is_measurable
 from gpuq.scheduling.placement import Grant

@@ -10,10 +10,10 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpuq import codec, files
+from gpuq.base import codec, files
+from gpuq.base.settings import Home
 from gpuq.logs.reader import LOG_SUFFIXES, read_at
 from gpuq.metrics import paths
-from gpuq.settings import Home
 from gpuq.store import Store
 from gpuq.store.bus import REMOVALS, SERVICES, Listener, worker_logs_topic
 

@@ -4,7 +4,7 @@ import base64
 import zlib
 from dataclasses import dataclass
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.model import MetricSummary
 from gpuq.store.connection import Connection
 

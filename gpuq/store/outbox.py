@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.store.connection import Connection
 
 WEBHOOK_DELAYS_S = (15, 60, 300, 1800)

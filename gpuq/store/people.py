@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.model import Person, Policy
 from gpuq.store.connection import Connection
 from gpuq.views import State

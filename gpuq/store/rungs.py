@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.model import Decision, Ranking, Reason
 from gpuq.model.rungs import SettingRecord, Trace
 from gpuq.store.connection import Connection

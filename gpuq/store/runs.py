@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from gpuq import codec, units
+from gpuq.base import codec, units
 from gpuq.errors import NotFound
 from gpuq.model import (
     CodeVersion,

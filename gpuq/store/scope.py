@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gpuq import units
+from gpuq.base import units
 from gpuq.views import State
 
 

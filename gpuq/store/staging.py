@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpuq import codec, settings, units
+from gpuq.base import codec, settings, units
+from gpuq.base.text import count
 from gpuq.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable
 from gpuq.model import Reason, Row, StoredRun, Submission
 from gpuq.store.connection import TIMEOUT_S, Connection
 from gpuq.store.directories import Directories
 from gpuq.store.runs import chunks
 from gpuq.store.scripts import CHUNK
-from gpuq.text import count
 from gpuq.views import ReasonCode
 
 KEY_LIFETIME_S = 86400

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from gpuq.base.text import MAX_SHOWN_NAME, byte_length
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.sweeps import passing
@@ -19,7 +20,6 @@ from gpuq.sweeps.template import (
     values_of,
     words_of,
 )
-from gpuq.text import MAX_SHOWN_NAME, byte_length
 from gpuq.wire.requests import MAX_ARGUMENT_BYTES, MAX_COMMAND_BYTES, check_argument
 
 

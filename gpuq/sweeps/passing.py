@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from gpuq.wire.requests import ParamsAs
+from gpuq.views.codes import ParamsAs
 
 _NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")  # the only ones that argparse knows before Python 3.14
 # What Hydra's grammar reads without quotes: plain characters and interpolations, a list, a dictionary, a quoted text.

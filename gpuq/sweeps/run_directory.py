@@ -5,12 +5,12 @@ import itertools
 import os
 from pathlib import Path
 
+from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row, RunOptions, StoredRun
 from gpuq.model.search import Distribution, SearchSpace
 from gpuq.sweeps.placeholders import pieces_of
 from gpuq.sweeps.template import RunIdentity, names_in, path_of
-from gpuq.text import some
 from gpuq.wire.requests import RUN_DIRS
 
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from gpuq.base.text import MAX_SHOWN_COMMAND, shown_command, shown_name, shown_text
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.sweeps import passing, placeholders
 from gpuq.sweeps.placeholders import Piece
-from gpuq.text import MAX_SHOWN_COMMAND, shown_command, shown_name, shown_text
-from gpuq.wire.requests import ParamsAs
+from gpuq.views.codes import ParamsAs
 
 OWN_NAMES = ("gpuq.id", "gpuq.sweep", "gpuq.dir")
 MAX_PATH = 4096

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.errors import InvalidRequest
 from gpuq.model.search import Dimension, Distribution, SearchSpace
 from gpuq.sweeps import search

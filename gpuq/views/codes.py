@@ -1,6 +1,10 @@
 """The states and codes of runs and GPUs."""
 
 import enum
+from typing import Literal
+
+RankBy = Literal["best", "last"]
+ParamsAs = Literal["flags", "equals", "hydra", "env", "none"]
 
 
 class State(enum.StrEnum):

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from gpuq import moments, units
+from gpuq.base import moments, units
 from gpuq.errors import InvalidRequest
 from gpuq.model import OptionChanges
-from gpuq.wire.requests import MAX_PRIORITY, MAX_RETRIES, MAX_RUNS, Body, Number, RankBy, Selection
+from gpuq.views.codes import RankBy
+from gpuq.wire.requests import MAX_PRIORITY, MAX_RETRIES, MAX_RUNS, Body, Number, Selection
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.views import Run
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from gpuq import codec, settings
+from gpuq.base import codec, settings
+from gpuq.base.text import id_ranges
 from gpuq.model import Dependency, RunOptions, StoredRun, StoredSource, WarningSignal
-from gpuq.text import id_ranges
 from gpuq.wire import stopping
 from gpuq.wire.requests import RunSpec, Source, SweepSpec
 

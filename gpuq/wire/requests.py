@@ -4,9 +4,10 @@ import re
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Literal
 
-from gpuq import process_limits, units
+from gpuq.base import process_limits, units
+from gpuq.base.text import byte_length
 from gpuq.errors import InvalidRequest
-from gpuq.text import byte_length
+from gpuq.views.codes import ParamsAs, RankBy
 from gpuq.wire import stopping
 
 MAX_RUNS = 100_000
@@ -29,8 +30,6 @@ MAX_SWEEP_FILE = 2**18
 _IMPOSSIBLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 Value = str | bool | int | float
-RankBy = Literal["best", "last"]
-ParamsAs = Literal["flags", "equals", "hydra", "env", "none"]
 Search = Literal["random", "tpe"]
 
 

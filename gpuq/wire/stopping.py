@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterable
 
-from gpuq import units
+from gpuq.base import units
 from gpuq.errors import InvalidRequest
 from gpuq.views import Cause
 

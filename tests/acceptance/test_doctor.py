@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.cli.doctor import disk
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 from tests.support.machine import GPU_IS_LOST, NO_PERMISSION, VERSION_MISMATCH
 from tests.support.queue import eventually
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import redis
 
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 from tests.cluster.helpers import events, finish, on_the_nodes, stage, start, started, until, wrap
 from tests.support.queue import eventually, kill
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from gpuq.host import procs
+from gpuq.linux import procs
 from tests.cluster.helpers import (
     await_step,
     events,

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from gpuq.host import procs
+from gpuq.linux import procs
 from tests.cluster.helpers import events, occupant, preempt, signals_of, started
 from tests.support.queue import eventually, kill
 

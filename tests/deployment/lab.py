@@ -5,8 +5,8 @@ import sys
 
 import redis
 
+from gpuq.redis_server.server import find_binary
 from gpuq.store import Store
-from gpuq.store.server import find_binary
 from tests.support.machine import Machine
 from tests.support.queue import eventually
 

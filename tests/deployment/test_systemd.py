@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from gpuq.cli.doctor.logout import check_logout
-from gpuq.host import systemd
-from gpuq.store.server import find_binary
+from gpuq.daemons import systemd
+from gpuq.redis_server.server import find_binary
 from tests.support.queue import eventually, is_alive
 
 

@@ -6,10 +6,10 @@ import signal
 
 import pytest
 
-from gpuq import settings
+from gpuq.attempt import gpu_lock
+from gpuq.attempt.gpu_lock import GpuLock
+from gpuq.base import settings
 from gpuq.errors import GpuqError
-from gpuq.host import gpu_lock
-from gpuq.host.gpu_lock import GpuLock
 from gpuq.model import Board, Lease, OtherQueue, Shape
 from gpuq_workers.monitor.turns import TurnTaker
 from tests.deployment.lab import until_in_line

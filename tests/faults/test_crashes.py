@@ -8,16 +8,16 @@ import psutil
 import pytest
 import redis
 
-from gpuq import files
+from gpuq.attempt import record
+from gpuq.base import files
+from gpuq.base.settings import Home
+from gpuq.daemons.control import service_pid_file
+from gpuq.daemons.launch import Daemon, Launch
 from gpuq.errors import GpuqError
-from gpuq.host import record
-from gpuq.host.daemons import service_pid_file
-from gpuq.host.launch import Daemon, Launch
-from gpuq.host.procs import boot_id
+from gpuq.linux.procs import boot_id
 from gpuq.model import Claim
-from gpuq.settings import Home
+from gpuq.redis_server.server import find_binary
 from gpuq.store import Store
-from gpuq.store.server import find_binary
 from tests.support.queue import eventually, is_alive, kill
 
 

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from gpuq import errors, transport
+from gpuq import errors
+from gpuq.client import transport
 from tests.support.queue import GPUQ, eventually
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from gpuq.host.own_log import MAX_BYTES
+from gpuq.daemons.own_log import MAX_BYTES
 from tests.support import damage
 from tests.support.queue import eventually, is_alive, kill
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 from tests.support.queue import eventually
 
 

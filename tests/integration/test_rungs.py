@@ -8,15 +8,15 @@ import pytest
 
 from benchmarks import early_stopping as benchmark
 from benchmarks import synthetic_curves
-from gpuq import codec
-from gpuq.host.rungs import RungJudge
-from gpuq.metrics.curve import Point
+from gpuq.attempt.metrics.rungs import RungJudge
+from gpuq.base import codec
+from gpuq.metrics.curves.curve import Point
 from gpuq.model import Outcome, Row, RunOptions, Stop, Submission
+from gpuq.reasons.decisions import in_words
 from gpuq.store.actions import Action
 from gpuq.store.scope import Scope
 from gpuq.store.staging import Batch, Key
 from gpuq.views import Cause, ReasonCode, State
-from gpuq.wire.decisions import in_words
 from tests.integration.test_store import bench, new_bench  # noqa: F401
 
 LEADERS = [{"lr": "a"}, {"lr": "b"}, {"lr": "c"}]

@@ -6,7 +6,7 @@ import pytest
 
 from gpuq.client import Client
 from gpuq.errors import InvalidRequest
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 
 BAD_URLS = ["http://[", "http://127.0.0.1:99999", "http://127.0.0.1:0", "http://127.0.0.1:x", "127.0.0.1:7463"]
 BAD_URLS += ["http://me:s3cret@127.0.0.1", "http://127.0.0.1:1/a b", "http://127.0.0.1:1/é", f"http://{'a' * 64}."]

@@ -9,10 +9,10 @@ import redis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuq.dispatch import TermOver
 from gpuq.errors import StoreUnavailable
 from gpuq.model import Outcome, Pause, Verdict
 from gpuq.model.transitions import TRANSITIONS
+from gpuq.scheduler import TermOver
 from gpuq.scheduling.placement import place
 from gpuq.store.actions import Action
 from gpuq.store.board import BoardReader

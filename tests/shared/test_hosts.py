@@ -5,7 +5,7 @@ import socket
 import pytest
 import redis
 
-from gpuq.store.server import find_binary
+from gpuq.redis_server.server import find_binary
 from tests.support.machine import Machine
 from tests.support.queue import eventually
 

@@ -14,8 +14,8 @@ import psutil
 import pytest
 import redis
 
-from gpuq.host.privileges import acting_as
-from gpuq.metrics.cursor import Cursor, Writer
+from gpuq.linux.privileges import acting_as
+from gpuq.metrics.reading.cursor import Cursor, Writer
 from gpuq.metrics.reports import Source
 from gpuq_api.shared.connections import MAX_IDLE_CONNECTIONS, MAX_REQUESTS
 from tests.support.queue import eventually

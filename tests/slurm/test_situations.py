@@ -11,7 +11,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from gpuq.host import procs
+from gpuq.linux import procs
 from tests.support.queue import eventually
 
 

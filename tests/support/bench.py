@@ -1,7 +1,7 @@
 """A store with a scheduler, and workers that only make their calls."""
 
-from gpuq.dispatch import Scheduler
 from gpuq.model import Claim, Host, Outcome, Row, RunOptions, Submission
+from gpuq.scheduler import Scheduler
 from gpuq.scheduling.verdict import judge
 from gpuq.store.actions import Action
 from gpuq.store.election import Candidate

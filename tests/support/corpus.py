@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from gpuq.metrics.scoring import summary_of
+from gpuq.metrics.curves.scoring import summary_of
 from gpuq.model import Ranking
 from tests.support.reporting_run import ReportingRun
 

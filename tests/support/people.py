@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuq.host.privileges import account_of, acting_as
-from gpuq.store.server import find_binary
+from gpuq.linux.privileges import account_of, acting_as
+from gpuq.redis_server.server import find_binary
 from tests.support.machine import Machine
 from tests.support.queue import GPUQ, MARK, Queue, eventually
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.devices import nvml
 from gpuq.devices.inventory import Inventory
 from gpuq.errors import GpuqError

@@ -1,7 +1,7 @@
 """A run's files, and the collectors that read them, with no queue around."""
 
-from gpuq.metrics.collector import Collector
-from gpuq.metrics.discovery import Sources
+from gpuq.metrics.reading.collector import Collector
+from gpuq.metrics.reading.discovery import Sources
 
 
 class ReportingRun:

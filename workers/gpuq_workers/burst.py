@@ -4,13 +4,13 @@ import contextlib
 import logging
 import time
 
+from gpuq.attempt.metrics.leftovers import leftovers
+from gpuq.base.settings import Home
 from gpuq.errors import Unavailable
-from gpuq.host.unread_metrics import leftovers
 from gpuq.model import Board, Shape, StoredGpu
 from gpuq.scheduling.eligibility import can_be_served, may_serve, on_suitable_hosts
-from gpuq.settings import Home
 from gpuq.store import Store, bus
-from gpuq_workers.supervisor import Supervisor
+from gpuq_workers.supervise.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 import sys
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.settings import Home
 from gpuq.errors import GpuqError
-from gpuq.settings import Home
 from gpuq.store import Store
 
 

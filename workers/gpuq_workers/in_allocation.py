@@ -7,15 +7,15 @@ import threading
 import time
 from dataclasses import replace
 
+from gpuq.attempt.watchdog import ALLOCATION_POLL_S
+from gpuq.base.settings import Home
 from gpuq.errors import Conflict, Unavailable
-from gpuq.host import procs, slurm_job
-from gpuq.host.procs import Process
-from gpuq.host.watchdog import ALLOCATION_POLL_S
+from gpuq.linux import procs, slurm_job
+from gpuq.linux.procs import Process
 from gpuq.model import Allocation, StoredGpu
-from gpuq.settings import Home
 from gpuq.slurm.cluster import guard, this_job
 from gpuq.store import Store
-from gpuq_workers.supervisor import Supervisor
+from gpuq_workers.supervise.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import contextvars
 import time
 
-from gpuq.wire import reasons
-from gpuq_workers.supervisor import Supervisor
+from gpuq.reasons import wording
+from gpuq_workers.supervise.supervisor import Supervisor
 
 # RQ's registries wait this long, so that the next run has the interpreter and Redis to itself as it starts.
 HAND_OVER_S = 0.03
@@ -21,7 +21,7 @@ def supervise_attempt(lease_id: int) -> str:
     time.sleep(HAND_OVER_S)
     if attempt is None or attempt.outcome is None:
         return "withdrawn"
-    words = reasons.outcome(attempt.outcome, attempt.lease.host)
+    words = wording.outcome(attempt.outcome, attempt.lease.host)
     if attempt.outcome.cause and not attempt.lease.stop:
         raise AttemptFailed(words.encode(errors="backslashreplace").decode())
     return words

@@ -12,29 +12,31 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gpuq import files, settings
+from gpuq.attempt import record
+from gpuq.attempt.cut_off import cut_off_runs
+from gpuq.attempt.recovery import restore_leases
+from gpuq.base import files, settings
+from gpuq.base.settings import Home
+from gpuq.base.text import count
+from gpuq.base.units import show_mib
+from gpuq.daemons import control, upkeep
+from gpuq.daemons.pid_file import PidFile
 from gpuq.devices import mps
 from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
-from gpuq.dispatch import Scheduler
 from gpuq.errors import GpuqError
-from gpuq.host import container, daemons, record, slurm_job, upkeep
-from gpuq.host.cut_off import cut_off_runs
-from gpuq.host.pid_file import PidFile
-from gpuq.host.recovery import restore_leases
+from gpuq.linux import container, slurm_job
 from gpuq.model import StoredGpu, WorkerInfo
-from gpuq.settings import Home
+from gpuq.scheduler import Scheduler
 from gpuq.store import Store, bus, log_transfer
 from gpuq.store.connection import FORMAT
 from gpuq.store.jobs import Jobs
-from gpuq.text import count
-from gpuq.units import show_mib
-from gpuq_workers import metrics
 from gpuq_workers.burst import Burst
 from gpuq_workers.monitor.loop import Monitor
 from gpuq_workers.retrying import persist
 from gpuq_workers.rq_delivery import GpuWorker
-from gpuq_workers.supervisor import Supervisor
+from gpuq_workers.supervise import metrics
+from gpuq_workers.supervise.supervisor import Supervisor
 from gpuq_workers.this_host import this_host
 
 log = logging.getLogger(__name__)
@@ -62,10 +64,10 @@ def run_worker(
     hardware, host = inventory.hardware(found, shown_index), settings.host()
     key = f"{host}/{found.uuid or hardware.index}"
     home.create()
-    pid_file = daemons.worker_pid_file(home, found.uuid or hardware.index)
+    pid_file = control.worker_pid_file(home, found.uuid or hardware.index)
     pid_file.take(f"GPU {hardware.index} already has a worker", store_format=FORMAT, gpu=hardware.index)
 
-    store = Store(settings.redis_url() or daemons.ensure_service(home).redis_url)
+    store = Store(settings.redis_url() or control.ensure_service(home).redis_url)
     store.connection.open()
     for warning in store.connection.server_info().warnings:
         log.warning("warning: %s", warning)

@@ -15,18 +15,19 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from gpuq import files, settings
+from gpuq.attempt import record
+from gpuq.attempt.cut_off import cut_off_runs
+from gpuq.base import files, settings
+from gpuq.base.settings import Home
+from gpuq.base.units import show_seconds
 from gpuq.devices.inventory import Inventory
 from gpuq.errors import GpuqError, Unavailable
-from gpuq.host import procs, record, signals
-from gpuq.host.cut_off import cut_off_runs
+from gpuq.linux import procs, signals
 from gpuq.model import Board
-from gpuq.settings import Home
 from gpuq.slurm.cluster import programs, settling, this_job
 from gpuq.slurm.cluster.layout import JobFiles, Layout
 from gpuq.slurm.cluster.steps import NOTICES, NoticeStep
 from gpuq.store import Store
-from gpuq.units import show_seconds
 from gpuq_workers.main import run_worker
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gpuq.errors import Unavailable
-from gpuq_workers.host_check import SHORTAGES
+from gpuq_workers.supervise.host_check import SHORTAGES
 
 T = TypeVar("T")
 

@@ -24,7 +24,7 @@ from gpuq.store.connection import connect
 from gpuq.store.jobs import FUNCTION, NO_TIMEOUT, queue_name
 from gpuq_workers.job import AttemptFailed, current_supervisor
 from gpuq_workers.retrying import RETRY_S
-from gpuq_workers.supervisor import Supervisor
+from gpuq_workers.supervise.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 

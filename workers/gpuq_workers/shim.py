@@ -16,10 +16,10 @@ import socket
 import subprocess
 import sys
 
+from gpuq.attempt.watchdog import Terms, Watchdog
 from gpuq.devices import mps
-from gpuq.host import login_limits, ports, privileges, procs
-from gpuq.host.byte_lock import ByteLock
-from gpuq.host.watchdog import Terms, Watchdog
+from gpuq.linux import login_limits, ports, privileges, procs
+from gpuq.linux.byte_lock import ByteLock
 from gpuq_workers.record_writer import RecordWriter
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -49,7 +49,7 @@ class Shim:
         self.account = privileges.Account(*fields) if (fields := self.plan["command"]["account"]) else None
         self.cgroup = None
         if path := self.plan["command"]["cgroup"]:
-            from gpuq.host.cgroup import Cgroup  # a shim that has none is spared its memory
+            from gpuq.linux.cgroup import Cgroup  # a shim that has none is spared its memory
 
             self.cgroup = Cgroup(path)
         self.began = procs.uptime()

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from gpuq import settings
-from gpuq.host import offer
+from gpuq.base import settings
+from gpuq.linux import offer
 from gpuq.model import Host, StoredGpu
 from gpuq.views import Enforcement
-from gpuq_workers.launcher import Launcher
+from gpuq_workers.supervise.launcher import Launcher
 
 
 def this_host(gpu: StoredGpu, launcher: Launcher) -> Host:

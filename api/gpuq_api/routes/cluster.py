@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fastapi import APIRouter
 
-from gpuq import settings, units
+from gpuq.base import settings, units
 from gpuq.errors import Forbidden, InvalidRequest
 from gpuq.model import Board
 from gpuq.slurm.cluster import options, programs
@@ -18,7 +18,7 @@ from gpuq.slurm.runtime.environment import outside_any_job
 from gpuq.views import Cluster, ClusterJob
 from gpuq.wire.requests import Body, Number
 from gpuq_api.context import Context, Json, Service
-from gpuq_api.presenter import optional_timestamp
+from gpuq_api.queries.presenter import optional_timestamp
 
 router = APIRouter(prefix="/v1/cluster", tags=["cluster"])
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.errors import GpuqError
 from gpuq.store.scope import Scope
 from gpuq.views import GpuList, Run

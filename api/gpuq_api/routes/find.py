@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from fastapi import APIRouter
 
 from gpuq.views import RunPage
-from gpuq_api import text_index
 from gpuq_api.context import Json, Service
+from gpuq_api.queries import text_index
+from gpuq_api.queries.run_filter import TextSelection, ids_by_state
 from gpuq_api.routes.runs import CURSOR
-from gpuq_api.run_filter import TextSelection, ids_by_state
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 

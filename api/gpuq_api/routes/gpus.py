@@ -5,14 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.text import printable, some
 from gpuq.errors import Conflict, NotFound
 from gpuq.model import Pause, StoredGpu
+from gpuq.reasons.wording import label
 from gpuq.scheduling.eligibility import is_named
 from gpuq.store.jobs import Jobs
-from gpuq.text import printable, some
 from gpuq.views import Gpu, GpuList
-from gpuq.wire.reasons import label
 from gpuq_api.context import Context, Json, Service
 
 router = APIRouter(prefix="/v1", tags=["gpus"])

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gpuq import units
+from gpuq.base import units
 from gpuq_api.context import Json, Service
 from gpuq_api.hub import HISTORY_POINTS
-from gpuq_api.presenter import timestamp
-from gpuq_api.timeline import Timeline, timeline
+from gpuq_api.queries.presenter import timestamp
+from gpuq_api.queries.timeline import Timeline, timeline
 
 router = APIRouter(prefix="/v1", tags=["gpus"])
 

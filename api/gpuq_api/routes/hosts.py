@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gpuq import units
+from gpuq.base import units
 from gpuq.scheduling.hosts import host_loads_of
 from gpuq.store.usage import read_usage
 from gpuq.views import Confinement, Host, Usage
 from gpuq_api.context import Json, Service
-from gpuq_api.presenter import optional_timestamp
+from gpuq_api.queries.presenter import optional_timestamp
 
 router = APIRouter(prefix="/v1", tags=["hosts"])
 

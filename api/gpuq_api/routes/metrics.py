@@ -8,9 +8,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from gpuq.base.text import printable
 from gpuq.errors import GpuqError
 from gpuq.store.scope import Scope
-from gpuq.text import printable
 from gpuq.views import Gpu, GpuState
 from gpuq_api.context import Context, Service
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
+from gpuq.reasons.wording import label
 from gpuq.scheduling.fairness import FairOrder
 from gpuq.views import Share
-from gpuq.wire.reasons import label
 from gpuq_api.context import Json, Service
 
 router = APIRouter(prefix="/v1", tags=["hosts"])

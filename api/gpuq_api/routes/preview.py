@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from fastapi import APIRouter
 
-from gpuq import submit_warnings
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
+from gpuq.reasons import submit_warnings
 from gpuq.sweeps import template
 from gpuq.sweeps.prepare import prepare
 from gpuq.sweeps.remarks import hydra
 from gpuq.sweeps.remarks.sample import Sample
 from gpuq.wire.requests import RunSpec, SweepSpec
-from gpuq_api import intake, run_dirs
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.submit import intake, run_dirs
 
 router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"])
 

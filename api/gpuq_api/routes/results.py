@@ -7,17 +7,18 @@ from fastapi import APIRouter
 
 from gpuq.errors import Conflict, InvalidRequest, NotFound
 from gpuq.metrics import paths
-from gpuq.metrics.comparison import Layout, compare
-from gpuq.metrics.ranking import Entry
+from gpuq.metrics.results.comparison import Layout, compare
+from gpuq.metrics.results.ranking import Entry
 from gpuq.source.inspection import Snapshot
 from gpuq.views import Comparison, RunCurve, SweepSummary
-from gpuq.wire.requests import RankBy, Selection
+from gpuq.views.codes import RankBy
+from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
-from gpuq_api.curves import latest_state, shown_step, shown_value
-from gpuq_api.presenter import size_of
-from gpuq_api.reports import sweep_summary
-from gpuq_api.rescoring import with_values_at_best
-from gpuq_api.selection import own_scope_of
+from gpuq_api.queries.curves import latest_state, shown_step, shown_value
+from gpuq_api.queries.presenter import size_of
+from gpuq_api.queries.reports import sweep_summary
+from gpuq_api.queries.selection import own_scope_of
+from gpuq_api.tasks.rescoring import with_values_at_best
 
 router = APIRouter(prefix="/v1", tags=["results"])
 

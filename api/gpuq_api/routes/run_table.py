@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from fastapi import APIRouter
 
-from gpuq import units
+from gpuq.base import units
+from gpuq.base.text import id_ranges
 from gpuq.store.scope import Scope
-from gpuq.text import id_ranges
 from gpuq.views import Run, State
-from gpuq_api import text_index
 from gpuq_api.context import Context, Json, Service
-from gpuq_api.overview import overview
+from gpuq_api.queries import text_index
+from gpuq_api.queries.overview import overview
+from gpuq_api.queries.run_filter import TextSelection, ids_by_state
+from gpuq_api.queries.selection import scope_of
 from gpuq_api.routes.runs import CURSOR, Order
-from gpuq_api.run_filter import TextSelection, ids_by_state
-from gpuq_api.selection import scope_of
 
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
 

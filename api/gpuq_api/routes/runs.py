@@ -10,18 +10,18 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, model_validator
 
-from gpuq import units
+from gpuq.base import units
 from gpuq.errors import Conflict, NotFound
 from gpuq.store.scope import Scope
 from gpuq.views import Overview, Report, Run, RunPage, Tally
 from gpuq.wire.options import request_of
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Context, Json, Service
-from gpuq_api.overview import overview
-from gpuq_api.presenter import size_of
-from gpuq_api.reports import report
-from gpuq_api.selection import indexed_scope_of, matching, own_scope_of, scope_of, scope_to_wait_for
-from gpuq_api.tally import tally
+from gpuq_api.queries.overview import overview
+from gpuq_api.queries.presenter import size_of
+from gpuq_api.queries.reports import report
+from gpuq_api.queries.selection import indexed_scope_of, matching, own_scope_of, scope_of, scope_to_wait_for
+from gpuq_api.queries.tally import tally
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 

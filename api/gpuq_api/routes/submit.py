@@ -11,9 +11,9 @@ from gpuq.store.staging import Batch, Key, Staged
 from gpuq.sweeps.prepare import prepare
 from gpuq.views import Run, State, Sweep
 from gpuq.wire.requests import RunSpec, SweepSpec
-from gpuq_api import intake, likeness, locks, run_dirs
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.recovery import having_written, through_a_restart
+from gpuq_api.submit import intake, likeness, locks, run_dirs
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 

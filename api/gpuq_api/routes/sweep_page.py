@@ -5,18 +5,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from gpuq import units
+from gpuq.base import units
+from gpuq.base.text import shown_params
 from gpuq.errors import NotFound
-from gpuq.metrics.ranking import Ranked
+from gpuq.metrics.results.ranking import Ranked
 from gpuq.model import MetricSummary
 from gpuq.store.runs import Runs, RunText
 from gpuq.store.scope import Scope
-from gpuq.text import shown_params
 from gpuq.views import Report, State
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
-from gpuq_api.reports import report_and_ranking
-from gpuq_api.selection import own_scope_of
+from gpuq_api.queries.reports import report_and_ranking
+from gpuq_api.queries.selection import own_scope_of
 
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from gpuq.errors import Conflict, Forbidden
 from gpuq_api.context import Json, Service
-from gpuq_api.credentials import TokenKind
+from gpuq_api.http.credentials import TokenKind
 
 router = APIRouter(prefix="/v1", tags=["service"])
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpuq import files
-from gpuq.host import privileges
+from gpuq.base import files
+from gpuq.linux import privileges
 
 LOCAL_USERS = Path("/etc/passwd")
 # How long a user has to be missing. A tool may remove a local one and make them anew.

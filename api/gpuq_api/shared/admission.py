@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
+from gpuq.base.text import count
+from gpuq.base.units import show_seconds
 from gpuq.errors import InvalidRequest
 from gpuq.model import Limits, RunOptions, StoredRun
-from gpuq.text import count
-from gpuq.units import show_seconds
 from gpuq.wire.requests import RunSpec
 
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from gpuq import shared
+from gpuq.daemons import shared_queue
 from gpuq.errors import TooManyRequests
 
 PEER_UID = "peer_uid"
@@ -32,7 +32,7 @@ class PeerProtocol(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         connection = transport.get_extra_info("socket")
-        self._uid = shared.peer_uid(connection) if connection.family == socket.AF_UNIX else None
+        self._uid = shared_queue.peer_uid(connection) if connection.family == socket.AF_UNIX else None
         self.app_state = {PEER_UID: self._uid}
         super().connection_made(transport)
         self._await_request()

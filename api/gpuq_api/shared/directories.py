@@ -4,14 +4,14 @@ import logging
 import subprocess
 from pathlib import Path
 
-from gpuq import settings
-from gpuq.host import privileges
-from gpuq.host.owner import Owner
+from gpuq.attempt.owner import Owner
+from gpuq.base import settings
+from gpuq.base.settings import Home
+from gpuq.base.units import show_mib
+from gpuq.linux import privileges
 from gpuq.model import Board, Lease
-from gpuq.settings import Home
 from gpuq.store import Store
 from gpuq.store.actions import Action
-from gpuq.units import show_mib
 
 log = logging.getLogger(__name__)
 

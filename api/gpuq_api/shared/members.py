@@ -1,12 +1,12 @@
 """From a uid or a token to a caller with their rights; and noticing members who have been deleted."""
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.settings import Home
 from gpuq.errors import Forbidden, NotFound, Unavailable
-from gpuq.host import privileges
-from gpuq.host.privileges import Account
-from gpuq.settings import Home
+from gpuq.linux import privileges
+from gpuq.linux.privileges import Account
 from gpuq.store import Store
-from gpuq_api.caller import Caller
+from gpuq_api.http.caller import Caller
 from gpuq_api.shared.absences import Absences
 from gpuq_api.shared.directories import Directories
 from gpuq_api.shared.policy_file import gid_of

@@ -4,10 +4,11 @@ import os
 import resource
 import socket
 
-from gpuq import files, settings, shared
+from gpuq.base import files, settings
+from gpuq.base.settings import Home
+from gpuq.daemons import shared_queue
 from gpuq.errors import Conflict, GpuqError, Unavailable, WrongStore
-from gpuq.host import privileges
-from gpuq.settings import Home
+from gpuq.linux import privileges
 from gpuq.store import Store
 from gpuq.store.connection import Connection
 
@@ -49,6 +50,6 @@ def _is_open_to_anybody(url: str) -> bool:
 def _check_no_other(home: Home) -> None:
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
-        is_served = probe.connect_ex(str(shared.socket_path())) == 0 and shared.peer_uid(probe) == 0
-    if is_served and (other := shared.state_directory()).path != home.path:
+        is_served = probe.connect_ex(str(shared_queue.socket_path())) == 0 and shared_queue.peer_uid(probe) == 0
+    if is_served and (other := shared_queue.state_directory()).path != home.path:
         raise Conflict(f"this machine has a shared queue already, with its state in {other.path}")

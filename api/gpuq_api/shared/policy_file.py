@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpuq import units
+from gpuq.base import units
 from gpuq.errors import InvalidRequest
-from gpuq.host import privileges
+from gpuq.linux import privileges
 from gpuq.model import Limits, Policy
 
 MAX_BYTES = 2**16

@@ -10,7 +10,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from gpuq import files, settings
+from gpuq.base import files, settings
 from gpuq.errors import InvalidRequest, Unavailable
 from gpuq.model import Policy
 from gpuq.store import Store

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from gpuq.base.text import shown_name
 from gpuq.model import Row, RunOptions, StoredRun
 from gpuq.sweeps.template import RunIdentity, is_shell, name_of
-from gpuq.text import shown_name
 from gpuq.views import Attempt, Run, SlurmDetails
 
 _OF_A_RUN = (

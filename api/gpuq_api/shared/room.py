@@ -4,14 +4,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gpuq import codec
+from gpuq.base import codec
+from gpuq.base.text import count
+from gpuq.base.units import show_mib
 from gpuq.errors import InvalidRequest
 from gpuq.model import Limits
 from gpuq.store import Store
 from gpuq.store.staging import Batch, blob_name
 from gpuq.sweeps.totals import rows_size
-from gpuq.text import count
-from gpuq.units import show_mib
 from gpuq_api.shared.directories import Directories
 
 _MAKE_ROOM = "`gpuq prune --older-than 30d` or `gpuq rm` makes room"

@@ -7,8 +7,8 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpuq import codec, files
-from gpuq.host.privileges import Account
+from gpuq.base import codec, files
+from gpuq.linux.privileges import Account
 
 TOKEN_BYTES = 32
 

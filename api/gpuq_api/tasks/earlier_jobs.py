@@ -3,10 +3,10 @@
 import os
 import time
 
-from gpuq.host import procs, slurm_job
-from gpuq.host.procs import Process
+from gpuq.base.settings import Home
+from gpuq.linux import procs, slurm_job
+from gpuq.linux.procs import Process
 from gpuq.model import Allocation
-from gpuq.settings import Home
 from gpuq.slurm.cluster import programs, settling
 from gpuq.store import Store
 

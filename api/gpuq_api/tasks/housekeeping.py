@@ -5,15 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 
-from gpuq import codec
+from gpuq.attempt.metrics.leftovers import read_leftovers
+from gpuq.base import codec
 from gpuq.errors import GpuqError, Unavailable
-from gpuq.host.unread_metrics import read_leftovers
 from gpuq.model import Reading
 from gpuq.store.bus import READINGS
 from gpuq_api.context import Context
-from gpuq_api.rescoring import rescore_waiting
 from gpuq_api.shared import directories
 from gpuq_api.tasks.earlier_jobs import EarlierJobs
+from gpuq_api.tasks.rescoring import rescore_waiting
 from gpuq_api.tasks.webhooks import Webhooks
 
 log = logging.getLogger(__name__)

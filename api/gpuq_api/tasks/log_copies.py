@@ -6,11 +6,11 @@ import threading
 import time
 from pathlib import Path
 
-from gpuq import files
+from gpuq.base import files
+from gpuq.base.settings import Home
 from gpuq.errors import NotFound
 from gpuq.logs.reader import Log
 from gpuq.model import Reading, StoredRun
-from gpuq.settings import Home
 from gpuq.store import Store, bus
 from gpuq.store.log_transfer import Fetcher
 from gpuq.store.outbox import PendingLog

@@ -6,14 +6,14 @@ import threading
 import time
 from collections.abc import Iterator
 
-from gpuq import settings
+from gpuq.attempt import record
+from gpuq.attempt.lifecycle import LocalAttempt
+from gpuq.attempt.recovery import restore_leases
+from gpuq.attempt.start_times import correct_start_times
+from gpuq.base import settings
+from gpuq.base.settings import Home
 from gpuq.errors import GpuqError, Unavailable, WrongStore
-from gpuq.host import record
-from gpuq.host.attempt import LocalAttempt
-from gpuq.host.recovery import restore_leases
-from gpuq.host.start_times import correct_start_times
 from gpuq.model import Board, Lease
-from gpuq.settings import Home
 from gpuq.store import Store, log_transfer
 
 log = logging.getLogger(__name__)

@@ -5,12 +5,12 @@ import logging
 import threading
 import time
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.errors import GpuqError
 from gpuq.model import StoredRun
 from gpuq.store.outbox import Webhook
 from gpuq.store.scope import Scope
-from gpuq.webhook import ANSWER_S, post
+from gpuq.wire.webhook import ANSWER_S, post
 from gpuq_api.context import Context
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ import sys
 
 import click
 
+from gpuq.base.text import count
 from gpuq.cli.common import json_option, print_json, say
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.table import terminal_width, wrap
-from gpuq.text import count
+from gpuq.cli.output.table import terminal_width, wrap
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
 _INDENT = " " * 18

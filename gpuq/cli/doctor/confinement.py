@@ -4,17 +4,18 @@ import os
 import subprocess
 from collections.abc import Iterator
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.settings import Home
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.doctor.installation import ANSWER_S
-from gpuq.cli.time_limit import within
+from gpuq.cli.timeout import within
 from gpuq.client import Client
+from gpuq.daemons import cgroup_parent, control
+from gpuq.daemons.cgroup_parent import NoCgroups
 from gpuq.devices import nodes
 from gpuq.devices.inventory import Inventory
 from gpuq.errors import GpuqError
-from gpuq.host import cgroup_parent, daemons, device_filter
-from gpuq.host.cgroup_parent import NoCgroups
-from gpuq.settings import Home
+from gpuq.linux import device_filter
 from gpuq.views import Confinement, Enforcement
 
 CHECK = "cgroups"
@@ -70,7 +71,7 @@ def _try_cgroups() -> tuple[NoCgroups | None, bool]:
 
 
 def _registered() -> Confinement | None:
-    if not daemons.worker_processes(Home.from_environment()):
+    if not control.worker_processes(Home.from_environment()):
         return None
     try:
         hosts = within(ANSWER_S, lambda: Client().hosts())

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gpuq.base.text import count, some
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.time_limit import within
+from gpuq.cli.timeout import within
 from gpuq.devices import nvml
 from gpuq.devices.inventory import MASK, Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
-from gpuq.text import count, some
 
 CARD_REMEDY = (
     "Look for Xid errors in `dmesg`. A reset (`sudo nvidia-smi -r -i {index}`) or a reboot may bring it back. "

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
+from gpuq.base.settings import Home
+from gpuq.base.units import show_mib
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.settings import Home
-from gpuq.units import show_mib
 
 FULL_MIB, LOW_MIB = 16, 1024
 NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse.sshfs")

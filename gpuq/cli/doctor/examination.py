@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from gpuq import settings, shared
+from gpuq.base import settings
+from gpuq.cli.admin.processes import local_home
 from gpuq.cli.doctor import confinement, devices, disk, installation, logout, pytorch, sharing
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.processes import local_home
+from gpuq.daemons import shared_queue
 from gpuq.devices.inventory import Inventory
 from gpuq.errors import InvalidRequest
 
@@ -50,10 +51,10 @@ def examine(python: str | None, on_finding: Callable[[Finding], None]) -> Examin
 
 def _check_queue(inventory: Inventory) -> Iterator[Finding]:
     """Only root can look at a shared queue's disk and processes."""
-    if shared.is_chosen() and os.geteuid() != 0:
+    if shared_queue.is_chosen() and os.geteuid() != 0:
         yield from installation.check_queue(inventory)
         return
-    if shared.is_chosen():
+    if shared_queue.is_chosen():
         local_home()
     yield from disk.check_disk()
     yield from installation.check_queue(inventory)

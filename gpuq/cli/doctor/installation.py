@@ -3,15 +3,16 @@
 import shlex
 from collections.abc import Iterator
 
-from gpuq import settings, shared
+from gpuq.base import settings
+from gpuq.base.text import count, some
 from gpuq.cli.doctor.devices import CARD_REMEDY, names, working
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.time_limit import within
+from gpuq.cli.timeout import within
 from gpuq.client import Client
+from gpuq.daemons import shared_queue
 from gpuq.devices.inventory import Inventory
 from gpuq.errors import GpuqError
-from gpuq.store.server_binary import INSTALL, NoServer, find_binary
-from gpuq.text import count, some
+from gpuq.redis_server.binary import INSTALL, NoServer, find_binary
 from gpuq.views import Gpu, GpuState, ReasonCode, Status
 
 ANSWER_S = 20
@@ -39,7 +40,7 @@ def check_queue(inventory: Inventory) -> Iterator[Finding]:
 def _without_service(problem: str) -> Iterator[Finding]:
     if settings.url():
         remedy = "Check GPUQ_URL and GPUQ_TOKEN against `gpuq url` and `gpuq token` on the service's host"
-    elif shared.is_chosen():
+    elif shared_queue.is_chosen():
         remedy = "Ask an admin to run `gpuq up --shared`"
     else:
         remedy = "Put that right, then run `gpuq down` and `gpuq up`. `gpuq serve` shows the service's own messages"

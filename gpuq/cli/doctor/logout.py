@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterator
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.settings import Home
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.host import daemons, systemd
-from gpuq.host.systemd import Placement
-from gpuq.settings import Home
+from gpuq.daemons import control, systemd
+from gpuq.daemons.systemd import Placement
 
 RESTART = "`gpuq down` and `gpuq up`. Runs that have started stay where they are"
 
@@ -17,7 +17,7 @@ def check_logout() -> Iterator[Finding]:
     if settings.url():
         return
     home = Home.from_environment()
-    processes = [*daemons.worker_processes(home), daemons.service_pid_file(home).process()]
+    processes = [*control.worker_processes(home), control.service_pid_file(home).process()]
     placements = {systemd.placement(process.pid) for process in processes if process} - {Placement.OUTSIDE}
     if placements:
         yield _judge(placements)

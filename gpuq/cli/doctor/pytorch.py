@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from gpuq import codec
+from gpuq.base import codec
 from gpuq.cli.doctor.devices import names, working
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.devices.inventory import MASK, Inventory

@@ -7,15 +7,15 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from gpuq.base.settings import Home
+from gpuq.base.text import count, some
 from gpuq.cli.doctor.devices import CARD_REMEDY, working
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.time_limit import within
+from gpuq.cli.timeout import within
 from gpuq.devices import mps, nvml
 from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
-from gpuq.settings import Home
-from gpuq.text import count, some
 
 PIPES = "CUDA_MPS_PIPE_DIRECTORY"
 DEFAULT_PIPES = "/tmp/nvidia-mps"

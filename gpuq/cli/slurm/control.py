@@ -7,22 +7,22 @@ from typing import Any
 
 import click
 
-from gpuq import shared
+from gpuq.attempt import record
+from gpuq.base.settings import Home
+from gpuq.base.text import id_ranges, printable
 from gpuq.cli.common import remark, say
 from gpuq.cli.slurm.common import SETTINGS, Strict
 from gpuq.cli.slurm.listings import Filter, Words, listed, me_option, partition_option
 from gpuq.client import Client
+from gpuq.daemons import shared_queue
 from gpuq.errors import Conflict, InvalidRequest
-from gpuq.host import record
 from gpuq.model import RunOptions
-from gpuq.settings import Home
 from gpuq.slurm.listing import columns, ids
 from gpuq.slurm.listing.columns import Job
 from gpuq.slurm.parse import values
 from gpuq.slurm.runtime import commands
 from gpuq.slurm.runtime.environment import PARTITION
 from gpuq.slurm.runtime.job import JobDirectory
-from gpuq.text import id_ranges, printable
 from gpuq.views import Run, State
 
 _VERBS = "show config, show hostnames, show job, show partition, requeue, hold and release"
@@ -78,7 +78,7 @@ def scancel(jobs: Words, signal_name: str | None, batch: bool, full: bool, quiet
 def _directory_of(run: Run) -> JobDirectory:
     if not run.slurm:
         raise Conflict(f"run {run.id} was not started by sbatch, srun or salloc, so it can only be cancelled")
-    home = shared.own_directory() if shared.is_chosen() else Home.from_environment()
+    home = shared_queue.own_directory() if shared_queue.is_chosen() else Home.from_environment()
     for path, facts in record.every(home) if home.attempts.is_dir() else ():
         if facts.run == run.id and record.is_active(path, facts) and JobDirectory.of(path).path.is_dir():
             return JobDirectory.of(path)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.cli.common import say, split_commas
 from gpuq.cli.slurm.common import SETTINGS, Strict
 from gpuq.client import Client

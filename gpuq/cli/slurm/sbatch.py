@@ -7,16 +7,16 @@ import time
 
 import click
 
-from gpuq import shared
+from gpuq.base.text import id_ranges
 from gpuq.cli.common import print_json, remark, say_staged
 from gpuq.cli.slurm.common import Unparsed, answer_help, report
 from gpuq.client import Client
+from gpuq.daemons import shared_queue
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.listing import ids
 from gpuq.slurm.parse import request, script
 from gpuq.slurm.parse.options import Grammar, Options, from_variables
 from gpuq.slurm.parse.script import Script
-from gpuq.text import id_ranges
 from gpuq.views import State
 from gpuq.wire.requests import MAX_SCRIPT_BYTES
 
@@ -64,7 +64,7 @@ def sbatch(words: list[str]) -> None:
     warnings = (text.warnings if text else []) + job.warnings(text.text if text else line)
     client = Client()
     # A script that is only looked at needs no service, so there the queue is taken to be this machine's.
-    is_shared = shared.is_chosen() if explain or test_only else client.is_shared()
+    is_shared = shared_queue.is_chosen() if explain or test_only else client.is_shared()
     host_needs = job.host_needs() if is_shared else {}
     if explain:
         try:

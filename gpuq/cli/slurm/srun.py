@@ -63,7 +63,7 @@ def salloc(words: list[str]) -> None:
 
 def _attach(job: JobRequest, command: list[str]) -> None:
     # Imported late: a step inside a job needs neither.
-    from gpuq.cli.interactive import run_attached
+    from gpuq.cli.submit.interactive import run_attached
     from gpuq.client import Client
     from gpuq.slurm.listing import ids
 

@@ -13,11 +13,12 @@ import sys
 import time
 from pathlib import Path
 
-from gpuq import files
-from gpuq.host import daemons, procs
-from gpuq.host.cut_off import cut_off_runs
-from gpuq.host.procs import Process
-from gpuq.settings import Home
+from gpuq.attempt.cut_off import cut_off_runs
+from gpuq.base import files
+from gpuq.base.settings import Home
+from gpuq.daemons import control
+from gpuq.linux import procs
+from gpuq.linux.procs import Process
 from gpuq.slurm.cluster import steps
 
 POLL_S = 0.1
@@ -72,7 +73,7 @@ def _guard(home: Home, job: str, script: Process) -> None:
     files.write_private(_path(home, job), f"{procs.boot_id()} {own.pid} {own.born}")
     while not terms and procs.is_alive(script):
         time.sleep(POLL_S)
-    workers = daemons.worker_processes(home)
+    workers = control.worker_processes(home)
     procs.send([worker for worker in workers if procs.variable(worker.pid, "SLURM_JOB_ID") == job], DRAIN)
     cut_off_runs(home, job=int(job))
     with contextlib.suppress(OSError):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpuq import files
+from gpuq.base import files
 from gpuq.slurm.cluster import judging, programs
 from gpuq.slurm.cluster.layout import JobFiles, Layout
 from gpuq.slurm.cluster.ledger import PENDING, Dismissal, Job, Order

@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from gpuq import files
+from gpuq.base import files
+from gpuq.base.settings import Home
 from gpuq.errors import Conflict, GpuqError, Unavailable
 from gpuq.model import Board, StoredGpu
-from gpuq.settings import Home
+from gpuq.redis_server.network import NetworkAccess
 from gpuq.slurm.cluster import jobs, judging, settling
 from gpuq.slurm.cluster import ledger as ledgers
 from gpuq.slurm.cluster.demand import JobSize, jobs_wanted
@@ -19,7 +20,6 @@ from gpuq.slurm.cluster.ledger import CANCELLED, Dismissal, Job, Ledger, Order
 from gpuq.slurm.cluster.programs import REQUEUED, SlurmError
 from gpuq.slurm.cluster.this_job import have_all_joined
 from gpuq.store import Store
-from gpuq.store.network import NetworkAccess
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from gpuq import files
+from gpuq.base import files
+from gpuq.base.settings import Home
 from gpuq.logs.reader import read_end
-from gpuq.settings import Home
 
 KEPT_LOGS = 50
 LAST_LINES = 3

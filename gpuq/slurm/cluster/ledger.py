@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass, field, replace
 
-from gpuq import codec, files
+from gpuq.base import codec, files
 from gpuq.errors import GpuqError
 from gpuq.slurm.cluster.demand import JobSize
 from gpuq.slurm.cluster.layout import Layout

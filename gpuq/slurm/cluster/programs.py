@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.errors import Conflict, GpuqError
 
 ANSWER_S = 25

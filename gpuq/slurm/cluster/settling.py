@@ -4,9 +4,9 @@ import contextlib
 import time
 from collections.abc import Iterable
 
-from gpuq.host.attempt import POLL_S, LocalAttempt
+from gpuq.attempt.lifecycle import POLL_S, LocalAttempt
+from gpuq.base.settings import Home
 from gpuq.model import Lease, StoredGpu
-from gpuq.settings import Home
 from gpuq.store import Store
 from gpuq.store.jobs import Jobs
 

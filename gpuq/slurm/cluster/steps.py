@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import IO
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.errors import GpuqError
 from gpuq.slurm.cluster import programs
 

@@ -11,11 +11,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gpuq import files
+from gpuq.attempt import record
+from gpuq.base import files
+from gpuq.base.settings import Home
+from gpuq.daemons import control
 from gpuq.errors import Conflict
-from gpuq.host import daemons, procs, record, slurm_job
-from gpuq.host.procs import Process
-from gpuq.settings import Home
+from gpuq.linux import procs, slurm_job
+from gpuq.linux.procs import Process
 from gpuq.slurm.cluster import guard, this_job
 
 POLL_S = 0.2
@@ -62,19 +64,19 @@ def _has_nothing_to_end(home: Home, service: Process) -> bool:
     """As after `gpuq down`. A service that has taken this one's place has a sweeper of its own."""
     if procs.is_alive(service):
         return False
-    return daemons.service_pid_file(home).holder() is not None or not files.is_locked(home.redis / "lock")
+    return control.service_pid_file(home).holder() is not None or not files.is_locked(home.redis / "lock")
 
 
 def _end_queue(home: Home, job: str) -> None:
+    from gpuq.redis_server.server import PrivateServer
     from gpuq.store.connection import Connection  # not while it only waits
-    from gpuq.store.server import PrivateServer
 
     _wait(lambda: not record.paths(home), SETTLE_S)
-    workers = daemons.worker_processes(home)
+    workers = control.worker_processes(home)
     own = [worker for worker in workers if procs.variable(worker.pid, "SLURM_JOB_ID") == job]
-    daemons.stop(own)
-    daemons.stop_service(home)
-    if not daemons.worker_processes(home):
+    control.stop(own)
+    control.stop_service(home)
+    if not control.worker_processes(home):
         server = PrivateServer(home)
         server.stop(Connection(server.url))
         home.remove_sockets()

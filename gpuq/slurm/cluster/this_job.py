@@ -7,9 +7,9 @@ import os
 import re
 import time
 
-from gpuq import units
+from gpuq.base import units
 from gpuq.errors import Conflict, GpuqError
-from gpuq.host import procs, slurm_job
+from gpuq.linux import procs, slurm_job
 from gpuq.model import Allocation, StoredGpu
 from gpuq.slurm.cluster import programs
 

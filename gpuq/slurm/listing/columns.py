@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from gpuq.base.text import id_ranges
 from gpuq.slurm.listing.ids import job_id
 from gpuq.slurm.runtime.environment import PARTITION
-from gpuq.text import id_ranges
 from gpuq.views import Cause, Gpu, GpuState, ReasonCode, Run, State
 
 STATE_CODES = {

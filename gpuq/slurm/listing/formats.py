@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gpuq.base.text import printable
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.listing.columns import SACCT, Column
-from gpuq.text import printable
 
 _USERS_TEXT = ("JobName", "Comment", "WorkDir")
 

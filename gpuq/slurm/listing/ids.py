@@ -4,12 +4,12 @@ import contextlib
 import re
 from collections.abc import Iterable
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.text import id_ranges
 from gpuq.client import Client
 from gpuq.errors import InvalidRequest, NotFound
 from gpuq.slurm.parse import values
 from gpuq.slurm.parse.request import JobRequest
-from gpuq.text import id_ranges
 from gpuq.views import Run, State
 
 UNENDED = [state for state in State if not state.has_ended]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
-from gpuq.text import some
 
 T = TypeVar("T")
 

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpuq import launchers, moments, settings, shared
+from gpuq.base import launchers, moments, settings
+from gpuq.base.text import count
+from gpuq.daemons import shared_queue
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse import resources, values
 from gpuq.slurm.parse.options import Grammar, Options
@@ -15,7 +17,6 @@ from gpuq.slurm.parse.resources import Resources
 from gpuq.slurm.parse.script import Script
 from gpuq.slurm.runtime import environment
 from gpuq.slurm.runtime.files import Identity, default_output
-from gpuq.text import count
 from gpuq.wire.requests import MAX_COMMENT, SlurmJob
 
 MAX_NAME = 200
@@ -114,7 +115,7 @@ class JobRequest:
         if not os.path.isdir(cwd):
             self.options.refuse("chdir", f"the directory {cwd} does not exist: create it, or name another")
         env = environment.exported(self.export, environment.outside_any_job(submitter)) | self._variables(here)
-        if not settings.url() and not shared.is_chosen():
+        if not settings.url() and not shared_queue.is_chosen():
             env["GPUQ_HOME"] = str(settings.Home.from_environment().path)
         fields = {
             "command": command,

@@ -6,9 +6,9 @@ import shlex
 import shutil
 from dataclasses import dataclass
 
+from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse.options import Given, Grammar
-from gpuq.text import some
 from gpuq.wire.requests import MAX_SCRIPT_BYTES
 
 _DIRECTIVE = "#SBATCH"

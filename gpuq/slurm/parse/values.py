@@ -8,9 +8,9 @@ import time
 from dataclasses import dataclass
 from datetime import date
 
-from gpuq import moments
+from gpuq.base import moments
+from gpuq.base.units import MAX_SECONDS
 from gpuq.errors import InvalidRequest
-from gpuq.units import MAX_SECONDS
 from gpuq.wire.requests import MAX_PRIORITY, MAX_RUNS
 
 MAX_COUNT = 100_000

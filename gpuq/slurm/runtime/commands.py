@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpuq import files
+from gpuq.base import files
 from gpuq.errors import InvalidRequest
 
 COMMANDS = ("sbatch", "srun", "salloc", "squeue", "sacct", "sinfo", "scancel", "scontrol")

@@ -7,11 +7,12 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpuq import codec
+from gpuq.attempt import record
+from gpuq.base import codec
+from gpuq.base.files import repair_directory
 from gpuq.errors import GpuqError
-from gpuq.files import repair_directory
-from gpuq.host import procs, record
-from gpuq.host.procs import Process
+from gpuq.linux import procs
+from gpuq.linux.procs import Process
 from gpuq.model import StoredRun
 from gpuq.slurm.runtime import commands, environment
 from gpuq.slurm.runtime.files import Identity

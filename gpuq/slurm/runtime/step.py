@@ -11,14 +11,14 @@ import time
 from dataclasses import dataclass
 from typing import IO
 
-from gpuq import files as locks
+from gpuq.base import files as locks
+from gpuq.base.text import count
 from gpuq.errors import GpuqError, InvalidRequest
-from gpuq.host import procs
+from gpuq.linux import procs
 from gpuq.slurm.parse import resources, values
 from gpuq.slurm.parse.options import Options
 from gpuq.slurm.runtime import environment, files, mirror
 from gpuq.slurm.runtime.job import JobDirectory
-from gpuq.text import count
 
 POLL_S = 0.05
 GRACE_S = 30

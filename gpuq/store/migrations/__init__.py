@@ -15,9 +15,9 @@ from typing import Any
 
 import redis
 
-from gpuq import files
+from gpuq.base import files
+from gpuq.base.settings import Home
 from gpuq.errors import GpuqError
-from gpuq.settings import Home
 from gpuq.store.migrations import to_format_2
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from gpuq import codec, units
-from gpuq.text import id_ranges
+from gpuq.base import codec, units
+from gpuq.base.text import id_ranges
 
 RUNS_AT_ONCE = 1000
 

@@ -5,10 +5,10 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from gpuq.base.text import some
 from gpuq.sweeps import template
 from gpuq.sweeps.placeholders import NAME, PLACEHOLDER
 from gpuq.sweeps.remarks.sample import Sample
-from gpuq.text import some
 from gpuq.wire.requests import SweepSpec
 
 _BRACES = re.compile(

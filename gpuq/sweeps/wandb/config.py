@@ -4,10 +4,10 @@ import enum
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
 from gpuq.model.search import SearchSpace
 from gpuq.sweeps.wandb import parameters, scalars
-from gpuq.text import some
 
 DEFAULT_COMMAND = ("${env}", "${interpreter}", "${program}", "${args}")
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
 from gpuq.model.search import Dimension, Distribution
 from gpuq.sweeps import search
 from gpuq.sweeps.wandb import scalars
-from gpuq.text import some
 
 Path = tuple[str, ...]
 

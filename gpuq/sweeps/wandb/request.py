@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 from decimal import Decimal
 
+from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
 from gpuq.model.search import Dimension, Distribution
 from gpuq.sweeps import values
@@ -13,7 +14,6 @@ from gpuq.sweeps.template import names_in
 from gpuq.sweeps.values import Values
 from gpuq.sweeps.wandb import command, hyperband
 from gpuq.sweeps.wandb.config import Method, SweepFile
-from gpuq.text import some
 from gpuq.wire.requests import SweepSpec
 
 _VALUES_CHECKED = 1000

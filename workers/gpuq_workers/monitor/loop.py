@@ -10,27 +10,27 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpuq import codec, files, settings
+from gpuq.attempt import record
+from gpuq.attempt.gpu_lock import GpuLock
+from gpuq.attempt.recovery import restore_leases
+from gpuq.attempt.start_times import correct_start_times
+from gpuq.base import codec, files, settings
+from gpuq.base.settings import Home
+from gpuq.base.text import printable
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError, Unavailable, WrongStore
-from gpuq.host import record
-from gpuq.host.gpu_lock import GpuLock
-from gpuq.host.recovery import restore_leases
-from gpuq.host.start_times import correct_start_times
 from gpuq.logs import progress
 from gpuq.model import Activity, Condition, Lease, Reading, StoredGpu
-from gpuq.settings import Home
+from gpuq.reasons import wording
 from gpuq.store import Store, log_transfer
 from gpuq.store.bus import READINGS
 from gpuq.store.gpus import GpuLeases
 from gpuq.store.jobs import Jobs
-from gpuq.text import printable
-from gpuq.wire import reasons
 from gpuq_workers.monitor import sampler
 from gpuq_workers.monitor.occupancy import Assessment, Occupancy
 from gpuq_workers.monitor.sampler import Sampler
 from gpuq_workers.monitor.turns import TurnTaker
-from gpuq_workers.supervisor import Supervisor
+from gpuq_workers.supervise.supervisor import Supervisor
 from gpuq_workers.this_host import this_host
 
 log = logging.getLogger(__name__)
@@ -212,5 +212,5 @@ class Monitor:
         return Activity(lease.run, lease.attempt, files.size_of(path), *progress.read(path), peak_mib)
 
     def _log_change(self, before: Condition, after: Condition) -> None:
-        if (now := reasons.condition(after)) != reasons.condition(before):
+        if (now := wording.condition(after)) != wording.condition(before):
             log.info("GPU %s: %s", self._gpu.hardware.index, printable(now or "available again"))

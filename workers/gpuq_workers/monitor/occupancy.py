@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass, field
 
-from gpuq import settings
+from gpuq.base import settings
+from gpuq.base.units import show_seconds
 from gpuq.model import Condition, Lease, Reading, StoredGpu
-from gpuq.units import show_seconds
 from gpuq_workers.monitor.idle_time import IdleTime
 from gpuq_workers.monitor.outsiders import OutsiderWatch
 from gpuq_workers.monitor.sampler import GpuSample

@@ -2,7 +2,7 @@
 
 import math
 
-from gpuq import settings
+from gpuq.base import settings
 from gpuq.model import Condition, Outsiders
 from gpuq.model.reading import is_mps_server
 from gpuq_workers.monitor.sampler import GpuSample, SeenProcess

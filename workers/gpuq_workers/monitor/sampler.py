@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gpuq.attempt import record
+from gpuq.attempt.record import Record
+from gpuq.base.settings import Home
 from gpuq.devices import nvml
 from gpuq.devices.nvml import NvmlDevice, NvmlProcess, Sample
-from gpuq.host import procs, record
-from gpuq.host.record import Record
+from gpuq.linux import procs
 from gpuq.model.gpu import OutsideProcess
-from gpuq.settings import Home
 from gpuq.views.machines import GpuProcess
 
 INTERVAL_S = 1.0

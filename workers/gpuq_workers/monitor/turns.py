@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from gpuq.host.gpu_lock import GpuLock, ticket_now
+from gpuq.attempt.gpu_lock import GpuLock, ticket_now
 from gpuq.model import Board, OtherQueue, Shape, StoredGpu
 from gpuq.scheduling.capacity import PASSING, Obstacle
 from gpuq.scheduling.placement import place

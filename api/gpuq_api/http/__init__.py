@@ -1,0 +1,1 @@
+"""What comes before any route: sockets, credentials and the caller."""

@@ -1,0 +1,1 @@
+"""Answers that are worked out from the store, and change nothing."""

@@ -1,0 +1,72 @@
+"""When runs should start and end, as of one request. Each answer is None without evidence."""
+
+import functools
+import math
+
+from gpuq.base import units
+from gpuq.model import Board, Lease, Segment, Shape, Stop, StoredRun
+from gpuq.scheduling.durations import Durations
+from gpuq.scheduling.forecast import Forecast
+from gpuq.store import Store
+from gpuq.views import State
+from gpuq_api.hub import Hub
+
+# Playing a segment looks at every GPU, so a large queue plays fewer.
+MOST_SEGMENTS = 100
+MOST_LOOKS = 4000
+
+
+class Estimates:
+    def __init__(self, store: Store, hub: Hub, board: Board) -> None:
+        self._store, self._hub, self._board = store, hub, board
+        self._duration_of = functools.cache(self._duration)
+        self._room_for = functools.cache(lambda shape: self._forecast.room_after_all(shape))
+
+    def of_run(self, run: StoredRun, lease: Lease | None) -> tuple[float | None, float | None]:
+        if lease and lease.stop in (Stop.PREEMPT, Stop.REQUEUE):
+            return None, None
+        if lease:
+            return None, self._known(self._durations.end_of(lease))
+        if run.state is not State.STAGED or run.parents or run.parent_sweeps:
+            return None, None
+        begin_at = run.submission.options.begin_at or 0
+        if begin_at > self._board.now:
+            start = begin_at if self._room_for(run.shape) <= begin_at else math.inf
+        else:
+            start = self._forecast.start_of(run.id, run.siblings[0], run.priority)
+        if start == math.inf:
+            return None, None
+        return self._known(start), self._known(start + self._duration_of(run.shape, run.sweep))
+
+    def end_of_sweep(self, sweep: int, counts: dict[str, int]) -> float | None:
+        if counts[State.HELD] or not (counts[State.STAGED] or counts[State.RUNNING]):
+            return None
+        return self._known(self._forecast.end_of_sweep(sweep, counts[State.STAGED]))
+
+    def _known(self, at: float) -> float | None:
+        return at if at < self._board.now + units.MAX_SECONDS else None
+
+    def _duration(self, shape: Shape, sweep: int | None) -> float:
+        paces = self._durations.paces if sweep is None else self._store.backlog.paces([sweep])
+        return Durations(self._board.now, paces, self._durations.times_left).of_waiting(
+            shape, sweep, self._board.leases
+        )
+
+    @functools.cached_property
+    def _durations(self) -> Durations:
+        leases, times_left = self._board.leases, {}
+        for lease in leases:
+            activity = self._hub.activity(lease.worker, lease.run, lease.attempt)
+            if activity and activity.time_left_s is not None:
+                times_left[lease.id] = activity.time_left_s
+        paces = self._store.backlog.paces({lease.sweep for lease in leases if lease.sweep})
+        return Durations(self._board.now, paces, times_left)
+
+    @functools.cached_property
+    def _forecast(self) -> Forecast:
+        board, durations = self._board, self._durations
+        segments: list[Segment] = []
+        if not board.leases or any(durations.end_of(lease) < math.inf for lease in board.leases):
+            segments = self._store.backlog.front(board, min(MOST_SEGMENTS, MOST_LOOKS // (len(board.gpus) or 1) + 1))
+        paces = self._store.backlog.paces({each.sweep for each in segments if each.sweep})
+        return Forecast(board, Durations(board.now, {**durations.paces, **paces}, durations.times_left), segments)

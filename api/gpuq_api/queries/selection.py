@@ -1,0 +1,158 @@
+"""From a request's selection to the runs that it means."""
+
+import fnmatch
+import itertools
+from collections.abc import Iterable, Iterator
+
+from gpuq.base import units
+from gpuq.errors import Forbidden, InvalidRequest, NotFound
+from gpuq.metrics.results.conditions import CODE, RunCondition
+from gpuq.model import MetricSummary
+from gpuq.source.version import code_id_of
+from gpuq.store.runs import RunText
+from gpuq.store.scope import Scope
+from gpuq.sweeps.template import RunIdentity, name_of
+from gpuq.views import State
+from gpuq.wire.requests import Selection
+from gpuq_api.context import Context
+
+STOPPED = "stopped"
+MAX_SWEEPS = 1000
+
+
+def scope_of(service: Context, selection: Selection) -> Scope:
+    """Of everybody's runs."""
+    return _narrowed(service, selection, indexed_scope_of(service, selection))
+
+
+def own_scope_of(service: Context, selection: Selection) -> Scope:
+    """Of the runs whose details the caller may see. It is Forbidden to name any other."""
+    return _narrowed(service, selection, _permitted(service, selection, indexed_scope_of(service, selection)))
+
+
+def scope_to_change(service: Context, selection: Selection) -> Scope:
+    """Even an admin's selection means only their own runs, unless it names others."""
+    scope = _permitted(service, selection, _whole_indexed_scope_of(service, selection))
+    return _narrowed(service, selection, scope if selection.names_runs else scope.of(service.caller.member))
+
+
+def scope_to_wait_for(service: Context, selection: Selection) -> Scope:
+    """Likewise, but anybody's runs may be named. Root, who has none, waits for everybody's."""
+    scope, caller = _whole_indexed_scope_of(service, selection), service.caller
+    is_own = caller.may_submit and not selection.names_runs
+    return _narrowed(service, selection, scope.of(caller.member) if is_own else scope)
+
+
+def _permitted(service: Context, selection: Selection, scope: Scope) -> Scope:
+    caller, runs = service.caller, service.store.runs
+    if caller.is_admin:
+        return scope
+    if scope.owner not in (None, caller.name):
+        raise Forbidden(f"only {scope.owner} or an admin may do this with the runs of {scope.owner}")
+    if selection.names_runs and scope.owner is None:
+        own = set(runs.ids(Scope(scope.ranges, owner=caller.name)))
+        for run in runs.read(itertools.islice((each for each in runs.ids(scope) if each not in own), 1)):
+            caller.require_access(run)
+    return scope.of(caller.name)
+
+
+def _whole_indexed_scope_of(service: Context, selection: Selection) -> Scope:
+    """Once a large sweep that is being staged has all of its runs."""
+    service.store.actions.finish_chores()
+    scope = indexed_scope_of(service, selection)
+    service.store.actions.finish_chores()  # the sweep may have come just now
+    return scope
+
+
+def _narrowed(service: Context, selection: Selection, scope: Scope) -> Scope:
+    if _is_indexed(service, selection):
+        return scope
+    return Scope.of_ids(matching(service, selection, service.store.runs.ids(scope))).only(*scope.states)
+
+
+def _user_of(service: Context, selection: Selection) -> str | None:
+    if selection.mine and selection.user not in (None, service.caller.name):
+        raise InvalidRequest("give either user or mine")
+    return service.caller.name if selection.mine else selection.user
+
+
+def _is_indexed(service: Context, selection: Selection) -> bool:
+    is_owner_indexed = service.members is not None or _user_of(service, selection) is None
+    return is_owner_indexed and not selection.where and selection.name is None
+
+
+def indexed_scope_of(service: Context, selection: Selection) -> Scope:
+    """By what the store has an index of. A single id that does not exist is an error; a range may have gaps."""
+    store = service.store
+    scope = Scope()
+    if selection.runs:
+        spans = set(map(units.id_range, selection.runs))
+        singles = {first for first, last in spans if first == last}
+        if missing := singles - set(store.runs.ids(Scope.of_ids(singles))):
+            raise NotFound(f"run {min(missing)} does not exist")
+        scope = Scope.of_spans(spans)
+    if len(selection.sweeps) > MAX_SWEEPS:
+        raise InvalidRequest(f"one request takes {MAX_SWEEPS:,} sweeps at most")
+    if selection.sweep is not None:
+        ranges = (span for sweep in selection.sweeps for span in store.runs.sweep_scope(sweep).ranges)
+        scope = scope.within(Scope.of_spans(ranges))
+    if service.members:
+        scope = scope.of(_user_of(service, selection))
+        if selection.user is not None:
+            service.members.check_known(selection.user)
+    return _in_states(service, scope, selection.states) if selection.states else scope
+
+
+def _in_states(service: Context, scope: Scope, words: list[str]) -> Scope:
+    """Those that were stopped early are some of the cancelled runs."""
+    states = [_state(word) for word in words if word.strip().lower() != STOPPED]
+    if len(states) == len(words) or State.CANCELLED in states:
+        return scope.only(*states)
+    runs = service.store.runs
+    ids = [*runs.stopped_early(scope), *(runs.ids(scope.only(*states)) if states else ())]
+    return Scope.of_ids(ids).of(scope.owner).only(State.CANCELLED, *states)
+
+
+def matching(service: Context, selection: Selection, ids: Iterable[int]) -> Iterator[int]:
+    """Those that meet the conditions which have no index. They are read as they are asked for.
+
+    `where` would tell what another member's parameters and metrics are, so it is never true of their runs.
+    """
+    if _is_indexed(service, selection):
+        return iter(ids)
+    conditions, user = [RunCondition.parse(expression) for expression in selection.where], _user_of(service, selection)
+    if of_code := [each for each in conditions if each.name == CODE]:
+        conditions = [each for each in conditions if each.name != CODE]
+        ids = (
+            run.id
+            for run in service.store.runs.read(ids)
+            if service.caller.may_see(run.submission.options.owner)
+            and all(each.holds_of_code(run.row.params, code_id_of(run)) for each in of_code)
+        )
+    return (
+        run.id
+        for run in service.store.runs.texts(ids, with_metrics=bool(conditions))
+        if user in (None, run.options.owner)
+        and (not conditions or (service.caller.may_see(run.options.owner) and _meets(run, conditions)))
+        and _is_named(run, selection.name)
+    )
+
+
+def _meets(run: RunText, conditions: list[RunCondition]) -> bool:
+    metrics = run.metrics or MetricSummary()
+    objective = metrics.score.best if metrics.score else None
+    return all(condition.holds(run.row.params, metrics.latest, objective) for condition in conditions)
+
+
+def _is_named(run: RunText, glob: str | None) -> bool:
+    if glob is None:
+        return True
+    name = name_of(run.options, run.row, RunIdentity(run.id, run.sweep))
+    return name is not None and (name == glob or fnmatch.fnmatchcase(name, glob))
+
+
+def _state(name: str) -> State:
+    try:
+        return State(name.strip().lower())
+    except ValueError:
+        raise InvalidRequest(f"{name[:40]!r} is not a state: there are {', '.join([*State, STOPPED])}") from None

@@ -1,0 +1,106 @@
+"""Which runs each GPU has had, and when it had none."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpuq.model import Board, GpuEvent, Stop, StoredGpu, TimelineEntry
+from gpuq.store.scripts import KEPT_TIMELINE
+from gpuq.views import State
+from gpuq_api.queries.presenter import timestamp
+
+# Less than this is one run handing over to the next.
+SHORTEST_GAP_S = 1.0
+
+Period = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Span:
+    run: int
+    state: State  # how this attempt ended, whatever became of the run
+    started_at: str
+    ended_at: str | None
+    stop: Stop | None  # why gpuq ended it, if it did
+
+
+@dataclass(frozen=True)
+class Gap:
+    started_at: str
+    ended_at: str
+
+
+@dataclass(frozen=True)
+class GpuTimeline:
+    host: str
+    index: str
+    spans: list[Span]
+    gaps: list[Gap]
+    out_of_service: list[Gap]  # it had not joined, had failed, or is not known to have had a worker
+
+
+@dataclass(frozen=True)
+class Timeline:
+    since: str
+    now: str
+    gpus: list[GpuTimeline]
+
+
+def timeline(board: Board, ended: list[TimelineEntry], events: dict[str, list[GpuEvent]], seconds: float) -> Timeline:
+    """It goes back no further than the record does, so that what has been forgotten is not shown as idle."""
+    running = [
+        TimelineEntry(each.run, each.gpu_keys, each.started_at, board.now, State.RUNNING) for each in board.leases
+    ]
+    entries = [entry for entry in [*ended, *running] if entry.gpu_keys]
+    known_since = min((entry.started_at for entry in entries), default=board.now)
+    since = max(board.now - seconds, ended[-1].ended_at if len(ended) >= KEPT_TIMELINE else known_since)
+    of_gpu = defaultdict[str, list[TimelineEntry]](list)
+    for entry in sorted(entries, key=lambda entry: (entry.started_at, entry.run)):
+        for key in entry.gpu_keys:
+            of_gpu[key].append(entry)
+    gpus = []
+    for gpu in board.gpus:
+        own, window = of_gpu[gpu.key], (since, board.now)
+        busy = [(entry.started_at, entry.ended_at) for entry in own]
+        in_service = list(_in_service(gpu, events.get(gpu.key, []), busy))
+        out_of_service = _uncovered(window, [*in_service, *busy])
+        gaps = _uncovered(window, [*out_of_service, *busy])
+        spans = [_span(entry) for entry in own if entry.ended_at >= since]
+        gpus.append(GpuTimeline(gpu.host, gpu.hardware.index, spans, _shown(gaps), _shown(out_of_service)))
+    return Timeline(timestamp(since), timestamp(board.now), gpus)
+
+
+def _span(entry: TimelineEntry) -> Span:
+    ended_at = None if entry.state is State.RUNNING else timestamp(entry.ended_at)
+    return Span(entry.run, entry.state, timestamp(entry.started_at), ended_at, entry.stop)
+
+
+def _in_service(gpu: StoredGpu, events: list[GpuEvent], busy: list[Period]) -> Iterator[Period]:
+    """Nothing records when a worker left. So one that has is known to have been there until its last run ended."""
+    if not events:  # its worker is of a version that recorded none
+        events = [GpuEvent("joined", -math.inf)]
+    elif busy and busy[0][0] < events[0].at:
+        events = [GpuEvent("joined", busy[0][0]), *events]
+    for event, following in itertools.zip_longest(events, events[1:]):
+        if event.kind == "failed":
+            continue
+        until = following.at if following else math.inf
+        has_stayed = following.kind == "failed" if following else gpu.online and not gpu.error
+        if not has_stayed:
+            until = max((end for _, end in busy if event.at <= end <= until), default=event.at)
+        yield event.at, until
+
+
+def _uncovered(window: Period, periods: list[Period]) -> list[Period]:
+    found, (free_from, now) = [], window
+    for start, end in [*sorted(periods), (now, now)]:
+        if min(start, now) > free_from:
+            found.append((free_from, min(start, now)))
+        free_from = max(free_from, end)
+    return found
+
+
+def _shown(periods: list[Period]) -> list[Gap]:
+    return [Gap(timestamp(start), timestamp(end)) for start, end in periods if end - start >= SHORTEST_GAP_S]

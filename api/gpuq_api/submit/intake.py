@@ -1,0 +1,192 @@
+"""From a request to staged runs."""
+
+import contextlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from gpuq.base import codec, moments
+from gpuq.errors import Forbidden, InvalidRequest
+from gpuq.model import Row, RunOptions, StoredSearch, Submission
+from gpuq.reasons import wording
+from gpuq.scheduling.waits import hopeless
+from gpuq.slurm.translation import with_job
+from gpuq.source import has_source, source_of, with_source
+from gpuq.store import Store
+from gpuq.store.scope import Scope
+from gpuq.store.staging import Batch, Key, Staged, blob_name, digest
+from gpuq.sweeps import template, totals, tpe
+from gpuq.sweeps.prepare import Prepared
+from gpuq.views import ReasonCode
+from gpuq.wire.options import options_of
+from gpuq.wire.requests import RunSpec, SweepSpec
+from gpuq_api.context import Context
+from gpuq_api.recovery import through_a_restart
+from gpuq_api.shared import admission
+from gpuq_api.submit.duplicates import find_duplicates
+
+READ_CODE_S = 50
+
+_FORMAT_1_FIELDS = {
+    *("command", "name", "cwd", "env", "inherit_env", "shell", "gpus", "on", "gpu_type", "host", "per_gpu", "vram"),
+    *("priority", "after", "after_any", "after_failure", "hold", "time", "grace", "retries", "snapshot", "notify"),
+    *("owner", "source", "attach", "slurm", "params", "rows", "commands", "max_parallel", "max_failures"),
+}
+
+
+@dataclass(frozen=True)
+class Intake:
+    """A request that has been checked. Its batch has no rows if `skip_done` has left out all."""
+
+    batch: Batch
+    remarks: list[str] = field(default_factory=list)
+    duplicates: list[int] = field(default_factory=list)
+
+
+class Total:
+    """Holds a request that stages several batches to the limits of one submit, as each is added."""
+
+    def __init__(self) -> None:
+        self._runs = self._size = 0
+        self._blobs: dict[str, str] = {}
+
+    def add(self, taken: Intake) -> Intake:
+        """Returns it with the blobs that it has in common with earlier ones in memory only once."""
+        batch = taken.batch
+        self._runs, self._size = self._runs + len(batch.rows), self._size + totals.rows_size(batch.rows)
+        totals.check_rows(self._runs, self._size)
+        return replace(taken, batch=replace(batch, blobs=[self._blobs.setdefault(each, each) for each in batch.blobs]))
+
+
+def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Intake:
+    """Changes nothing. A request that comes again under its `key` does not find its own runs to be duplicates."""
+    store, member = service.store, service.caller.member
+    spec, rows, duplicates = _as_callers(service, prepared.spec), prepared.rows, list[int]()
+    if spec.skip_done:
+        own = through_a_restart(lambda: store.staging.recall(key)) if key else None
+        earlier = Scope(owner=member).between(1, own.first - 1) if own else Scope(owner=member)
+        found = through_a_restart(lambda: find_duplicates(store, spec, prepared.rows, earlier))
+        rows = rows if own else [row for position, row in enumerate(rows) if position not in found]
+        duplicates = sorted(set(found.values()))
+    environment = codec.dumps(dict(sorted(spec.env.items())))
+    archive = spec.source.archive if spec.source and spec.snapshot else None
+    script = spec.slurm.script if spec.slurm else None
+    options = with_job(options_of(spec), spec.slurm) if spec.slurm else options_of(spec)
+    options = admission.within_limits(options, service.limits_of(member))
+    remarks = [*prepared.remarks, *_about_stopping(options)]
+    if spec.begin is not None:
+        now = through_a_restart(store.connection.now)
+        options = replace(options, begin_at=moments.read(spec.begin, now))
+        remarks += about_begin(spec.begin, now)
+    makes_run_dir = spec.run_dir is not None or template.names_run_dir(spec, rows, spec.env)
+    submission = Submission(
+        replace(options, makes_run_dir=makes_run_dir),
+        env_blob=blob_name(environment, member),
+        archive_blob=blob_name(archive, member) if archive else None,
+        script_blob=blob_name(script, member) if script else None,
+        member=member,
+        varying=varying(prepared.rows),
+    )
+    if spec.slurm:
+        _refuse_the_impossible(store, submission)
+    batch = Batch(
+        submission, rows, [blob for blob in (environment, archive, script) if blob], spec.priority, hold=spec.hold
+    )
+    taken = Intake(_as_sweep(batch, spec, prepared) if isinstance(spec, SweepSpec) else batch, remarks, duplicates)
+    check_room(service, [(taken.batch, key)])
+    return taken
+
+
+def check_room(service: Context, batches: list[tuple[Batch, Key | None]]) -> None:
+    """On a shared queue, refuses them unless their owners have room for all. One that is staged already needs none."""
+    if service.members is None:
+        return
+    by_member: dict[str, list[Batch]] = defaultdict(list)
+    for batch, key in batches:
+        if batch.rows and not (key and through_a_restart(partial(service.store.staging.recall, key))):
+            by_member[str(batch.submission.member)].append(batch)
+    for member, own in by_member.items():
+        through_a_restart(partial(service.members.room.check, member, service.limits_of(member), own))
+
+
+def key_of(spec: RunSpec, text: str | None) -> Key:
+    """Fields that format 1 lacked count only where they are given, so that its keys still match their requests."""
+    if not text:
+        return Key.unique()
+    usual = vars(type(spec)())
+    fields = {name: value for name, value in vars(spec).items() if name in _FORMAT_1_FIELDS or value != usual[name]}
+    if spec.slurm and spec.slurm.comment is None:
+        fields["slurm"] = {name: value for name, value in vars(spec.slurm).items() if name != "comment"}
+    return Key(text, digest(json.dumps(fields, default=vars, sort_keys=True)))
+
+
+def stage(service: Context, batch: Batch, key: Key) -> Staged:
+    """If Redis dies before it answers, only asking again under the same key tells whether the runs are staged."""
+    store, member = service.store, batch.submission.member
+    with service.members.room.locks[member] if service.members and member else contextlib.nullcontext():
+        check_room(service, [(batch, key)])
+        staged = through_a_restart(lambda: store.staging.stage(batch, key, service.limits_of(member).max_waiting))
+        through_a_restart(store.actions.finish_chores)
+    return staged
+
+
+def varying(rows: list[Row]) -> tuple[str, ...]:
+    return tuple(name for name, value in rows[0].params.items() if any(row.params.get(name) != value for row in rows))
+
+
+def about_begin(text: str, now: float) -> list[str]:
+    at = moments.read(text, now)
+    return [wording.past_begin_time(at, now)] if at < now else moments.how_it_was_read(text, now)
+
+
+def _as_callers(service: Context, spec: RunSpec) -> RunSpec:
+    """With the state of its code. On a shared queue it is the caller's, whatever it says, and begins in their home."""
+    caller = service.caller
+    if caller.account is None:
+        return with_source(spec)
+    if not caller.may_submit:
+        raise Forbidden("root is no member of this queue: submit as yourself, or add root to `members` in its policy")
+    owner, source = service.owner(caller.member), spec.source
+    # gpuq's client, which never inherits, has looked already.
+    if not has_source(spec) and (spec.snapshot or spec.inherit_env is not False):
+        try:
+            source = owner.calling(source_of, READ_CODE_S)(spec)
+        except OSError as error:
+            raise InvalidRequest(f"the code in {spec.cwd} can't be read: {error}") from None
+    with owner.acting():
+        home = caller.account.home if os.path.isdir(caller.account.home) else "/"
+    return replace(spec, owner=caller.name, source=source, cwd=spec.cwd or home)
+
+
+def _about_stopping(options: RunOptions) -> Iterator[str]:
+    if options.retry_on and not options.retries:
+        yield "--retry-on chooses the failures that --retries applies to, and there is none: add --retries N"
+    if options.stop_signal and options.warning_signal and not options.time_s:
+        yield "--signal with @ is sent ahead of the time limit, and there is none: add --time"
+
+
+def _as_sweep(batch: Batch, spec: SweepSpec, prepared: Prepared) -> Batch:
+    search = None
+    if prepared.space and prepared.seed is not None:
+        search = StoredSearch(prepared.space, prepared.seed, is_tpe=spec.search == "tpe")
+    if search and search.is_tpe:  # the rows that were prepared only stood in, for the checks
+        tpe.require_optuna()
+        batch = replace(batch, rows=[Row(is_undrawn=True)] * len(batch.rows))
+    submission = replace(
+        batch.submission, is_sweep=True, search=search, max_parallel=spec.max_parallel, max_failures=spec.max_failures
+    )
+    return replace(batch, submission=submission, extends=spec.extend)
+
+
+def _refuse_the_impossible(store: Store, submission: Submission) -> None:
+    """As Slurm does. A script often names the GPUs of the cluster that it was written for."""
+    board = through_a_restart(store.board.read)
+    wait = hopeless(submission.shape(), board)
+    if wait and wait.code is ReasonCode.NO_SUCH_DEVICE:
+        advice = "Change the request, or overrule it on the command line, as with --gpus=1"
+        if wait.shape.needs_host:
+            advice += ", --mem=8G or -c 2"
+        raise InvalidRequest(f"{wording.wait(wait, board)}. {advice}")

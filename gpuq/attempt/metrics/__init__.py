@@ -1,0 +1,1 @@
+"""Following an attempt's metrics on its host, and stopping it early."""

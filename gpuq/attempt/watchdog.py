@@ -1,0 +1,164 @@
+"""Keeping an attempt to its terms, and ending it. Standard library only, because the shim uses it."""
+
+import collections
+import contextlib
+import math
+import signal
+from collections.abc import Callable
+
+from gpuq.attempt import stopping
+from gpuq.attempt.stopping import LINGER_S, Delivery, Detach, Stop
+from gpuq.linux import procs
+from gpuq.linux.memory import MemoryWatch
+from gpuq.linux.procs import Process
+
+KILL_AGAIN_S = 0.05
+ALLOCATION_POLL_S = 0.2
+# The record gets a line each time that the peak has grown by this much.
+PEAK_STEP = 1.05
+
+# In a Slurm job, `leader` is the process whose end is the job's, and `deadline` is in seconds since boot.
+# With `signals_all`, a stop is TERM to every process at once, as Slurm's batch jobs and terminals expect.
+Terms = collections.namedtuple(
+    "Terms",
+    "time_s grace_s stop_signal warn_before_s mem_mib leader deadline signals_all mps_directory",
+    defaults=(None, None, False, None),
+)
+
+
+def time_limit_path(record: str) -> str:
+    """Beside an attempt's record: its time limit, once that has been changed. 0 is none."""
+    return f"{record}.time"
+
+
+def read_time_limit(record: str, last_known: float | None) -> float | None:
+    with contextlib.suppress(OSError, ValueError), open(time_limit_path(record)) as file:
+        return float(file.read()) or None
+    return last_known
+
+
+class Watchdog:
+    """`note` takes facts for the record, `processes` lists those of the attempt, and `kill` ends them all.
+
+    `detach` is called with the processes that a signal is about to kill.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        record: str,
+        began: float,
+        note: Callable[..., None],
+        processes: Callable[[], list[Process]],
+        kill: Callable[[], None],
+        detach: Detach,
+    ) -> None:
+        self._terms, self._record, self._began = terms, record, began
+        self._note, self._processes, self._kill, self._detach = note, processes, kill, detach
+        self._time_s: float | None = terms.time_s
+        self._ended_at = self._kill_at = math.inf
+        self._warned_at = -math.inf
+        self._warned_of: float | None = None  # the time limit that it has been warned of
+        self._warning: Delivery | None = None
+        self._stop: Stop | None = None
+        self._noted_peak_mib = 0
+        self.memory = MemoryWatch(terms.mem_mib)
+
+    def command_has_ended(self) -> None:
+        """One that leaves after the warning was asked to, and has not completed, whatever its exit code."""
+        if self._ended_at < math.inf:
+            return
+        self._ended_at = procs.uptime()
+        is_warned = self._time_s is not None and self._warned_of == self._time_s
+        if self._kill_at == math.inf and (is_warned or self._ended_at < self._warned_at + self._terms.grace_s):
+            self._note(timed_out=True, time_s=self._warned_of)
+
+    def step(self, *, should_stop: bool) -> float:
+        """Returns when the next is due, in seconds since boot."""
+        self._watch_memory()
+        look_at = self._watch_allocation()
+        if self._kill_at == math.inf:
+            due_at = self._step_after_the_command() if self._ended_at < math.inf else self._step_running(should_stop)
+            if self._warning:
+                due_at = min(due_at, self._warning.step())
+        else:
+            due_at = self._step_stopping()
+        return min(due_at, look_at, self.memory.look_at)
+
+    def _step_running(self, should_stop: bool) -> float:
+        self._time_s, now = read_time_limit(self._record, self._time_s), procs.uptime()
+        limit_at = self._began + (self._time_s or math.inf)
+        if should_stop or now >= limit_at:
+            self._note(**{"was_told_to_stop": True} if should_stop else {"timed_out": True, "time_s": self._time_s})
+            return self._ask_to_stop(self._terms.stop_signal)
+        is_warning_due = 0 < (self._terms.warn_before_s or 0) < (self._time_s or 0) and self._warned_of != self._time_s
+        if not is_warning_due:
+            return limit_at
+        if now < limit_at - self._terms.warn_before_s:
+            return float(limit_at - self._terms.warn_before_s)
+        self._warned_at, self._warned_of = now, self._time_s
+        time_s = min(self._terms.warn_before_s, self._terms.grace_s)
+        processes = self._processes()
+        if self._warning:  # of an earlier limit, which may have some suspended
+            procs.send(processes, signal.SIGCONT)
+        self._warning = Delivery(processes, self._terms.stop_signal, time_s, self._detach)
+        self._warning.start()
+        return limit_at
+
+    def _step_after_the_command(self) -> float:
+        if procs.uptime() < self._ended_at + LINGER_S:
+            return self._ended_at + LINGER_S
+        if self._warning and self._warning.awaited and procs.uptime() < self._ended_at + self._terms.grace_s:
+            return float(self._ended_at + self._terms.grace_s)  # its launcher has left, and it is still saving
+        self._note(left_behind=len(self._processes()))
+        return self._ask_to_stop(None)
+
+    def _step_stopping(self) -> float:
+        if procs.uptime() >= self._kill_at:
+            self._stop = None
+            self._kill()
+            self._kill_at = procs.uptime() + KILL_AGAIN_S
+        elif self._stop:
+            due_at = self._stop.step()
+            # Any other signal leaves a wrapper script to go on to its end.
+            if self._terms.stop_signal in (None, signal.SIGTERM) or self._ended_at < math.inf:
+                self._stop.end_the_rest(self._processes)
+            return min(due_at, self._kill_at)
+        return self._kill_at
+
+    def _ask_to_stop(self, number: int | None) -> float:
+        processes, self._warning = self._processes(), None
+        procs.send(processes, signal.SIGCONT)
+        if self._terms.signals_all:
+            stopping.send(processes, signal.SIGTERM, self._detach)
+        else:
+            self._stop = Stop(processes, number or signal.SIGTERM, self._terms.grace_s, self._detach)
+            self._stop.start()
+        self._kill_at = procs.uptime() + self._terms.grace_s
+        return procs.uptime()
+
+    def _watch_allocation(self) -> float:
+        """A run gets its grace ahead of the deadline. Once the job is over it gets none: the GPUs are not its own."""
+        leader, deadline, now = self._terms.leader, self._terms.deadline or math.inf, procs.uptime()
+        if not leader and deadline == math.inf:
+            return math.inf
+        is_over = now >= deadline or (bool(leader) and not procs.is_alive(Process(*leader)))
+        if (is_over or now >= deadline - self._terms.grace_s) and self._kill_at == self._ended_at == math.inf:
+            self._note(cut_off=True)
+            self._ask_to_stop(self._terms.stop_signal)
+        if is_over:
+            self._kill_at = min(self._kill_at, now)
+        return now + ALLOCATION_POLL_S
+
+    def _watch_memory(self) -> None:
+        """A run that stays over its memory gets no grace, as under the kernel's own limit."""
+        memory = self.memory
+        if procs.uptime() < memory.look_at:
+            return
+        memory.look(self._processes)
+        if memory.peak_mib > self._noted_peak_mib * PEAK_STEP:
+            self._noted_peak_mib = memory.peak_mib
+            self._note(peak_host_memory_mib=memory.peak_mib)
+        if memory.is_exceeded:
+            self._note(out_of_memory=True, peak_host_memory_mib=memory.peak_mib)
+            self._kill_at, memory.look_at = procs.uptime(), math.inf

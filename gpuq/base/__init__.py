@@ -1,0 +1,1 @@
+"""What every part needs: settings, units, times, text, files and JSON."""

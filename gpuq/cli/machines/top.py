@@ -1,0 +1,51 @@
+"""The live view of cards and queue."""
+
+import sys
+
+import click
+
+from gpuq.base.text import count
+from gpuq.cli.common import say, summary
+from gpuq.cli.machines.gpus import brief_gpu_lines, gpu_lines
+from gpuq.cli.runs.run_table import overview_lines, run_lines
+from gpuq.client import Client
+from gpuq.views import Gpu, Overview
+
+LATEST = 5
+# The queue gets at least this many lines before each process gets one.
+QUEUE_LINES = 10
+
+
+@click.command()
+def top() -> None:
+    """Watch the GPUs and the queue.
+
+    Arrows, j and k scroll, and q quits. In a pipe it prints the view once.
+
+    \b
+      gpuq top
+    """
+    client = Client()
+
+    def view(height: int) -> list[str]:
+        return top_lines(client.gpus(), client.overview(), height)
+
+    if sys.stdout.isatty():
+        from gpuq.cli.output import live
+
+        live.browse(client, view)
+    else:
+        say("\n".join(view(sys.maxsize)))
+
+
+def top_lines(gpus: list[Gpu], overview: Overview, height: int) -> list[str]:
+    working = sum(bool(gpu.runs) for gpu in gpus)
+    title = click.style(f"{working} of {count(len(gpus), 'GPU')} with runs · {summary(overview.counts)}", bold=True)
+    active = [run for run in overview.runs if not run.state.has_ended]
+    ended = sorted((run for run in overview.runs if run.ended_at), key=lambda run: run.ended_at or "")[-LATEST:]
+    queue = [line for runs in (active, ended) if runs for line in ["", *run_lines(runs)]]
+    queue = queue or ["", *overview_lines(overview)]
+    cards = gpu_lines(gpus)
+    if gpus and 2 + len(cards) + min(len(queue), QUEUE_LINES) > height:
+        cards = brief_gpu_lines(gpus)
+    return [title, "", *cards, *queue]

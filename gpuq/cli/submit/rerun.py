@@ -1,0 +1,47 @@
+"""`gpuq rerun`."""
+
+from typing import Any
+
+import click
+
+from gpuq.base import codec
+from gpuq.cli.common import Chosen, json_option, remark, say_staged, selects_runs
+from gpuq.cli.runs.control import tell_outcome
+from gpuq.cli.submit.command import print_ids, wait_for
+from gpuq.cli.submit.options import GroupedOptions, fields_of, placement_options, run_options
+from gpuq.client import Client
+
+
+@click.command(cls=GroupedOptions)
+@selects_runs(required=True)
+@click.option("--current-code", is_flag=True, help="In place of a snapshot's code, freeze the code as it is now.")
+@click.option("--new-name", metavar="NAME", help="A label for the new runs.")
+@placement_options
+@run_options
+@json_option
+def rerun(chosen: Chosen, wait: bool, as_json: bool, **options: Any) -> None:
+    """Stage new runs like ones that have ended.
+
+    They have the same command, environment, options and snapshot, but for the options given here.
+    -p replaces a parameter's values.
+
+    \b
+      gpuq rerun --sweep 3 --state failed --current-code
+      gpuq rerun 7 -p 'seed=range[5]' --time 4h
+    """
+    client, (fields, warnings) = Client(), fields_of(options)
+    changes = client.rerun(**chosen, **fields)
+    for warning in [*warnings, *changes.warnings]:
+        remark(f"warning: {warning}")
+    if changes.skipped or not changes.run_ids:
+        needs = "only a run that has ended can be rerun"
+        tell_outcome(
+            changes, "staged", f"{needs}, and --skip-done leaves out what is done" if "skip_done" in fields else needs
+        )
+    if as_json:
+        say_staged(codec.public_json(changes, indent=2), changes.run_ids)
+    elif changes.run_ids:
+        first, last = (client.run(changes.run_ids[end]).sweep for end in (0, -1))
+        print_ids(changes.run_ids, first if first == last else None)
+    if wait and changes.run_ids:
+        wait_for(client, changes.run_ids)

@@ -1,0 +1,1 @@
+"""From reports to a run's named curves, and its objective."""

@@ -1,0 +1,1 @@
+"""From what a run prints to reports."""

@@ -1,0 +1,73 @@
+"""A run's curves together with how far its files have been read, as one value.
+
+Since the two are only ever saved together, whoever goes on from a saved state neither loses nor doubles a point.
+"""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpuq.base import codec
+from gpuq.metrics import names
+from gpuq.metrics.curves.run_metrics import RunMetrics
+from gpuq.metrics.reading import state_format_1
+from gpuq.metrics.reading.cursor import Cursor
+
+FORMAT = 2
+
+
+@dataclass
+class MetricsState:
+    metrics: RunMetrics = field(default_factory=RunMetrics)
+    logs: list[Cursor] = field(default_factory=list)  # by attempt
+    files: dict[str, Cursor] = field(default_factory=dict)  # by path, in the order in which they are read
+    revision: int = 0  # grows whenever something has been reported
+    attempts_read: int = 0  # to their end
+    wanted: str | None = None  # the ranking metric when reading began, which decides how its name is spelled
+    since: float | None = None  # when the first attempt began, by the clock as it was then
+    format: int = FORMAT
+
+    def dumps(self) -> str:
+        """ASCII, and JSON as Python writes it, with NaN and Infinity."""
+        return json.dumps(self, default=_fields, separators=(",", ":"))
+
+    @classmethod
+    def loads(cls, text: str | bytes, only: str | None = None) -> "MetricsState":
+        """An empty state if the text is damaged or of a later format, so that the files are read again.
+
+        With `only` it has just the curves that bear on that name, which is quicker, and is not one to go on from.
+        """
+        try:
+            stored = json.loads(text)
+            if stored["format"] == 1:
+                return cls(state_format_1.metrics_of(stored), revision=stored["revision"])
+            if only is not None:
+                words = set(names.words(only))
+                traces = [each for each in stored["metrics"]["traces"] if names.core(each["place"][1]) <= words]
+                stored = {"metrics": {"traces": traces}, "revision": stored["revision"], "format": stored["format"]}
+            return codec.load(cls, stored) if stored["format"] == FORMAT else cls()
+        except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError):
+            return cls()
+
+    @classmethod
+    def load(cls, path: Path, only: str | None = None) -> "MetricsState":
+        try:
+            return cls.loads(path.read_bytes(), only) if path.is_file() else cls()
+        except OSError:
+            return cls()
+
+    def save(self, path: Path) -> None:
+        """Replaces the file whole. It is not synced, since what a power cut loses of it can be read again."""
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write(self.dumps())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}

@@ -1,0 +1,1 @@
+"""Reasons and warnings in words. No code reads the words back."""

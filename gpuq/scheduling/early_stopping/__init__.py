@@ -1,0 +1,1 @@
+"""Which runs of a sweep to stop. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Starting attempts, and seeing them to their end."""
