@@ -1,4 +1,4 @@
-"""The words for why a run was stopped early, which `reasons.py` uses."""
+"""The words for why a run was stopped early, which `wording.py` uses."""
 
 from gpuq.base.text import count
 from gpuq.base.units import show_number
