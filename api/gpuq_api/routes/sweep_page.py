@@ -30,7 +30,8 @@ class SweepRow:
     state: State
     stopped_early: bool
     params: dict[str, str]
-    metrics: dict[str, float | None]  # at the step of its objective
+    metrics: dict[str, float | None]
+    at_objective: dict[str, float | None]
     objective: float | None
     diverged: bool
     place: int | None  # in the ranking, from 0
@@ -91,4 +92,6 @@ def _row(run: RunText, state: State, stopped_early: bool, order: Ranked, place: 
     params = shown_params(run.row.params, MAX_PARAMS_CHARACTERS)
     row = metrics.at_best if run.options.rank_by == "best" and metrics.at_best else metrics.latest
     diverged = bool(metrics.score and metrics.score.diverged)
-    return SweepRow(run.id, state, stopped_early, params, row, order.values.get(run.id), diverged, place)
+    return SweepRow(
+        run.id, state, stopped_early, params, metrics.latest, row, order.values.get(run.id), diverged, place
+    )

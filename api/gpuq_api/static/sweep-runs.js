@@ -18,7 +18,7 @@ export function varyingParameters(sweep) {
 /** Its objective, for the metric that ranks the runs, and for any other its value at that step. Null if there is none. */
 export function metricOf(sweep, run, name) {
   if (name === sweep.metric) return run.objective;
-  return Object.hasOwn(run.metrics, name) ? run.metrics[name] : null;
+  return Object.hasOwn(run.at_objective, name) ? run.at_objective[name] : null;
 }
 
 export const parameterOf = (run, name) => (Object.hasOwn(run.params, name) ? run.params[name] : null);

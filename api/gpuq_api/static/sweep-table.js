@@ -19,7 +19,7 @@ function columnsOf(sweep) {
     key: `metric.${name}`,
     title: name === sweep.metric ? `${sweep.rank_by} ${name}` : name,
     value: (run) => metricOf(sweep, run, name),
-    cell: (run) => Object.hasOwn(run.metrics, name) && figure(metricOf(sweep, run, name)),
+    cell: (run) => Object.hasOwn(run.at_objective, name) && figure(metricOf(sweep, run, name)),
   });
   const state = (run) => h(`span.state.${run.stopped_early ? "stopped" : run.diverged ? "failed" : run.state}`, stateOf(run));
   return [

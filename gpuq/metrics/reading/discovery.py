@@ -37,17 +37,21 @@ class FoundFile(NamedTuple):
     is_named: bool  # by a glob, and as a table
 
 
-def search(sources: Sources) -> Iterator[FoundFile | None]:
-    """Yields for every entry that it looks at, None for most, so that a caller can pause within a large tree."""
-    for pattern in sources.globs:
-        parts = Path(pattern).parts
-        for path in _matches(str(sources.cwd), parts, MAX_DEPTH):
-            if path and os.path.isdir(path):
-                yield from _search_directory(path)
-            else:
-                yield _found(path, is_matched=True) if path else None
-    if sources.directory:
-        yield from _search_directory(str(sources.directory))
+def searches(sources: Sources) -> list[Iterator[FoundFile | None]]:
+    """One for each glob, and one for the directory.
+
+    Each yields for every entry that it looks at, None for most, so that a caller can pause within a large tree.
+    """
+    of_globs = [_search_glob(sources.cwd, pattern) for pattern in sources.globs]
+    return [*of_globs, _search_directory(str(sources.directory))] if sources.directory else of_globs
+
+
+def _search_glob(cwd: Path, pattern: str) -> Iterator[FoundFile | None]:
+    for path in _matches(str(cwd), Path(pattern).parts, MAX_DEPTH):
+        if path and os.path.isdir(path):
+            yield from _search_directory(path)
+        else:
+            yield _found(path, is_matched=True) if path else None
 
 
 def _search_directory(directory: str, depth: int = MAX_DEPTH) -> Iterator[FoundFile | None]:

@@ -1,13 +1,14 @@
 """Telling a run's own metric files from older ones and from data, a little of a search at a time."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Container, Iterator
 
 from gpuq.metrics.reading import discovery
 from gpuq.metrics.reading.discovery import FoundFile, Sources
 
-MAX_ENTRIES = 2_000_000
+MAX_ENTRIES = 2_000_000  # for each glob
 # What a long search has found is handed over after so many entries, and not only at its end.
 HAND_OVER_EVERY = 50_000
 MAX_REMEMBERED = 5000
@@ -35,15 +36,12 @@ class FileSearch:
 
     def search_until(self, deadline: float, known: Container[str]) -> list[FoundFile]:
         """New files with metrics, the oldest first. `is_done` then says whether a search has come to its end."""
-        self._entries = self._entries or discovery.search(self._sources)
+        self._entries = self._entries or self._all_entries()
         self.is_done = False
         for file in self._entries:
             self._seen += 1
             if file and str(file.path) not in known and self._is_new(file):
                 self._consider(file)
-            if self._seen >= MAX_ENTRIES:
-                self.has_given_up = True
-                break
             if self._seen % HAND_OVER_EVERY == 0:
                 return self._hand_over()
             if time.monotonic() >= deadline:
@@ -51,6 +49,11 @@ class FileSearch:
         self._knows_all_older_files = not self.has_given_up and len(self._passed_over) < MAX_REMEMBERED
         self._entries, self._seen, self.is_done = None, 0, True
         return self._hand_over()
+
+    def _all_entries(self) -> Iterator[FoundFile | None]:
+        for search in discovery.searches(self._sources):
+            yield from itertools.islice(search, MAX_ENTRIES)
+            self.has_given_up |= any(True for _ in search)
 
     def _is_new(self, file: FoundFile) -> bool:
         if (before := self._passed_over.get(hash(file.path))) is not None:

@@ -334,8 +334,8 @@ def test_what_a_limit_drops_is_named(run, monkeypatch):
 
 def test_a_search_that_is_too_long_is_given_up_and_what_it_found_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(file_search, "MAX_ENTRIES", 20)
-    run = ReportingRun(tmp_path, globs=("metrics.csv", "data/**/*.csv"))
-    run.write("metrics.csv", "epoch,loss\n1,0.5\n")
+    run = ReportingRun(tmp_path, globs=("data/**/*.csv",))
+    run.write("out/metrics.csv", "epoch,loss\n1,0.5\n")
     for number in range(50):
         run.write(f"data/{number}.png", "")
     found = summary(run, "loss")

@@ -255,7 +255,7 @@ def test_globs_find_this_run_s_files_and_not_older_ones(tmp_path, pattern):
 def test_a_search_can_pause_between_files_that_do_not_match(run):
     for number in range(50):
         run.write(f"images/{number}.png", "")
-    assert len(list(discovery.search(discovery.Sources((), globs=("**/*.csv",), cwd=run.root)))) >= 50
+    assert len(list(discovery.searches(discovery.Sources((), globs=("**/*.csv",), cwd=run.root))[0])) >= 50
 
 
 def test_no_heavy_library_is_imported():
