@@ -47,7 +47,9 @@ def _take_turn(store: Store, home: Home, note: Path, run_id: int) -> None:
             return
         if run and run.attempts:
             if reader is None or reader.attempt != len(run.attempts):
-                reader = MetricsReader(store, home, Owner.named(home, run.shape.owner), run, None, None)
+                if not (owner := Owner.named(home, run.shape.owner)).is_known:  # their directory server may be down
+                    return
+                reader = MetricsReader(store, home, owner, run, None, None)
             if not reader.read_on():
                 _readers[note] = lock, reader
                 return
