@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from gpuq.client import Client
-from gpuq.errors import GpuqError
+from gpuq.errors import Unavailable
 from tests.compose.base_image import WHEELS
 from tests.support.queue import eventually
 
@@ -32,8 +32,7 @@ def slowly(check):
     def look():
         try:
             return check() or time.sleep(POLL_S)
-        except GpuqError as error:
-            print(f"waiting: {error}")
+        except Unavailable:
             return time.sleep(POLL_S)
 
     return eventually(look, WAIT_S)
@@ -60,7 +59,7 @@ class Stack:
         (PROJECT / "docker-compose.override.yml").write_text(SLOWER_CHECKS)
         self.compose("build", "service")
         self.compose("up", "-d")
-        slowly(lambda: [gpu.state for gpu in self.client.gpus()] == ["idle", "idle"])
+        slowly(lambda: [gpu.state for gpu in self.client.gpus()] == ["free", "free"])
 
     def compose(self, *arguments, **variables):
         return output_of(
