@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from gpuq import __version__
 from gpuq.base.text import some
 from gpuq.errors import GpuqError, InvalidRequest, StoreUnavailable, from_status
+from gpuq_api import dashboard
 from gpuq_api.context import Context, Json, refusal
-from gpuq_api.http import dashboard
 from gpuq_api.http.auth import Auth
 from gpuq_api.http.shutdown import AnswerAtShutdown
 from gpuq_api.routes import (

@@ -8,7 +8,7 @@ from gpuq.base import codec
 from gpuq.model import JobFiles, Restart, RunOptions, WarningSignal
 from gpuq.wire.requests import SlurmJob
 
-_NOTED = ("tasks", "cpus", "gpu_bind", "signal_script", "comment")
+_NOTED = ("tasks", "cpus", "gpu_bind", "signal_script", "comment", "truncate")
 _RESTARTS = {None: Restart.USUAL, True: Restart.ALSO_IF_LOST, False: Restart.NEVER}
 
 

@@ -17,7 +17,6 @@ from gpuq.store.actions import Action
 from gpuq.store.scope import Scope
 from gpuq.store.staging import Batch, Key
 from gpuq.views import Cause, ReasonCode, State
-from tests.integration.test_store import bench, new_bench  # noqa: F401
 
 LEADERS = [{"lr": "a"}, {"lr": "b"}, {"lr": "c"}]
 
@@ -25,7 +24,7 @@ LEADERS = [{"lr": "a"}, {"lr": "b"}, {"lr": "c"}]
 class Sweep:
     """Its runs are held, and start one by one when a test says so."""
 
-    def __init__(self, bench):  # noqa: F811
+    def __init__(self, bench):
         self.bench, self.store, self.id = bench, bench.store, None
         self.leases, self.judges, self.curves = {}, {}, {}
 
@@ -83,7 +82,7 @@ class Sweep:
 
 
 @pytest.fixture
-def sweep(bench):  # noqa: F811
+def sweep(bench):
     return Sweep(bench)
 
 

@@ -34,7 +34,7 @@ def run(line):
         ("submit -p lr=1 seed=2 -- true", "write -p lr=1 -p seed=2\n"),
         ("submit --env A=1 B=/b -- true", "write --env A=1 --env B=/b\n"),
         ("submit --name first attempt -- true", "--name takes one word"),
-        ("cancel --sweep 1 --sweep 2", "--sweep is given more than once"),
+        ("compare --over seed --over lr", "--over is given more than once"),
         ("submit --params a.csv --params b.csv true", "put the rows in one file"),
         ("submit --gpus 0 --gpus 1 true", "--on 0,1"),
         ("worker --gpu 0 --gpu 1", "gpuq up --gpus 0,1"),

@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from tests.unit.source.test_source import commit, git
 
 from gpuq.model import StoredSource
 from gpuq.source import stamp
@@ -11,6 +10,7 @@ from gpuq.source.snapshot import freeze
 from gpuq.source.state import inspect
 from gpuq.source.version import submitted_version
 from gpuq.wire.requests import RunSpec
+from tests.unit.source.test_source import commit, git
 
 CODE = {
     "train.py": "print(1)\n",
