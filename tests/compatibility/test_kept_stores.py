@@ -13,13 +13,17 @@ def opened(make_queue, machine, version):
     queue = make_queue(machine, GPUQ_HOST="node1")
     shutil.copytree(STORES / version / "home", queue.home)
     (queue.home / "id").symlink_to((STORES / version / "home-id").read_text())
+    return queue
+
+
+def assert_shown_as_before(queue, version):
     for old in json.loads((STORES / version / "runs.json").read_text()):
         assert released_part(queue.run(old["id"]), old) == old
-    return queue
 
 
 def test_a_store_of_format_1_opens_whole_and_its_backlog_runs(make_queue, machine):
     queue = opened(make_queue, machine, "1")
+    assert_shown_as_before(queue, "1")
     assert queue.cli("logs", 1, "--raw", text=False).stdout == b"a b\ncaf\xc3\xa9 \xff\n"
     assert queue.log(2) == "ValueError: attempt 1\nValueError: attempt 2\n"
     assert "rebooted" in queue.ended(3)["reason"]
@@ -42,7 +46,8 @@ def test_a_store_of_format_1_opens_whole_and_its_backlog_runs(make_queue, machin
 
 
 def test_a_store_of_format_2_opens_whole_and_its_runs_can_be_ranked_anew(make_queue, machine):
-    queue = opened(make_queue, machine, "2")
+    queue = opened(make_queue, machine, "2").up()
+    assert_shown_as_before(queue, "2")
     for run, curves in json.loads((STORES / "2/curves.json").read_text()).items():
         assert queue.json("metrics", run) == curves
     assert queue.run(5)["diverged"]
@@ -51,6 +56,6 @@ def test_a_store_of_format_2_opens_whole_and_its_runs_can_be_ranked_anew(make_qu
     queue.cli("set", "--sweep", 1, "--maximize", "acc")
     assert queue.run(1)["objective"] == 0.4
 
-    queue.up().cli("release", "--state", "held")
+    queue.cli("release", "--state", "held")
     queue.cli("wait", "--sweep", 2)
     assert [queue.run(run)["objective"] for run in (7, 8)] == [3.3, 4.3]
