@@ -14,9 +14,11 @@ from benchmarks.measures.sampling import MB, Size, medians
 from benchmarks.results import Row, Target
 from benchmarks.systems import Gpuq
 from gpuq.model import MetricSummary, Score
+from gpuq.reasons.metric_warnings import STILL_READING
 from gpuq.store import Store
 from gpuq.store.metrics import MetricsUpdate
 
+FLOOD_ROUNDS = 5
 MOST_GROWTH_MB = 20
 TEN_POINTS = "for step in {1..10}; do echo step $step, loss 0.$step; done"
 
@@ -43,15 +45,23 @@ def floods(size: Size) -> Iterator[Row]:
     for title, program in programs.items():
         with harness_of(Gpuq) as harness:
             harness.unblock()
-            seconds, growth_mb = _flood(harness.system, program)
-            with harness.new_path().open("w") as output:
-                began = time.perf_counter()
-                subprocess.run([sys.executable, "-u", "-c", program], stdout=output, check=True)
-                figures = {"gpuq": seconds, "to-a-file": time.perf_counter() - began}
-        yield Row(f"A run that prints {title}, s", figures)
+            samples = [(*_flood(harness.system, program), _to_a_file(harness, program)) for _ in range(FLOOD_ROUNDS)]
+        seconds, growths, plain = zip(*samples, strict=True)
+        figures, growth_mb = {"gpuq": statistics.median(seconds), "to-a-file": statistics.median(plain)}, max(growths)
+        yield Row(f"A run that prints {title}, median s", figures, [Target(1.1, "to-a-file")])
         yield Row(
             "Largest growth of a gpuq process until all is read, MB", {"gpuq": growth_mb}, [Target(MOST_GROWTH_MB)]
         )
+
+
+def _to_a_file(harness: Harness[Gpuq], program: str) -> float:
+    path = harness.new_path()
+    with path.open("w") as output:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-u", "-c", program], stdout=output, check=True)
+        seconds = time.perf_counter() - began
+    path.unlink()
+    return seconds
 
 
 def _flood(system: Gpuq, program: str) -> tuple[float, float]:
@@ -60,9 +70,10 @@ def _flood(system: Gpuq, program: str) -> tuple[float, float]:
     watched = [system.service, psutil.Process(system.redis.info()["process_id"]), *system.workers()]
     before, growth = [process.memory_info().rss for process in watched], 0
     run_id = queue.post([sys.executable, "-c", program], on=[0])
-    while not (run := queue.run(run_id))["ended_at"] or run["warnings"]:
+    while not (run := queue.run(run_id))["ended_at"] or STILL_READING in run["warnings"]:
         growth = max(growth, *(each.memory_info().rss - rss for each, rss in zip(watched, before, strict=True)))
         time.sleep(0.2)
+    queue.cli("rm", run_id)
     return run["elapsed_s"], growth / MB
 
 
