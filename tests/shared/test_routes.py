@@ -70,7 +70,7 @@ def secrets(lab, ann):
     """Ann's runs have the secret wherever a run can have text."""
     lab.up(1)
     ann.shell(f"mkdir {SECRET} && echo '# {SECRET}' > {SECRET}/{SECRET}.py")
-    fields = {"cwd": str(ann.work / SECRET), "env": {SECRET: SECRET}, "run_dir": SECRET, "snapshot": True}
+    fields = {"cwd": str(ann.work / SECRET), "env": {SECRET: SECRET}, "run_dir": SECRET + "{gpuq.id}", "snapshot": True}
     script = (
         f"echo {SECRET}_loss=0.123456; echo 'Traceback (most recent call last):'; echo 'ValueError: {SECRET}'; exit 77"
     )

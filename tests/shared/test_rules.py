@@ -16,7 +16,7 @@ import redis
 
 from gpuq.linux.privileges import acting_as
 from gpuq.metrics.reading.cursor import Cursor, Writer
-from gpuq.metrics.reports import Source
+from gpuq.metrics.reports import Place, Source
 from gpuq_api.shared.connections import MAX_IDLE_CONNECTIONS, MAX_REQUESTS
 from tests.support.queue import eventually
 
@@ -74,9 +74,9 @@ def test_a_metrics_file_can_not_lead_to_what_the_worker_has_open_for_another(lab
     (theirs := bob.work / "metrics.jsonl").write_text('{"loss": 1}\n')
     with theirs.open() as file:
         (link := ann.work / "link.jsonl").symlink_to(f"/proc/self/fd/{file.fileno()}")
-        assert Cursor(Source.METRICS_FILE, 0).read(link, Writer.EXITED, None)
+        assert Cursor(Place(Source.METRICS_FILE, ""), 0).read(link, Writer.EXITED, None)
         with acting_as(ann.account), pytest.raises(PermissionError):
-            Cursor(Source.METRICS_FILE, 0).read(link, Writer.EXITED, None)
+            Cursor(Place(Source.METRICS_FILE, ""), 0).read(link, Writer.EXITED, None)
 
 
 def test_acting_as_a_user_changes_one_thread_and_is_undone(ann):
