@@ -27,7 +27,7 @@ def curves(queue, run):
 def test_lightning_resumes_in_its_own_folder_and_its_loser_is_stopped(queue):
     script = (SCRIPTS / "recipe_lightning.py").read_text() + code_of("Lightning", "python")
     (queue.work / "train.py").write_text(script)
-    best, other = follow(queue.up(), in_frameworks("Lightning"))
+    best, *_, other = follow(queue.up(), in_frameworks("Lightning"))
     assert (best["params"], best["attempt"], other["reason_code"]) == ({"lr": "0.1"}, 2, "stopped_early")
     assert "Restored all states" in queue.log(best["id"])
     assert len(curves(queue, best)["val_loss"]) == 10
@@ -51,7 +51,7 @@ def test_lightning_is_preempted_and_resumes_from_its_checkpoint(make_queue, mach
 
 def test_transformers_reports_each_evaluation_and_its_loser_is_stopped(queue):
     shutil.copy(SCRIPTS / "recipe_transformers.py", queue.work / "train.py")
-    best, other = follow(queue.up(), in_frameworks("Transformers"))
+    best, *_, other = follow(queue.up(), in_frameworks("Transformers"))
     assert (best["params"], other["reason_code"]) == ({"learning_rate": "1e-2"}, "stopped_early")
     assert len(curves(queue, best)["eval_loss"]) == 10
     assert list(Path(best["dir"]).glob("checkpoint-*"))

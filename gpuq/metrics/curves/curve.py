@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuq.metrics import mixtures, names
+from gpuq.metrics import names
+from gpuq.metrics.curves import mixtures
 from gpuq.metrics.curves.trace import Point, Stretch, Trace, advance, before, finite, is_cross_validation
 from gpuq.metrics.names import Split
 from gpuq.metrics.reports import Place

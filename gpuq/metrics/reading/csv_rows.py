@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpuq.metrics import names, records
+from gpuq.metrics import names
+from gpuq.metrics.reading import records
 from gpuq.metrics.reports import Place, Report, Source
 
 MAX_COLUMNS = 1000

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from gpuq.metrics import names, records
+from gpuq.metrics import names
+from gpuq.metrics.reading import records
 from gpuq.metrics.reports import Place, Report
 
 MAX_DEPTH = 4

@@ -11,8 +11,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuq.metrics import names, records, rewordings
+from gpuq.metrics import names
 from gpuq.metrics.names import Split
+from gpuq.metrics.reading import records
+from gpuq.metrics.reading.output import rewordings
 from gpuq.metrics.reports import Place, Source
 
 MAX_NAME_WORDS = 4

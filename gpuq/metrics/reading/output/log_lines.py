@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpuq.metrics import names, records
+from gpuq.metrics import names
 from gpuq.metrics.names import Split
-from gpuq.metrics.reading import json_lines
+from gpuq.metrics.reading import json_lines, records
 from gpuq.metrics.reading.output import printed
 from gpuq.metrics.reading.output.bars import Bar, find_bar
 from gpuq.metrics.reading.output.passes import Passes

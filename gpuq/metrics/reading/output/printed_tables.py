@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpuq.metrics import names, records
+from gpuq.metrics import names
+from gpuq.metrics.reading import records
 
 MAX_COLUMNS = 40
 MAX_TEXT_CELLS = 2
