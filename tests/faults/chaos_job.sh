@@ -40,7 +40,8 @@ litter) # a daemon that ignores TERM, in a session of its own
     (trap '' TERM && tag=$tag setsid bash -c linger &)
     ;;
 gated)
-    until [[ -e gates/$GPUQ_RUN_ID ]] || ((SECONDS > 150)); do sleep 0.1; done
+    # It counts, since SECONDS would follow the clock's steps.
+    until [[ -e gates/$GPUQ_RUN_ID ]] || ((++looks > 1500)); do sleep 0.1; done
     [[ -e gates/$GPUQ_RUN_ID ]] || note overslept
     ;;
 large) is_taken --exclusive memory && note overcommitted ;;

@@ -52,7 +52,11 @@ def test_lightning_is_preempted_and_resumes_from_its_checkpoint(make_queue, mach
 def test_transformers_reports_each_evaluation_and_its_loser_is_stopped(queue):
     shutil.copy(SCRIPTS / "recipe_transformers.py", queue.work / "train.py")
     best, *_, other = follow(queue.up(), in_frameworks("Transformers"))
-    assert (best["params"], other["reason_code"]) == ({"learning_rate": "1e-2"}, "stopped_early")
+    assert (best["state"], other["params"], other["reason_code"]) == (
+        "completed",
+        {"learning_rate": "1e-6"},
+        "stopped_early",
+    )
     assert len(curves(queue, best)["eval_loss"]) == 10
     assert list(Path(best["dir"]).glob("checkpoint-*"))
 
