@@ -148,7 +148,7 @@ def _quiet_load(store: Store, gpus: list[StoredGpu]) -> Load:
 
 
 def _place(scheduler: Scheduler) -> None:
-    while scheduler.round(TERM, roll_call=False):
+    while scheduler.round(TERM, check_workers=False):
         pass
 
 
@@ -172,7 +172,7 @@ def _lone_rounds(store: Store, scheduler: Scheduler, number: int) -> list[float]
     """How long the scheduler takes after one run has ended."""
     rounds: list[float] = []
     rng = random.Random(1)
-    while len(rounds) < number and (leases := store.board.read(roll_call=False).leases):
+    while len(rounds) < number and (leases := store.board.read(check_workers=False).leases):
         if not _finish(store, rng.choice(leases)):
             raise click.ClickException("a lease was not delivered")
         began = time.perf_counter()
@@ -204,7 +204,7 @@ def _drain(store: Store, number: int) -> tuple[float, float]:
     """Ends runs as fast as it can. Returns the runs a second, and the mean share of the GPUs that had a lease."""
     rng, ended, shares, began = random.Random(2), 0, [], time.perf_counter()
     while ended < number:
-        board = store.board.read(roll_call=False)
+        board = store.board.read(check_workers=False)
         _check(board)
         shares.append(len({key for lease in board.leases for key in lease.gpu_keys}) / len(board.gpus))
         chosen = rng.sample(board.leases, min(len(board.leases), ENDED_AT_ONCE, number - ended))

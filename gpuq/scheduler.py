@@ -49,11 +49,11 @@ class Scheduler:
             self._vacancy.set()
 
     def reconnected(self) -> None:
-        """Whoever was cut off has heard nothing, and the scheduler is not to blame for that."""
+        """Forgets the scheduler's silence: whoever was cut off could not have heard it."""
         self._heard = None, time.monotonic()
 
     def run(self) -> None:
-        """Returns once it has retired, or by raising WrongStore."""
+        """Leads or stands by, until it has retired or raises WrongStore."""
         while not self._is_retired:
             try:
                 if term := self._stand():
@@ -73,7 +73,7 @@ class Scheduler:
         self._resign()
 
     def _step_aside(self) -> None:
-        """If the store takes its resignation, the trouble is this worker's own, and the others get a head start."""
+        """Resigns after a failure. If the store answers, the trouble is its own, and the others get a head start."""
         has_resigned = self._resign()
         self.reconnected()
         time.sleep(HEARTBEAT_S if has_resigned else RETRY_S)
@@ -87,7 +87,7 @@ class Scheduler:
         return False
 
     def _stand(self) -> str | None:
-        """Returns the term, if it has won one."""
+        """Stands for election. Returns the term, if it has won."""
         term, heard_at = self._heard
         silent_term = term if time.monotonic() - heard_at >= SILENT_AFTER_S else None
         candidate = Candidate(os.urandom(8).hex(), self._gpu.key, self._gpu.host, os.getpid())
@@ -103,7 +103,7 @@ class Scheduler:
         self._vacancy.clear()
 
     def _lead(self, term: str) -> None:
-        """Returns when the term is over."""
+        """Places runs until the term is over."""
         self._term = term
         try:
             with self._store.bus.subscribe(bus.PLACEMENT) as events:
@@ -117,15 +117,15 @@ class Scheduler:
                             break
                         self._store.bus.publish(bus.SCHEDULER, term)
                         beat_at = time.monotonic()
-                    has_more = self.round(term, roll_call=is_beat or has_more)
+                    has_more = self.round(term, check_workers=is_beat or has_more)
         except TermOver:
             pass
         finally:
             self._store.board.forget()
 
-    def round(self, term: str, *, roll_call: bool) -> bool:
+    def round(self, term: str, *, check_workers: bool) -> bool:
         """Starts runs, pre-empts runs, and carries the chores on. Returns whether there is more to do at once."""
-        board = self._store.board.read(roll_call=roll_call)
+        board = self._store.board.read(check_workers=check_workers)
         is_clock_settled = self._watch_clock(board.now)
         plan, has_more = place(board, GRANTS_AT_ONCE), bool(board.chores)
         if plan.grants:

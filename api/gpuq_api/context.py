@@ -95,7 +95,7 @@ class Context:
         with contextlib.suppress(Unavailable):
             while (left := deadline - time.monotonic()) > 0:
                 seen = self.hub.events
-                if not any(map(is_concerned, place(self.store.board.read(roll_call=False)).grants)):
+                if not any(map(is_concerned, place(self.store.board.read(check_workers=False)).grants)):
                     return
                 self.hub.await_event(seen, left)
 

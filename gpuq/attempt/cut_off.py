@@ -26,7 +26,9 @@ def cut_off_runs(home: Home, *, job: int | None = None, meanwhile: Callable[[], 
         return
     time.sleep(SIGNALS_S)
     while True:
-        active = [facts for path, facts in record.every(home) if _is_in(job, facts) and record.is_active(path, facts)]
+        active = [
+            facts for path, facts in record.read_all(home) if _is_in(job, facts) and record.is_active(path, facts)
+        ]
         shims = [Process(*facts.shim) for facts in active if facts.shim and not facts.terminated]
         procs.send(shims, signal.SIGTERM, signal.SIGUSR1, signal.SIGCONT)
         meanwhile()

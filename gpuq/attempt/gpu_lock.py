@@ -23,13 +23,13 @@ _TAG_BITS = 24
 _VALUE_BITS = 37
 _TICKS_PER_S = 100
 # A worker that was stopped with Ctrl-Z keeps its locks, and must not keep the GPU idle.
-PULSE_LASTS_S = 8
+HEARTBEAT_LASTS_S = 8
 
 
 class _Kind(enum.IntEnum):
     HOLDER = 0  # the uid of a queue that is on the GPU
     TICKET = 1  # since when a queue has waited
-    PULSE = 2  # when that queue last said so
+    HEARTBEAT = 2  # when that queue last said so
     WAITER = 3  # its uid
 
 
@@ -45,13 +45,13 @@ class GpuLock:
 
     def taken(self) -> OtherQueue | None:
         """The queue that keeps this one from starting a run on the GPU now."""
-        holders, tickets, pulses, waiters = self._read()
+        holders, tickets, heartbeats, waiters = self._read()
         for tag, uid in holders.items():
             if tag != self._tag:
                 return OtherQueue(settings.user(uid))
-        # A pulse can be missed just as it is renewed, so only an old one counts against its queue.
+        # A heartbeat can be missed just as it is renewed, so only an old one counts against its queue.
         now = ticket_now()
-        line = [tag for tag in tickets if now - pulses.get(tag, now) < PULSE_LASTS_S * _TICKS_PER_S]
+        line = [tag for tag in tickets if now - heartbeats.get(tag, now) < HEARTBEAT_LASTS_S * _TICKS_PER_S]
         first = min(line, key=lambda tag: (tickets[tag], tag), default=self._tag)
         if first == self._tag:
             return None
@@ -63,7 +63,7 @@ class GpuLock:
 
     def hold(self) -> ByteLock:
         """Holds the GPU whoever waits for it: for a run that is on it already."""
-        return self._say({_Kind.HOLDER: os.getuid()})
+        return self._lock({_Kind.HOLDER: os.getuid()})
 
     def acquire(self) -> ByteLock | None:
         """Holds the GPU, unless it is another queue's turn.
@@ -83,20 +83,22 @@ class GpuLock:
         old, self._place = self._place, None
         try:
             if ticket is not None:
-                self._place = self._say({_Kind.WAITER: os.getuid(), _Kind.PULSE: ticket_now(), _Kind.TICKET: ticket})
+                self._place = self._lock(
+                    {_Kind.WAITER: os.getuid(), _Kind.HEARTBEAT: ticket_now(), _Kind.TICKET: ticket}
+                )
         finally:
             if old:
                 old.close()
 
-    def _say(self, messages: dict[_Kind, int]) -> ByteLock:
+    def _lock(self, messages: dict[_Kind, int]) -> ByteLock:
         offsets = [(kind << _VALUE_BITS | value) << _TAG_BITS | self._tag for kind, value in messages.items()]
-        with self._naming_the_file():
+        with self._errors_with_path():
             return ByteLock(self._path, offsets)
 
     def _read(self) -> list[dict[int, int]]:
         """For each kind of message, what each queue says."""
         said: list[dict[int, int]] = [{} for _ in _Kind]
-        with self._naming_the_file():
+        with self._errors_with_path():
             descriptor = open_shared(self._path)
             try:
                 offsets = locked_offsets(descriptor)
@@ -109,7 +111,7 @@ class GpuLock:
         return said
 
     @contextlib.contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
+    def _errors_with_path(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

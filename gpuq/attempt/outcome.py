@@ -4,10 +4,12 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.record import Record
+from gpuq.base import settings
 from gpuq.logs import progress
 from gpuq.logs.diagnosis import diagnose
-from gpuq.model import Loss, Outcome, RunOptions
+from gpuq.model import Loss, Outcome, Phase, RunOptions
 from gpuq.views import Cause
 
 # A shell reports the death of a command by one of these as an exit code, with 128 added.
@@ -19,11 +21,49 @@ def not_started(why: str) -> Outcome:
     return Outcome(Cause.NOT_STARTED, evidence=why)
 
 
-def lost(loss: Loss, log: Path, evidence: str | None = None) -> Outcome:
+def read_outcome(attempt: LocalAttempt) -> Outcome:
+    """How an attempt has ended, once its processes are gone."""
+    facts = attempt.facts
+    outcome = _recorded_outcome(attempt, facts)
+    if (allocation := attempt.claim.allocation) and _was_cut_off(attempt, facts):
+        return replace(outcome, cause=Cause.LOST, loss=Loss.SHUTDOWN, evidence=None, cut_off_by_job=allocation.job)
+    if facts.terminated and facts.was_told_to_stop:  # by a worker whose container is stopping
+        return replace(outcome, cause=Cause.LOST, loss=Loss.SHUTDOWN, evidence=None, was_told_to_stop=True)
+    return outcome
+
+
+def _was_cut_off(attempt: LocalAttempt, facts: Record) -> bool:
+    """Whether it ended because its Slurm job did, which may have killed the shim before that could note it."""
+    if facts.error or facts.timed_out or facts.out_of_memory:
+        return False
+    is_unfinished = facts.phase is not Phase.RETURNING and facts.exit_code != 0
+    return facts.cut_off or ((is_unfinished or facts.was_told_to_stop) and attempt.has_lost_its_allocation)
+
+
+def _recorded_outcome(attempt: LocalAttempt, facts: Record) -> Outcome:
+    if facts.error or facts.exit_code is not None or facts.signal or facts.timed_out or facts.out_of_memory:
+        return _excused_by_shutdown(attempt, facts, command_outcome(facts, attempt.log, attempt.options))
+    if not attempt.is_of_this_boot:
+        return _lost(Loss.REBOOT, attempt.log)
+    if not facts.shim:
+        return _lost(Loss.RECORD_DAMAGED, attempt.log, attempt.claim.record)
+    return _lost(Loss.SHIM_KILLED, attempt.log)
+
+
+def _excused_by_shutdown(attempt: LocalAttempt, facts: Record, outcome: Outcome) -> Outcome:
+    """Turns a failure into a loss if everything around the command was being stopped."""
+    was_shut_down = facts.terminated or (facts.signal == signal.SIGTERM and not attempt.is_of_this_boot)
+    if not was_shut_down or outcome.cause not in (Cause.SIGNAL, Cause.EXIT_CODE, Cause.EXCEPTION):
+        return outcome
+    has_rebooted = not attempt.is_of_this_boot and attempt.lease.host == settings.host()
+    return replace(outcome, cause=Cause.LOST, loss=Loss.REBOOT if has_rebooted else Loss.SHUTDOWN)
+
+
+def _lost(loss: Loss, log: Path, evidence: str | None = None) -> Outcome:
     return Outcome(Cause.LOST, loss=loss, evidence=evidence, progress=progress.read(log)[0])
 
 
-def outcome_of(record: Record, log: Path, options: RunOptions) -> Outcome:
+def command_outcome(record: Record, log: Path, options: RunOptions) -> Outcome:
     if record.error:
         return not_started(record.error)
     share, _ = progress.read(log)

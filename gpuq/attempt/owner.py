@@ -24,7 +24,7 @@ class Owner:
 
     @classmethod
     def named(cls, home: Home, member: str | None) -> "Owner":
-        """A member whom this host does not know gets the rights of nobody."""
+        """The owner of that name. A member whom this host does not know gets the rights of nobody."""
         return cls(home, None if member is None else privileges.account_of(member) or privileges.NOBODY)
 
     @property
@@ -37,7 +37,7 @@ class Owner:
         return Home(self._state.members / str(self.account.uid)) if self.account else self._state
 
     def create_home(self) -> None:
-        """Only root can add to or rename in its parent, so the path leads nowhere else."""
+        """Makes a member's directory. Only root can add to or rename in its parent, so the path leads nowhere else."""
         if self.account:
             self._state.create_members_directory()
             self.home.path.mkdir(0o700, exist_ok=True)
@@ -51,7 +51,7 @@ class Owner:
 
     @contextlib.contextmanager
     def acting(self) -> Iterator[None]:
-        """For brief work on files. It must not use the store or start a process."""
+        """Gives this thread the owner's rights, for brief work on files that uses no store and starts no process."""
         with privileges.acting_as(self.account) if self.account else contextlib.nullcontext():
             yield
 

@@ -38,7 +38,7 @@ class _Forker:
         self._process: subprocess.Popen[bytes] | None = None
 
     def fork(self) -> socket.socket:
-        """Returns the channel to a new child."""
+        """Forks a child, and returns the channel to it."""
         ours, theirs = socket.socketpair()
         with self._mutex, theirs:
             if self._process is None or self._process.poll() is not None:
@@ -64,7 +64,7 @@ _forker = _Forker()
 
 
 def call(account: Account, function: Callable[[], object], timeout_s: float) -> Any:
-    """Returns the result as JSON has it.
+    """Calls the function as that user, and returns its result as JSON has it.
 
     What goes wrong there is raised as a GpuqError, or as an OSError with no number: it is not the host's fault.
     """
@@ -81,7 +81,7 @@ def call(account: Account, function: Callable[[], object], timeout_s: float) -> 
 
 
 def _exchange(channel: socket.socket, request: bytes, deadline: float) -> object:
-    """The child's first line, written while it is still root, says who it is. The second is its answer."""
+    """Sends a request, and returns the answer. The child's first line, written while it is root, says who it is."""
     received = bytearray()
     with contextlib.suppress(OSError):
         channel.settimeout(deadline - time.monotonic())

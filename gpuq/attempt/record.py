@@ -18,7 +18,7 @@ from gpuq.base import codec, files
 from gpuq.base.settings import Home
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
-from gpuq.model import LeaseCopy
+from gpuq.model import LeaseCopy, Phase
 
 if TYPE_CHECKING:
     from gpuq.linux.cgroup import Cgroup
@@ -47,7 +47,6 @@ class Record:
     signal: int | None = None
     timed_out: bool = False
     time_s: float | None = None  # the limit that it reached
-    follows_time_limit: bool = False  # the shims of version 0.1 keep the one that they started with
     was_told_to_stop: bool = False
     cgroup: str | None = None  # its directory
     could_not_join: bool = False  # that cgroup, so the command did not start
@@ -59,6 +58,17 @@ class Record:
     terminated: bool = False  # the shim got TERM too, as when the whole host or cgroup is being stopped
     cut_off: bool = False  # by the end of its Slurm job
     duration_s: float | None = None  # set once the last process is gone
+
+    @property
+    def phase(self) -> Phase:
+        """The attempt's phase, as far as its shim has told."""
+        if self.duration_s is not None:
+            return Phase.RETURNING
+        if self.was_told_to_stop or self.timed_out or self.cut_off:
+            return Phase.STOPPING
+        if self.command:
+            return Phase.RUNNING
+        return Phase.STARTING if self.shim else Phase.CLAIMED
 
 
 def create(home: Home, lease_id: int) -> Path:
@@ -89,7 +99,7 @@ def paths(home: Home) -> list[Path]:
     return [home.attempts / name for name in names if name.partition("-")[0].isdecimal() and "." not in name]
 
 
-def every(home: Home) -> Iterator[tuple[Path, Record]]:
+def read_all(home: Home) -> Iterator[tuple[Path, Record]]:
     return ((path, read(path)) for path in paths(home))
 
 
@@ -104,22 +114,27 @@ def _parse(text: str) -> Record:
 
 
 class OpenRecord:
-    """Keeps the file open, and so follows it even if it is deleted or replaced."""
+    """A record that is kept open, and so is followed even if it is deleted or replaced."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._descriptor = self._open()
 
     @property
-    def size(self) -> int | None:
-        return None if self._descriptor is None else os.fstat(self._descriptor).st_size
+    def is_open(self) -> bool:
+        return self._descriptor is not None
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether no shim has written to it."""
+        return self._descriptor is not None and os.fstat(self._descriptor).st_size == len(BLANK)
 
     @property
     def is_in_place(self) -> bool:
         return self._descriptor is not None and files.is_open_as(self.path, self._descriptor)
 
     def read(self) -> Record:
-        """With what the shim has written to a new file in its place, if it had to make one."""
+        """Its facts, with those in a new file that the shim may have had to make in its place."""
         kept = "" if self._descriptor is None else os.pread(self._descriptor, MAX_BYTES, 0).decode(errors="replace")
         return _parse(kept if self.is_in_place else f"{kept}\n{files.read_if_usable(self.path)}")
 
@@ -135,7 +150,7 @@ class OpenRecord:
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool) -> Iterator[None]:
-        """Once no shim has it. Raises BlockingIOError if one does and `wait` is off."""
+        """Holds its lock, once no shim does. Raises BlockingIOError if one does and `wait` is off."""
         if self._descriptor is None:
             yield
             return
@@ -189,7 +204,7 @@ def _is_marked(pid: int, path: Path, record: Record) -> bool:
     return procs.variable(pid, MARKER) == str(path) and (not record.account or procs.uid(pid) == record.account[1])
 
 
-def survivors(path: Path, record: Record) -> list[Process]:
+def find_processes(path: Path, record: Record) -> list[Process]:
     """The attempt's processes when no shim is their ancestor: by cgroup, session or marker, and their descendants."""
     table = procs.table()
     command = Process(*record.command) if record.command else None
@@ -207,15 +222,15 @@ def survivors(path: Path, record: Record) -> list[Process]:
 
 
 def is_active(path: Path, record: Record) -> bool:
-    if record.boot != procs.boot_id() or record.duration_s is not None:
+    if record.boot != procs.boot_id() or record.phase is Phase.RETURNING:
         return False
-    return (bool(record.shim) and procs.is_alive(Process(*record.shim))) or bool(survivors(path, record))
+    return (bool(record.shim) and procs.is_alive(Process(*record.shim))) or bool(find_processes(path, record))
 
 
-def trace(home: Home, pid: int) -> Record | None:
+def of_process(home: Home, pid: int) -> Record | None:
     """The record of the attempt that a process belongs to."""
     lineage = set(procs.lineage(pid))
-    for path, record in every(home):
+    for path, record in read_all(home):
         if record.boot == procs.boot_id() and (
             record.shim in lineage or record.command in lineage or _is_marked(pid, path, record)
         ):

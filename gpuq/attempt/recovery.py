@@ -1,4 +1,4 @@
-"""The host's records outrank a store that has gone back in time, as after `redis-check-aof --fix`."""
+"""Restoring leases from the host's records, when the store has gone back in time, as after `redis-check-aof --fix`."""
 
 import logging
 from collections.abc import Iterable

@@ -52,7 +52,7 @@ class RunFiles:
                 self._owner.calling(self.tree.remove, BUILD_S)()
 
     def create_record_copy(self) -> None:
-        """The shim fills it in."""
+        """Makes the empty file that the shim fills in for a member's batch job."""
         if self._owner.account:
             with self._owner.acting():
                 self.visible_record.parent.mkdir(0o700, exist_ok=True)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from gpuq.attempt import record
 from gpuq.linux import procs
-from gpuq.model import Lease
+from gpuq.model import Lease, Phase
 from gpuq.store import Store
 
 TOLERANCE_S = 2
 
 
 def correct_start_times(store: Store, leases: Iterable[Lease]) -> None:
-    """Of those leases whose commands run on this host. It writes nothing while the clocks agree."""
+    """Corrects the leases whose commands run on this host. It writes nothing while the clocks agree."""
     began_at = [(lease, began) for lease in leases if (began := _began_at_uptime(lease)) is not None]
     if not began_at:
         return
@@ -33,4 +33,4 @@ def _began_at_uptime(lease: Lease) -> float | None:
     if lease.claim is None or lease.claim.boot != procs.boot_id():
         return None
     facts = record.read(Path(lease.claim.record))
-    return facts.began if facts.duration_s is None else None
+    return facts.began if facts.phase is not Phase.RETURNING else None

@@ -54,7 +54,7 @@ class Delivery:
             self._next_level_at = procs.uptime() + LINGER_S
 
     def step(self) -> float:
-        """Returns when the next is due, in seconds since boot."""
+        """Does what is due. Returns when the next step is, in seconds since boot."""
         self._watch_launchers()
         self._note_ends()
         self._release_held()
@@ -68,7 +68,7 @@ class Delivery:
         return procs.uptime() + POLL_S if self.awaited or self._next_level_at < math.inf else math.inf
 
     def _pass_over(self, wrappers: set[Process]) -> None:
-        """The run may go on, so they must not get the signal later either."""
+        """Keeps the signal from these wrappers for good, since the run may go on."""
         self._handlers -= wrappers
 
     def _topmost(self, tops: list[Process]) -> list[Process]:
@@ -97,7 +97,7 @@ class Delivery:
                 )
 
     def _await(self, process: Process) -> None:
-        """To be called just before the process learns of the signal."""
+        """Begins to wait for a process. To be called just before it learns of the signal."""
         self._handlers.discard(process)
         self._held.discard(process)
         self._watched.pop(process, None)
@@ -160,7 +160,7 @@ class Stop(Delivery):
     _has_ended_the_rest = False
 
     def end_the_rest(self, processes: Callable[[], list[Process]]) -> None:
-        """Does it once, and only when the signal has gone all its way."""
+        """Sends TERM to the processes that are left: once, and only when the signal has gone all its way."""
         if not self.awaited and self._next_level_at == math.inf and not self._has_ended_the_rest:
             self._has_ended_the_rest, rest = True, processes()
             send(rest, signal.SIGTERM, self._detach)
@@ -181,13 +181,13 @@ class Stop(Delivery):
 
 
 def _can_be_suspended(process: Process) -> bool:
-    """In any other process group, a suspended process would get HUP from Linux when its launcher ends."""
+    """Whether it is in its session's own group. In any other, Linux would send it HUP when its launcher ends."""
     entry = procs.stat(process.pid)
     return entry is not None and entry.group == entry.session
 
 
 def _suspend(processes: Iterable[Process]) -> None:
-    """Returns when they have stopped, since until then they may take a signal unseen."""
+    """Suspends them, and waits until they have stopped, since until then they may take a signal unseen."""
     running, deadline = list(processes), procs.uptime() + PASS_ON_S
     procs.send(running, signal.SIGSTOP)
     while running and procs.uptime() < deadline:

@@ -1,4 +1,4 @@
-"""Keeping an attempt to its terms, and ending it. Standard library only, because the shim uses it."""
+"""Enforcing an attempt's limits, and ending it. Standard library only, because the shim uses it."""
 
 import collections
 import contextlib
@@ -17,17 +17,18 @@ ALLOCATION_POLL_S = 0.2
 # The record gets a line each time that the peak has grown by this much.
 PEAK_STEP = 1.05
 
-# In a Slurm job, `leader` is the process whose end is the job's, and `deadline` is in seconds since boot.
-# With `signals_all`, a stop is TERM to every process at once, as Slurm's batch jobs and terminals expect.
-Terms = collections.namedtuple(
-    "Terms",
+# When and how an attempt is stopped. In a Slurm job, `leader` is the process whose end is the job's, and
+# `deadline` is in seconds since boot. With `signals_all`, a stop is TERM to every process at once, as Slurm's batch
+# jobs and terminals expect.
+StopRules = collections.namedtuple(
+    "StopRules",
     "time_s grace_s stop_signal warn_before_s mem_mib leader deadline signals_all mps_directory",
     defaults=(None, None, False, None),
 )
 
 
 def time_limit_path(record: str) -> str:
-    """Beside an attempt's record: its time limit, once that has been changed. 0 is none."""
+    """The file beside an attempt's record that has its time limit, once that has been changed. 0 is none."""
     return f"{record}.time"
 
 
@@ -38,14 +39,15 @@ def read_time_limit(record: str, last_known: float | None) -> float | None:
 
 
 class Watchdog:
-    """`note` takes facts for the record, `processes` lists those of the attempt, and `kill` ends them all.
+    """Stops an attempt when it is told to, or when it reaches a limit.
 
+    `note` takes facts for the record, `processes` lists those of the attempt, and `kill` ends them all.
     `detach` is called with the processes that a signal is about to kill.
     """
 
     def __init__(
         self,
-        terms: Terms,
+        rules: StopRules,
         record: str,
         began: float,
         note: Callable[..., None],
@@ -53,28 +55,28 @@ class Watchdog:
         kill: Callable[[], None],
         detach: Detach,
     ) -> None:
-        self._terms, self._record, self._began = terms, record, began
+        self._rules, self._record, self._began = rules, record, began
         self._note, self._processes, self._kill, self._detach = note, processes, kill, detach
-        self._time_s: float | None = terms.time_s
+        self._time_s: float | None = rules.time_s
         self._ended_at = self._kill_at = math.inf
         self._warned_at = -math.inf
         self._warned_of: float | None = None  # the time limit that it has been warned of
         self._warning: Delivery | None = None
         self._stop: Stop | None = None
         self._noted_peak_mib = 0
-        self.memory = MemoryWatch(terms.mem_mib)
+        self.memory = MemoryWatch(rules.mem_mib)
 
     def command_has_ended(self) -> None:
-        """One that leaves after the warning was asked to, and has not completed, whatever its exit code."""
+        """Notes the command's end. If that follows the warning, it has timed out, whatever its exit code."""
         if self._ended_at < math.inf:
             return
         self._ended_at = procs.uptime()
         is_warned = self._time_s is not None and self._warned_of == self._time_s
-        if self._kill_at == math.inf and (is_warned or self._ended_at < self._warned_at + self._terms.grace_s):
+        if self._kill_at == math.inf and (is_warned or self._ended_at < self._warned_at + self._rules.grace_s):
             self._note(timed_out=True, time_s=self._warned_of)
 
     def step(self, *, should_stop: bool) -> float:
-        """Returns when the next is due, in seconds since boot."""
+        """Does what is due. Returns when the next step is, in seconds since boot."""
         self._watch_memory()
         look_at = self._watch_allocation()
         if self._kill_at == math.inf:
@@ -90,26 +92,26 @@ class Watchdog:
         limit_at = self._began + (self._time_s or math.inf)
         if should_stop or now >= limit_at:
             self._note(**{"was_told_to_stop": True} if should_stop else {"timed_out": True, "time_s": self._time_s})
-            return self._ask_to_stop(self._terms.stop_signal)
-        is_warning_due = 0 < (self._terms.warn_before_s or 0) < (self._time_s or 0) and self._warned_of != self._time_s
+            return self._ask_to_stop(self._rules.stop_signal)
+        is_warning_due = 0 < (self._rules.warn_before_s or 0) < (self._time_s or 0) and self._warned_of != self._time_s
         if not is_warning_due:
             return limit_at
-        if now < limit_at - self._terms.warn_before_s:
-            return float(limit_at - self._terms.warn_before_s)
+        if now < limit_at - self._rules.warn_before_s:
+            return float(limit_at - self._rules.warn_before_s)
         self._warned_at, self._warned_of = now, self._time_s
-        time_s = min(self._terms.warn_before_s, self._terms.grace_s)
+        time_s = min(self._rules.warn_before_s, self._rules.grace_s)
         processes = self._processes()
         if self._warning:  # of an earlier limit, which may have some suspended
             procs.send(processes, signal.SIGCONT)
-        self._warning = Delivery(processes, self._terms.stop_signal, time_s, self._detach)
+        self._warning = Delivery(processes, self._rules.stop_signal, time_s, self._detach)
         self._warning.start()
         return limit_at
 
     def _step_after_the_command(self) -> float:
         if procs.uptime() < self._ended_at + LINGER_S:
             return self._ended_at + LINGER_S
-        if self._warning and self._warning.awaited and procs.uptime() < self._ended_at + self._terms.grace_s:
-            return float(self._ended_at + self._terms.grace_s)  # its launcher has left, and it is still saving
+        if self._warning and self._warning.awaited and procs.uptime() < self._ended_at + self._rules.grace_s:
+            return float(self._ended_at + self._rules.grace_s)  # its launcher has left, and it is still saving
         self._note(left_behind=len(self._processes()))
         return self._ask_to_stop(None)
 
@@ -121,7 +123,7 @@ class Watchdog:
         elif self._stop:
             due_at = self._stop.step()
             # Any other signal leaves a wrapper script to go on to its end.
-            if self._terms.stop_signal in (None, signal.SIGTERM) or self._ended_at < math.inf:
+            if self._rules.stop_signal in (None, signal.SIGTERM) or self._ended_at < math.inf:
                 self._stop.end_the_rest(self._processes)
             return min(due_at, self._kill_at)
         return self._kill_at
@@ -129,29 +131,29 @@ class Watchdog:
     def _ask_to_stop(self, number: int | None) -> float:
         processes, self._warning = self._processes(), None
         procs.send(processes, signal.SIGCONT)
-        if self._terms.signals_all:
+        if self._rules.signals_all:
             stopping.send(processes, signal.SIGTERM, self._detach)
         else:
-            self._stop = Stop(processes, number or signal.SIGTERM, self._terms.grace_s, self._detach)
+            self._stop = Stop(processes, number or signal.SIGTERM, self._rules.grace_s, self._detach)
             self._stop.start()
-        self._kill_at = procs.uptime() + self._terms.grace_s
+        self._kill_at = procs.uptime() + self._rules.grace_s
         return procs.uptime()
 
     def _watch_allocation(self) -> float:
-        """A run gets its grace ahead of the deadline. Once the job is over it gets none: the GPUs are not its own."""
-        leader, deadline, now = self._terms.leader, self._terms.deadline or math.inf, procs.uptime()
+        """Stops the run a grace ahead of its Slurm job's end. Once the job is over, it kills the run at once."""
+        leader, deadline, now = self._rules.leader, self._rules.deadline or math.inf, procs.uptime()
         if not leader and deadline == math.inf:
             return math.inf
         is_over = now >= deadline or (bool(leader) and not procs.is_alive(Process(*leader)))
-        if (is_over or now >= deadline - self._terms.grace_s) and self._kill_at == self._ended_at == math.inf:
+        if (is_over or now >= deadline - self._rules.grace_s) and self._kill_at == self._ended_at == math.inf:
             self._note(cut_off=True)
-            self._ask_to_stop(self._terms.stop_signal)
+            self._ask_to_stop(self._rules.stop_signal)
         if is_over:
             self._kill_at = min(self._kill_at, now)
         return now + ALLOCATION_POLL_S
 
     def _watch_memory(self) -> None:
-        """A run that stays over its memory gets no grace, as under the kernel's own limit."""
+        """Kills a run that stays over its memory, with no grace, as the kernel's own limit would."""
         memory = self.memory
         if procs.uptime() < memory.look_at:
             return

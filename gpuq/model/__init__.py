@@ -23,6 +23,7 @@ from gpuq.model.lease import Assignment, Claim, Lease, LeaseCopy, Verdict
 from gpuq.model.metrics import Decision, MetricSummary, Ranking, Score, Standing
 from gpuq.model.options import Dependency, JobFiles, OptionChanges, Restart, RunOptions, StoredSource, WarningSignal
 from gpuq.model.people import Intervention, Limits, Person, Policy
+from gpuq.model.phases import Phase
 from gpuq.model.reading import Activity, Reading
 from gpuq.model.run import Reason, Row, Shape, StoredRun, Submission, SweepResults
 from gpuq.model.search import StoredSearch
@@ -56,6 +57,7 @@ __all__ = [
     "Outsiders",
     "Pause",
     "Person",
+    "Phase",
     "Policy",
     "Ranking",
     "Reading",

@@ -3,6 +3,7 @@
 import enum
 from dataclasses import dataclass
 
+from gpuq.model.intervals import Freeze, active_s
 from gpuq.views import Cause, State
 
 
@@ -75,6 +76,10 @@ class StoredAttempt:
     stop: Stop | None = None
     gpu_share: float = 1
     code: CodeVersion | None = None  # at its start, unless that was the code and the commit of its submit
+    freezes: tuple[Freeze, ...] = ()
+
+    def active_s(self, now: float) -> float:
+        return active_s(self.started_at, self.freezes, self.ended_at or now)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from gpuq.model.gpu import Host, StoredGpu
 from gpuq.model.lease import Lease
 from gpuq.model.people import Person, Policy
+from gpuq.model.phases import Phase
 from gpuq.model.run import Shape
 
 
@@ -82,4 +83,4 @@ class Board:
     @property
     def occupying_leases(self) -> list[Lease]:
         """Those that hold GPUs, cores or memory: all but the ones that are only being wound up."""
-        return [lease for lease in self.leases if not lease.is_vacated]
+        return [lease for lease in self.leases if lease.phase is not Phase.RETURNING]

@@ -8,7 +8,7 @@ from gpuq.views import Enforcement
 
 @dataclass(frozen=True)
 class Host:
-    """What it offers, by the account of the worker that started there last."""
+    """What a host offers, by the account of the worker that started there last."""
 
     name: str
     cores: int
@@ -24,7 +24,7 @@ class Host:
 
 @dataclass(frozen=True)
 class Hardware:
-    """What a worker found. Without a driver only the index is known."""
+    """A GPU as its worker found it. Without a driver only the index is known."""
 
     index: str
     pin: str  # what stands for it in CUDA_VISIBLE_DEVICES
@@ -105,7 +105,7 @@ class WorkerInfo:
 
 @dataclass(frozen=True)
 class Pause:
-    """By a user, unless it came of so many device errors in a row."""
+    """Why a GPU takes no runs: a user has paused it, or it has had `strikes` device errors in a row."""
 
     strikes: int | None = None
     evidence: str | None = None

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 
 from gpuq.model.attempt import Outcome, Stop
 from gpuq.model.gpu import Allocation, GpuHealth, StoredGpu
+from gpuq.model.intervals import Freeze, active_s
 from gpuq.model.metrics import Decision
+from gpuq.model.phases import Phase
 from gpuq.model.run import Reason, Shape, StoredRun
 from gpuq.views import State
 
@@ -17,13 +19,12 @@ class Claim:
     boot: str
     home: str
     cwd: str
-    blank_bytes: int = 0  # the record's size for as long as no shim has written to it
     allocation: Allocation | None = None
 
 
 @dataclass(frozen=True)
 class Lease:
-    """Its id is never used again, and so fences late results."""
+    """An attempt's right to its GPUs. Its id is never used again, and so fences late results."""
 
     id: int
     run: int
@@ -32,13 +33,15 @@ class Lease:
     shape: Shape
     gpu_keys: tuple[str, ...] = ()
     attempt: int = 0
+    phase: Phase = Phase.LEASED
     started_at: float = 0
+    freezes: tuple[Freeze, ...] = ()
     exclusive: bool = True
     shared: bool = False  # another run has been on one of its GPUs meanwhile
     peak_mib: int | None = None
     is_peak_steady: bool = False
     claim: Claim | None = None
-    stop: Stop | None = None
+    stop: Stop | None = None  # why it is to end
     decision: Decision | None = None  # behind an early stop
     preempted_for: int | None = None  # the run that it is being stopped for
     priority: int = 0
@@ -46,15 +49,14 @@ class Lease:
     gpu_share: float = 1  # of each of its GPUs
     new_time_s: float | None = None  # the time limit, if it was changed since the grant. 0 is none
     revision: int = 0  # grows with each change, so that a decision can name the facts that it was made on
-    # Set once its processes are gone, if winding it up takes long. It then holds nothing, and `gpu_keys` is empty.
+    # The GPUs that it has given up, while it is frozen or returning its files. `gpu_keys` is empty meanwhile.
     vacated_gpu_keys: tuple[str, ...] | None = None
 
-    @property
-    def is_vacated(self) -> bool:
-        return self.vacated_gpu_keys is not None
+    def active_s(self, now: float) -> float:
+        return active_s(self.started_at, self.freezes, now)
 
     def as_granted(self) -> "Lease":
-        """With the GPUs that its attempt ran on, even if it has vacated them."""
+        """The lease with the GPUs that its attempt ran on, even if it has vacated them."""
         return replace(self, gpu_keys=self.vacated_gpu_keys) if self.vacated_gpu_keys else self
 
 

@@ -7,7 +7,7 @@ HALF_LIFE_S = 7 * 86400
 
 @dataclass(frozen=True)
 class Limits:
-    """One person's. None is no limit. The defaults of a policy file are in `gpuq_api.shared.policy_file`."""
+    """One person's limits. None is no limit. A policy file's defaults are in `gpuq_api.shared.policy_file`."""
 
     weight: float = 1
     max_gpus: int | None = None
@@ -22,7 +22,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Policy:
-    """A name that begins with @ is a group's."""
+    """Who may use a shared queue, and within what limits. A name that begins with @ is a group's."""
 
     admins: tuple[str, ...] = ()
     members: tuple[str, ...] | None = None  # None: every user but root

@@ -19,7 +19,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class SettingRecord:
-    """A setting is the runs of a sweep that differ only in their seed."""
+    """What is kept of a setting: the runs of a sweep that differ only in their seed."""
 
     traces: dict[int, Trace] = field(default_factory=dict)  # by run
     passed: int = 0  # the latest rung at which it was kept

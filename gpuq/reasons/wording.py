@@ -14,6 +14,7 @@ from gpuq.model import (
     Outcome,
     Outsiders,
     Pause,
+    Phase,
     Reason,
     Shape,
     Stop,
@@ -195,7 +196,7 @@ def running(lease: Lease, worker: StoredGpu | None, this_host: str) -> str | Non
         Stop.PREEMPT: f"it is being pre-empted for run {lease.preempted_for}, and will be staged again",
     }
     parts = [stopping[lease.stop]] if lease.stop in stopping else []
-    if lease.is_vacated:
+    if lease.phase is Phase.RETURNING:
         parts.append("its command has ended, and its files are being read and moved back")
     allocation = worker.worker.allocation if worker and not worker.online else None
     if allocation and lease.host != this_host:

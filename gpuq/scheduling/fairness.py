@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpuq.model import Board, Limits, Person, Shape
+from gpuq.model import Board, Limits, Person, Phase, Shape
 
 # Each takes a thread and a process, and no GPU, so one person could otherwise have any number of them hang.
 MAX_RETURNING = 16
@@ -68,7 +68,7 @@ class FairOrder:
         self._holdings: dict[str | None, Holdings] = {None: Holdings(Limits())}
         self._waits_since: dict[str | None, int] = defaultdict(lambda: 2**63)
         for lease in board.leases:
-            if lease.shape.owner and lease.is_vacated:
+            if lease.shape.owner and lease.phase is Phase.RETURNING:
                 self.of(lease.shape.owner).returning += 1
             elif lease.shape.owner:
                 holdings = self.of(lease.shape.owner)

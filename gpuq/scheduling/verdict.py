@@ -16,7 +16,7 @@ MAX_QUICK_REQUEUES = 20
 
 
 def judge(run: StoredRun, lease: Lease, outcome: Outcome, gpus: Sequence[StoredGpu]) -> Verdict:
-    """`gpus` are the lease's own or, after a device error, all that the queue has."""
+    """The verdict on an attempt. `gpus` are the lease's own or, after a device error, all that the queue has."""
     verdict = _judge_ending(run, lease, outcome, gpus)
     if outcome.has_unreturned_files and verdict.state is State.STAGED:  # it would resume from an older checkpoint
         return replace(verdict, state=State.HELD, reason=Reason(ReasonCode.UNRETURNED_FILES))
@@ -43,7 +43,7 @@ def _judge_ending(run: StoredRun, lease: Lease, outcome: Outcome, gpus: Sequence
 
 
 def give_up(lease: Lease) -> Verdict:
-    """For a run whose host is unreachable."""
+    """The verdict on a run whose host is unreachable."""
     outcome = Outcome(Cause.LOST, loss=Loss.GIVEN_UP)
     return _as_asked(lease, outcome) if lease.stop else Verdict(State.FAILED, outcome)
 
@@ -61,7 +61,7 @@ def _as_asked(lease: Lease, outcome: Outcome) -> Verdict:
 
 
 def _is_requeued_without_end(run: StoredRun, outcome: Outcome) -> bool:
-    """As by a script that requeues itself whatever happens. Each release grants it as many again."""
+    """Whether it requeues itself whatever happens. Each release grants it as many tries again."""
     durations = [outcome.duration_s or 0]
     for attempt in reversed(run.attempts):
         if attempt.outcome and attempt.stop is not Stop.REQUEUE:
@@ -125,7 +125,7 @@ def _after_device_error(run: StoredRun, lease: Lease, outcome: Outcome, gpus: Se
 
 
 def _with_strike(health: GpuHealth, lease: Lease, outcome: Outcome) -> GpuHealth:
-    """A run can print anything, so on a shared queue one person's runs alone pause no GPU."""
+    """Counts a device error against a GPU. A run can print anything, so one member's runs alone pause none."""
     strikes = tuple(sorted({*health.strikes, lease.run}))[-MAX_KEPT_STRIKES:]
     owners = tuple(sorted({*health.struck_owners, lease.shape.owner})) if lease.shape.owner else ()
     is_struck_out = health.pause is None and len(strikes) >= STRIKES and len(owners) != 1

@@ -42,8 +42,9 @@ class Settings:
 
 
 class Actions:
-    """A `request` is text that names one request. Sent again under that name, it changes no run a second time.
+    """Changes the runs that a user has selected.
 
+    A `request` is text that names one request. Sent again under that name, it changes no run a second time.
     `admin` is recorded on each run that is somebody else's.
     """
 
@@ -58,7 +59,7 @@ class Actions:
         settings: Settings | None = None,
         admin: str | None = None,
     ) -> list[int]:
-        """Returns the runs whose state allowed it."""
+        """Applies an action to runs. Returns those whose state allowed it."""
         arguments = {**(vars(settings) if settings else {}), "intervention": _intervention(action, admin)}
         return [run_id for chunk in chunks(ids) for run_id in self._run(action, chunk, request, **arguments)]
 
@@ -95,7 +96,7 @@ class Actions:
             return str(client.set(f"gpuq:request:{digest(request)}", text, nx=True, get=True, ex=REMEMBER_S) or text)
 
     def do_chores(self) -> bool:
-        """One chunk of them. Returns whether any is left."""
+        """Does one chunk of the chores. Returns whether any is left."""
         return bool(self._connection.run("chores"))
 
     def finish_chores(self) -> None:

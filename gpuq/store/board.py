@@ -17,25 +17,25 @@ _HASHES = ("gpus", "hosts", "leases", "estimates", "people", "policy")
 
 
 class BoardReader:
-    """Costs nothing until it is first asked, and from then on as much as has changed. Any thread may use it."""
+    """Reads the board: all of it the first time, and then only what has changed. Any thread may use it."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._mutex = threading.Lock()
         self._copy: _Copy | None = None
 
-    def read(self, *, roll_call: bool = True) -> Board:
-        """Without `roll_call`, a GPU whose record has not changed is as online as it was the time before."""
+    def read(self, *, check_workers: bool = True) -> Board:
+        """The board as it is now. Without `check_workers`, an unchanged GPU is as online as it was before."""
         with self._locked():
             while True:
                 copy = self._copy = self._copy or self._load()
-                reply = self._connection.run("board_changes", cursor=copy.cursor, roll_call=roll_call)
+                reply = self._connection.run("board_changes", cursor=copy.cursor, check_workers=check_workers)
                 if reply is None:
                     self._copy = None
                     continue
                 copy.apply(reply["changes"])
                 copy.cursor = reply["cursor"]
-                if roll_call:
+                if check_workers:
                     copy.mark_absent(set(reply["absent"]))
                 if reply["is_whole"]:
                     return copy.board(reply)
@@ -47,7 +47,7 @@ class BoardReader:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        """Bounded, or each thread in the line would sit out the time-outs of all before it."""
+        """Takes the mutex, with a time-out, or each thread would sit out the time-outs of all before it."""
         if not self._mutex.acquire(timeout=2 * TIMEOUT_S):
             raise StoreUnavailable("the store does not answer")
         try:
@@ -56,7 +56,7 @@ class BoardReader:
             self._mutex.release()
 
     def _load(self) -> "_Copy":
-        """In parts, so that no script takes long. What changes meanwhile is in the feed after the cursor."""
+        """Reads the whole board, in parts that are each quick. What changes meanwhile is in the feed."""
         with self._connection.redis() as client:
             latest = client.xrevrange("gpuq:changes", count=1)
             names = {kind: client.hkeys(f"gpuq:{kind}") for kind in _HASHES}

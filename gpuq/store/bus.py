@@ -44,7 +44,7 @@ class Subscription:
         return message["channel"].decode().removeprefix(self._prefix), message["data"]
 
     def wait(self, timeout_s: float) -> None:
-        """Until a message comes. It is dropped, with all that have piled up behind it."""
+        """Waits for a message. It is dropped, with all that have piled up behind it."""
         while self._pubsub.get_message(timeout=timeout_s):
             timeout_s = 0
 
@@ -56,11 +56,11 @@ class Bus:
 
     @property
     def _prefix(self) -> str:
-        """Channels are shared by all of a server's databases, so they carry the store's identity."""
+        """What each channel's name begins with: the store's identity, as a server's databases share channels."""
         return f"gpuq:{self._connection.identity}:"
 
     def publish(self, topic: str, payload: bytes | str) -> int:
-        """Returns the number of listeners."""
+        """Sends a message. Returns the number of listeners."""
         with self._connection.redis() as client:
             return int(client.publish(self._prefix + topic, payload))
 
@@ -70,7 +70,7 @@ class Bus:
 
     @contextlib.contextmanager
     def subscribe(self, *topics: str) -> Iterator[Subscription]:
-        """The server has confirmed the subscription by the time the block begins."""
+        """Listens to topics. The server has confirmed that by the time the block begins."""
         binary: Any = self._binary
         with self._connection.redis(), binary.pubsub() as pubsub:
             pubsub.subscribe(*(self._prefix + topic for topic in topics))

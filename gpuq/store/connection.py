@@ -39,7 +39,7 @@ class ServerInfo:
 
 
 def password_file(unix_url: str) -> Path:
-    """Beside the socket of a private server, while that is open to the network: it then asks everybody for one."""
+    """The file with a private server's password. It is there while the server is open to the network."""
     return Path(f"{urllib.parse.unquote(unix_url.removeprefix('unix://'))}.password")
 
 
@@ -48,7 +48,7 @@ class _PasswordIfAny(redis.CredentialProvider):
         self._path = password_file(unix_url)
 
     def get_credentials(self) -> Any:
-        """With the user's name, a server that wants no password takes any."""
+        """The password, if there is one. With the user's name, a server that wants none takes any."""
         password = files.read_if_usable(self._path)
         return ("default", password) if password else ()
 

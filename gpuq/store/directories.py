@@ -9,7 +9,7 @@ from gpuq.store.runs import chunks
 
 
 class Directories:
-    """Each member of a shared queue has their own, so that nobody learns of another's paths or can block them."""
+    """An index of directories for each member, so that nobody learns of another's paths or can block them."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -24,7 +24,7 @@ class Directories:
         return found
 
     def assign(self, member: str | None, runs: Mapping[str, int], *, only_if_free: bool = False) -> None:
-        """`runs` has a run's id for each path. A directory stays with a later run that has it."""
+        """Gives each path to its run. A directory stays with a later run that has it."""
         for chunk in chunks(runs.items()):
             fields = {_field(member, path): run_id for path, run_id in chunk}
             self._connection.run("assign_directories", runs=fields, only_if_free=only_if_free)

@@ -19,7 +19,7 @@ class Election:
         self._connection = connection
 
     def stand(self, candidate: Candidate, silent_term: str | None = None) -> Candidate:
-        """Returns the scheduler. One whose worker still listens gives way only if its term is named as silent."""
+        """Stands for election, and returns the scheduler. One that still listens gives way only if it is silent."""
         return codec.load(Candidate, self._connection.run("elect", candidate=candidate, silent_term=silent_term))
 
     def resign(self, term: str) -> None:

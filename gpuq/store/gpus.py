@@ -27,7 +27,7 @@ class Gpus:
         self._connection = connection
 
     def register(self, gpu: StoredGpu, host: Host) -> WorkerInfo | None:
-        """Returns the worker that the GPU had before."""
+        """Registers a GPU and its host. Returns the worker that the GPU had before."""
         reply = self._connection.run("register", gpu=gpu, host=host, rivals=self._with_its_index(gpu))
         if other := reply.get("refused"):
             raise Conflict(f"GPU {gpu.hardware.index} on {gpu.host} already has a worker: pid {other['pid']}")
@@ -41,23 +41,23 @@ class Gpus:
         return GpuLeases(gpu, tuple(codec.loads(Lease, text) for text in reply["leases"]))
 
     def events(self) -> dict[str, list[GpuEvent]]:
-        """The latest of each GPU, oldest first."""
+        """The latest events of each GPU, oldest first."""
         with self._connection.redis() as client:
             return {key: codec.loads(list[GpuEvent], text) for key, text in client.hgetall("gpuq:gpu_events").items()}
 
     def set_condition(self, key: str, condition: Condition) -> None:
-        """Only the GPU's worker knows this, so it also shows that the worker is not silent."""
+        """Stores a GPU's condition. Only its worker knows that, so the worker is not silent."""
         self._update(key, condition=condition, silent=False)
 
     def mark_silent(self, key: str) -> None:
         self._update(key, silent=True)
 
     def set_pause(self, key: str, pause: Pause | None) -> None:
-        """Either way, its device errors are forgotten."""
+        """Pauses or resumes a GPU. Either way, its device errors are forgotten."""
         self._update(key, health=GpuHealth(pause=pause))
 
     def drain(self, key: str) -> None:
-        """No lease is granted on it from now on, until a worker registers for it."""
+        """Grants no lease on a GPU from now on, until a worker registers for it."""
         self._update(key, is_draining=True)
 
     def forget(self, key: str, *, with_host: bool = False) -> bool:

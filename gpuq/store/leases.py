@@ -29,19 +29,19 @@ class Leases:
         self._connection = connection
 
     def grant(self, term: str, board: Board, grants: Sequence[Grant]) -> list[Lease] | None:
-        """The leases of as many of the grants as still hold. None if the term is over."""
+        """Grants as many as still hold, and returns their leases. None if the term is over."""
         reply = self._connection.run(
             "lease", term=term, last_lease=board.last_lease, grants=[_encode(grant) for grant in grants]
         )
         return None if reply is None else [codec.loads(Lease, text) for text in reply]
 
     def preempt(self, term: str, preemption: Preemption) -> bool:
-        """Returns whether the facts still held."""
+        """Has the victims stopped. Returns whether the facts still held."""
         run, victims = preemption.run, [lease.id for lease in preemption.victims]
         return bool(self._connection.run("preempt", term=term, run=run, priority=preemption.priority, victims=victims))
 
     def claim(self, lease_id: int, claim: Claim, neighbours: Iterable[int] = ()) -> tuple[Assignment, set[int]] | None:
-        """Also returns those of the `neighbours`, which are ids of leases, that the store does not have."""
+        """Claims a lease. Returns its assignment, and those of the `neighbours`, ids of leases, that are unknown."""
         reply = self._connection.run("claim", lease=lease_id, claim=claim, neighbours=list(neighbours))
         return None if reply is None else (_assignment(reply), set(reply["unknown"]))
 
@@ -58,7 +58,7 @@ class Leases:
         age_s: float | None = None,
         metrics: MetricsUpdate | None = None,
     ) -> Finish:
-        """The verdict was made on the assignment and on `gpus`.
+        """Ends an attempt with a verdict, if the assignment and the `gpus` that it was made on have not changed.
 
         `age_s` is how long ago the command started: a duration, since the hosts' clocks may disagree.
         """
@@ -90,8 +90,9 @@ class Leases:
         self._connection.run("revoke", lease=lease_id, record=record)
 
     def restore(self, copy: LeaseCopy, *, is_active: bool, unstarted: int | None = None) -> bool:
-        """Returns whether the store had lost it. If its run is lost too, it keeps its GPUs while it is active.
+        """Puts back a lease from its host's copy. Returns whether the store had lost it.
 
+        If its run is lost too, it keeps its GPUs while it is active.
         `unstarted` is a lease that the caller has claimed, and that may give way.
         """
         if copy.store != self._connection.store_id:

@@ -69,7 +69,7 @@ class Fetcher:
         return self._copy(worker_logs_topic(worker), ChunkRequest(run, attempt, 0), most)
 
     def from_services(self, run: int, attempt: int, size: int | None) -> None:
-        """Asks all for their sizes and then one for the bytes, or each would send every chunk."""
+        """Copies a log from another service. It asks all for their sizes and one for the bytes."""
         path, request = self._path(run, attempt), ChunkRequest(run, attempt, 0)
         with contextlib.closing(self._ask(SERVICES, replace(request, most=0))) as answers:
             for offer, _ in answers:
@@ -82,7 +82,7 @@ class Fetcher:
         return self._home.log(self._store.id, run, attempt)
 
     def _copy(self, topic: str, request: ChunkRequest, most: int | None) -> int | None:
-        """Stops at the size of the first answer, since a log can grow faster than it travels."""
+        """Copies up to the size of the first answer, since a log can grow faster than it travels."""
         path = self._path(request.run, request.attempt)
         start = end = files.size_of(path)
         size = None
@@ -100,7 +100,7 @@ class Fetcher:
         return None
 
     def _ask(self, topic: str, request: ChunkRequest) -> Generator[tuple[ChunkHeader, bytes], None, None]:
-        """Ends when every listener has answered. One that was cut off still counts, and is waited for."""
+        """Yields each listener's answer. One that was cut off still counts, and is waited for."""
         with self._mutex:
             number = next(self._numbers)
             self._listener = self._listener or Listener(self._store.bus, {self._reply_to: self._receive}, lambda: None)
@@ -130,7 +130,7 @@ class Removal:
 
 
 def remove_everywhere(store: Store, home: Home, removal: Removal) -> None:
-    """Here, and on every host that is up."""
+    """Deletes logs here, and on every host that is up."""
     if removal.attempts:
         payload = codec.dumps(removal).encode()
         remove(store, home, payload)
@@ -157,14 +157,14 @@ def remove_leftovers(store: Store, home: Home) -> None:
     _unlink(path for run_id in store.runs.pruned(found) for path in found[run_id] if path.suffix in LOG_SUFFIXES)
 
 
-def _unlink(doomed: Iterable[Path]) -> None:
-    for path in doomed:
+def _unlink(unwanted: Iterable[Path]) -> None:
+    for path in unwanted:
         with contextlib.suppress(OSError):
             path.unlink()
 
 
 def _write(path: Path, offset: int, chunk: bytes) -> None:
-    """At an offset and not at the end, so that two fetches of one log do no harm."""
+    """Writes at an offset and not at the end, so that two fetches of one log do no harm."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     files.repair_file(path)
     flags = os.O_WRONLY | (0 if offset else os.O_CREAT)

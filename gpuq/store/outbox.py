@@ -29,7 +29,7 @@ class Outbox:
         self._connection = connection
 
     def enrol(self, home_id: str) -> None:
-        """From now on this state directory is told of each log that is written in another.
+        """Has this state directory told of each log that is written in another, from now on.
 
         It begins with those that others have yet to collect: an empty inbox tells a worker that its logs are safe.
         """

@@ -26,7 +26,7 @@ class People:
             return bool(client.exists("gpuq:shared"))
 
     def share(self) -> bool:
-        """False for a store that has had a private queue's runs, whose owners are only labels."""
+        """Marks the store as a shared queue's. False if it has had a private queue's runs."""
         return bool(self._connection.run("share"))
 
     def policy(self) -> Policy | None:
@@ -38,7 +38,7 @@ class People:
         self._connection.run("policy", policy=codec.dumps(policy))
 
     def log_allowance(self, name: str) -> int | None:
-        """For an attempt that starts: what its owner has left, shared evenly with their other running runs."""
+        """The bytes that a starting attempt may log: what its owner has left, shared among their running runs."""
         with self._connection.redis() as client:
             reads = client.pipeline(transaction=False).hget("gpuq:policy", "policy").hget("gpuq:people", name)
             policy, person, running = reads.zcard(f"gpuq:state:running:{name}").execute()
@@ -55,7 +55,7 @@ class People:
         return Kept(sum(counts), runs[State.STAGED] + runs[State.HELD], int(stored_bytes or 0))
 
     def missing_blobs(self, names: list[str]) -> list[str]:
-        """Those that the store does not have yet."""
+        """The blobs, of those named, that the store does not have yet."""
         with self._connection.redis() as client:
             users = client.hmget("gpuq:blob_users", names) if names else []
         return [name for name, count in zip(names, users, strict=True) if count is None]

@@ -41,7 +41,7 @@ class Rungs:
         return _record(text) if text else SettingRecord()
 
     def other_records(self, setting: SettingKey) -> list[SettingRecord]:
-        """Those of the sweep's other settings, under the same ranking."""
+        """The records of the sweep's other settings, under the same ranking."""
         key, ranking = f"gpuq:rungs:{setting.sweep}", setting.ranking_digest
         with self._connection.redis() as client:
             names = json.loads(client.hget(key, ranking) or "[]")
@@ -79,7 +79,7 @@ def _arguments(setting: SettingKey) -> dict[str, object]:
 
 
 def _record(text: str | bytes) -> SettingRecord:
-    """Traces are text within the record, since Lua would round their numbers."""
+    """Decodes a record. Its traces are text within it, since Lua would round their numbers."""
     fields = json.loads(text)
     fields["traces"] = {int(run): json.loads(trace) for run, trace in fields["traces"].items()}
     return codec.load(SettingRecord, fields)

@@ -187,7 +187,7 @@ class Runs:
                 yield RunText(run_id, int(sweep) if sweep else None, options, Row(**json.loads(row)), summary)
 
     def results(self, ids: Iterable[int]) -> Iterator[Results]:
-        """In parts."""
+        """What a report needs of these runs, in parts."""
         for chunk in chunks(ids, PAGE // 2):
             reply = self._connection.run("read_results", ids=chunk)
             yield Results(reply["seconds"], [_result(*fields) for fields in reply["notable"]])
@@ -233,7 +233,7 @@ class Runs:
             return sorted(int(sweep) for sweep, _ in client.hscan_iter("gpuq:sweeps", count=1000))
 
     def sweep_scope(self, sweep: int) -> Scope:
-        """A sweep has a range of ids for each time that it was submitted or extended."""
+        """A sweep's runs: a range of ids for each time that it was submitted or extended."""
         with self._connection.redis() as client:
             firsts = (client.hget("gpuq:sweeps", sweep) or "").split()
             reads = client.pipeline(transaction=False)
@@ -245,12 +245,12 @@ class Runs:
         return Scope.of_spans(spans)
 
     def parents(self, run: StoredRun) -> Parents:
-        """All that it still waits for."""
+        """The runs and sweeps that a run still waits for."""
         with self._connection.redis() as client:
             return Parents.of(client.smembers(f"gpuq:parents:{run.siblings[0]}"))
 
     def sweep_revision(self, sweep: int) -> str:
-        """It changes when the sweep is extended, and when one of its trials is drawn."""
+        """A text that changes when the sweep is extended, and when one of its trials is drawn."""
         return str(self._connection.run("draw", sweep=sweep))
 
     def draw(self, run_id: int, row: Row, sweep: int, revision: str) -> Row | None:
@@ -262,11 +262,11 @@ class Runs:
         return Row(**json.loads(text)) if text else None
 
     def removed(self, ids: Iterable[int]) -> list[int]:
-        """Those that a user has removed after they had an attempt."""
+        """The runs, of these, that a user has removed after they had an attempt."""
         return self._marked("gpuq:removed", ids)
 
     def pruned(self, ids: Iterable[int]) -> list[int]:
-        """Those whose logs have been pruned."""
+        """The runs, of these, whose logs have been pruned."""
         return self._marked("gpuq:pruned", ids)
 
     def _marked(self, bitmap: str, ids: Iterable[int]) -> list[int]:

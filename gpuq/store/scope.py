@@ -9,7 +9,7 @@ from gpuq.views import State
 
 @dataclass(frozen=True)
 class Scope:
-    """The ranges are sorted and don't overlap."""
+    """A selection of runs. Its ranges are sorted and don't overlap."""
 
     ranges: tuple[tuple[int, int], ...] = ((1, units.MAX_ID),)
     states: tuple[State, ...] = tuple(State)
@@ -34,7 +34,7 @@ class Scope:
         return replace(self, ranges=tuple((first, last) for first, last in clipped if first <= last))
 
     def within(self, other: "Scope") -> "Scope":
-        """With only the ids that the other has too."""
+        """The scope with only the ids that the other has too."""
         return replace(
             self, ranges=tuple(span for low, high in other.ranges for span in self.between(low, high).ranges)
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuq.model.people import HALF_LIFE_S
+from gpuq.model.phases import NEXT_PHASES
 from gpuq.model.transitions import SATISFIED_BY, TRANSITIONS
 
 CHUNK = 500  # runs that one script may touch, so that none holds Redis up for long
@@ -17,7 +18,7 @@ KEPT_TIMELINE = 5000
 KEPT_INTERVENTIONS = 50  # of each run
 
 _LUA = Path(__file__).with_name("lua")
-_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "leases", "board", "history", "usage")
+_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage")
 
 
 def _table(sets: Mapping[Any, frozenset[Any]]) -> str:
@@ -27,7 +28,7 @@ def _table(sets: Mapping[Any, frozenset[Any]]) -> str:
 
 @functools.cache
 def sources() -> dict[str, str]:
-    """All at once, so that a process keeps its own version's scripts when the files are upgraded under it."""
+    """Each script by name. All are read at once, so that a process keeps its own when the files are upgraded."""
     constants = {
         "CHUNK": CHUNK,
         "REPLY_BYTES": REPLY_BYTES,
@@ -38,6 +39,7 @@ def sources() -> dict[str, str]:
         "KEPT_INTERVENTIONS": KEPT_INTERVENTIONS,
         "HALF_LIFE_S": HALF_LIFE_S,
         "TRANSITIONS": _table(TRANSITIONS),
+        "NEXT_PHASES": _table(NEXT_PHASES),
         "SATISFIED_BY": _table(SATISFIED_BY),
     }
     prelude = "".join(f"local {name} = {value}\n" for name, value in constants.items())

@@ -63,7 +63,7 @@ def digest(text: str) -> str:
 
 
 def blob_name(text: str, member: str | None) -> str:
-    """Equal blobs are stored once, but never for two people."""
+    """The name under which a blob is stored: equal for equal blobs, but never for two people."""
     return digest(text if member is None else f"{member}\0{text}")
 
 
@@ -74,7 +74,7 @@ class Staging:
         self._last_environment: tuple[str, dict[str, str]] = "", {}
 
     def stage(self, batch: Batch, key: Key, max_waiting: int | None = None) -> Staged:
-        """Once this returns the runs can't be lost, though a large sweep's are still to be made by chores."""
+        """Stores a batch. Its runs then can't be lost, though a large sweep's are still to be made by chores."""
         group, submission = os.urandom(8).hex(), batch.submission
         texts = [f"{batch.own_priorities.get(at, '')}{codec.dumps(row)}" for at, row in enumerate(batch.rows)]
         if len(texts) > CHUNK:
@@ -127,7 +127,7 @@ class Staging:
         return codec.load(Staged, known) if known and known["fingerprint"] == key.fingerprint else None
 
     def blob(self, name: str) -> str:
-        """Raises Conflict if the last run that used it has been removed."""
+        """A blob's text. Raises Conflict if the last run that used it has been removed."""
         with self._connection.redis() as client:
             text: str | None = client.get(f"gpuq:blob:{name}")
         if text is None:
@@ -141,14 +141,14 @@ class Staging:
         return self.blob(str(run.submission.archive_blob))
 
     def environment(self, name: str) -> dict[str, str]:
-        """A blob never changes, and the runs of a sweep all ask for the same one."""
+        """The variables in a blob. The last is remembered, as the runs of a sweep all ask for the same."""
         known = self._last_environment
         if known[0] != name:
             known = self._last_environment = name, codec.loads(dict[str, str], self.blob(name))
         return known[1]
 
     def group_of(self, sweep: int | None) -> str | None:
-        """All runs of a sweep share one limit and one memory estimate."""
+        """The name under which a sweep's runs share one limit and one memory estimate."""
         if sweep is None:
             return None
         with self._connection.redis() as client:

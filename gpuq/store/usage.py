@@ -83,5 +83,5 @@ def _waiting(connection: Connection) -> Iterator[Sums]:
 
 
 def _hours(seconds: float) -> float:
-    """Never below 0, where adding and subtracting have left a rounding error."""
+    """Seconds as hours, and never below 0, where adding and subtracting have left a rounding error."""
     return round(max(0.0, seconds) / HOUR_S, 6)

@@ -179,7 +179,7 @@ def test_an_attempt_that_was_claimed_but_never_started_goes_to_another_worker(qu
     os.kill(pid, signal.SIGSTOP)
     run = queue.post(queue.train())
     (lease,) = eventually(lambda: store.board.read().leases)
-    store.leases.claim(lease.id, Claim(str(record.create(home, lease.id)), boot_id(), home.id, "/", len(record.BLANK)))
+    store.leases.claim(lease.id, Claim(str(record.create(home, lease.id)), boot_id(), home.id, "/"))
     kill(pid)
     ended = queue.ended(run)
     assert (ended["state"], ended["gpus"], ended["attempt"]) == ("completed", ["1"], 1)

@@ -27,7 +27,7 @@ class Bench:
         return self.store.staging.stage(batch, Key.unique()).first
 
     def place(self):
-        while self.scheduler.round("first", roll_call=True):
+        while self.scheduler.round("first", check_workers=True):
             pass
         return sorted(self.store.board.read().leases, key=lambda lease: lease.id)
 

@@ -49,7 +49,7 @@ class Burst:
                     return
 
     def _has_work(self, board: Board) -> bool:
-        """Runs that wait for others or for their time count, but not those that no working GPU can serve."""
+        """Whether any run may still come here. Those that wait for others or for their time count."""
         key = self._key
         working = [gpu for gpu in board.gpus if gpu.is_working]
         own = [gpu for gpu in working if gpu.key == key]
@@ -62,7 +62,7 @@ class Burst:
         )
 
     def _has_logs_to_hand_over(self) -> bool:
-        """Until some service has each of them, and then for as long as other services are taking theirs."""
+        """Whether no service has some log yet, or other services are still taking theirs."""
         outbox = self._store.outbox
         owed = {
             home: {each for each in outbox.pending_logs(home) if each.worker == self._key} for home in outbox.homes()

@@ -8,7 +8,7 @@ from gpuq.errors import GpuqError
 from gpuq.store import Store
 
 
-def complaint() -> str | None:
+def find_problem() -> str | None:
     home, url = Home.from_environment(), settings.redis_url()
     if url is None:
         return "GPUQ_REDIS_URL is not set"
@@ -23,4 +23,4 @@ def complaint() -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(complaint())
+    sys.exit(find_problem())

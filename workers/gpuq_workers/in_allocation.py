@@ -25,7 +25,7 @@ _job_is_ending = threading.Event()
 
 
 def join(store: Store, host: str, gpus: int) -> Allocation | None:
-    """A run may take any GPUs of one host, so all of a host's workers must be in one job."""
+    """This worker's allocation. A run may take any GPUs of one host, so all its workers must be in one job."""
     this_job.note_end()
     allocation = this_job.allocation(store.connection.now(), gpus)
     for gpu in store.board.read().gpus if allocation else ():

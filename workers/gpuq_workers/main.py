@@ -15,6 +15,7 @@ from pathlib import Path
 from gpuq.attempt import record
 from gpuq.attempt.cut_off import cut_off_runs
 from gpuq.attempt.recovery import restore_leases
+from gpuq.attempt.retrying import retry
 from gpuq.base import files, settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count
@@ -33,9 +34,9 @@ from gpuq.store.connection import FORMAT
 from gpuq.store.jobs import Jobs
 from gpuq_workers.burst import Burst
 from gpuq_workers.monitor.loop import Monitor
-from gpuq_workers.retrying import persist
 from gpuq_workers.rq_delivery import GpuWorker
-from gpuq_workers.supervise import metrics
+from gpuq_workers.supervise import metric_threads
+from gpuq_workers.supervise.start_tools import StartTools
 from gpuq_workers.supervise.supervisor import Supervisor
 from gpuq_workers.this_host import this_host
 
@@ -110,7 +111,7 @@ def run_worker(
 
 
 def _join_shared_queue(index: str) -> Path:
-    """Returns a directory for MPS that members can reach. Its daemon, being root's, serves one user at a time."""
+    """Readies this process to work for a shared queue. Returns a directory for MPS that members can reach."""
     if os.geteuid() != 0:
         raise GpuqError("this is a shared queue, whose runs run as their owners: only root can start its workers")
     os.chdir("/")
@@ -120,13 +121,13 @@ def _join_shared_queue(index: str) -> Path:
 
 
 def _use_one_heap() -> None:
-    """glibc would give each thread its own, which costs memory and gains nothing under Python's one lock."""
+    """Has all threads share one heap. glibc's heap for each costs memory, and gains nothing under Python's lock."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
 
 
 def _await_signal_handler() -> None:
-    """Until RQ has installed its own, TERM would kill the worker instead of stopping it."""
+    """Waits for RQ's handler of TERM, without which TERM would kill the worker instead of stopping it."""
     while signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         time.sleep(0.01)
 
@@ -135,18 +136,18 @@ class Worker:
     def __init__(self, store: Store, home: Home, gpu: StoredGpu, device: NvmlDevice) -> None:
         self._store, self._home, self._gpu = store, home, gpu
         self._jobs = Jobs(store.connection)
-        self.supervisor = Supervisor(store, home)
-        self.supervisor.allocation = gpu.worker.allocation
+        self._tools = StartTools(store, home, gpu.worker.allocation)
+        self.supervisor = Supervisor(self._tools)
         self._scheduler = Scheduler(store, self._jobs, gpu)
         self._burst = Burst(store, home, gpu.key, self.supervisor)
         self._monitor = Monitor(store, self._jobs, home, gpu, device, self.supervisor)
-        self.supervisor.on_served, self.supervisor.on_trouble = self._monitor.served, self._monitor.wake
+        self._tools.on_served, self._tools.on_trouble = self._monitor.served, self._monitor.wake
         self._rq = GpuWorker(store.connection.url, gpu.key, gpu.worker.name, self.supervisor)
         self._failure: GpuqError | None = None
 
     def register(self) -> None:
         store, key = self._store, self._gpu.key
-        persist(lambda: restore_leases(store, record.paths(self._home)))
+        retry(lambda: restore_leases(store, record.paths(self._home)))
         known = store.gpus.get(key)
         gpu = replace(self._gpu, condition=self._monitor.first_condition(known.leases if known else ()))
         # Listening would make the GPU available as its last worker left it, before this one has registered.
@@ -159,18 +160,18 @@ class Worker:
             bus.REMOVALS: functools.partial(log_transfer.remove, store, self._home),
         }
         bus.Listener(store.bus, handlers, self._on_connect).connected.wait()
-        if previous := persist(lambda: store.gpus.register(gpu, this_host(gpu, self.supervisor.launcher))):
+        if previous := retry(lambda: store.gpus.register(gpu, this_host(gpu, self._tools.launcher))):
             self._rq.forget(previous.name)
-        persist(lambda: self._jobs.open_queue(key))
-        found = persist(lambda: store.gpus.get(key))
-        persist(lambda: self._jobs.deliver(lease for lease in (found.leases if found else ()) if lease.worker == key))
+        retry(lambda: self._jobs.open_queue(key))
+        found = retry(lambda: store.gpus.get(key))
+        retry(lambda: self._jobs.deliver(lease for lease in (found.leases if found else ()) if lease.worker == key))
 
     def work(self, pid_file: PidFile, *, burst: bool) -> None:
         self._stop_after(functools.partial(upkeep.run_until_home_is_deleted, self._home, pid_file))
         self._stop_after(self._monitor.run)
         self._stop_after(self._scheduler.run)
-        self._stop_after(functools.partial(metrics.follow_running, self.supervisor))
-        self._stop_after(functools.partial(metrics.follow_leftovers, self._store, self._home))
+        self._stop_after(functools.partial(metric_threads.follow_running, self.supervisor))
+        self._stop_after(functools.partial(metric_threads.follow_leftovers, self._store, self._home))
         if burst:
             self._stop_after(self._burst.wait_until_done)
         if self._gpu.worker.allocation and self._gpu.worker.allocation.leader:

@@ -76,7 +76,7 @@ class Agent:
         try:
             if not self._store.id:
                 self._store.connection.open(create=False)
-            board = self._store.board.read(roll_call=False)
+            board = self._store.board.read(check_workers=False)
             self._heard_at = time.monotonic()
             self._keep_workers()
             return self._is_done(board)
@@ -84,13 +84,13 @@ class Agent:
             if self._complained_at < self._heard_at:
                 self._complained_at = time.monotonic()
                 log.warning("waiting: %s", error)
-            has_runs = any(record.is_active(path, facts) for path, facts in record.every(self._home))
+            has_runs = any(record.is_active(path, facts) for path, facts in record.read_all(self._home))
             if not has_runs and time.monotonic() - self._heard_at > max(self._idle_s, MIN_PATIENCE_S):
                 raise GpuqError(f"{error}. The nodes must be able to connect to it") from None
             return False
 
     def _note_own_runs(self) -> None:
-        """An attempt makes and deletes a record, so this sees even one that is over between two rounds."""
+        """Notes whether the node has had a run. The records' directory shows even one between two rounds."""
         changed = self._home.attempts.stat().st_mtime_ns
         if changed != self._attempts_changed:
             self._attempts_changed, self._busy_at = changed, time.monotonic()
@@ -108,7 +108,7 @@ class Agent:
             self._workers[gpu].start()
 
     def _is_done(self, board: Board) -> bool:
-        """A job is idle only if all of its nodes are, as Slurm takes none of them back before the last."""
+        """Whether to leave. A job is idle only if all its nodes are, as Slurm takes none back before the last."""
         of_job = [gpu for gpu in board.gpus if self._job_files.owns(gpu.worker.home)]
         own = [gpu for gpu in board.gpus if gpu.worker.home == self._home.id]
         working = {lease.worker for lease in board.leases}
@@ -127,12 +127,12 @@ class Agent:
             return False
         for gpu in own:
             self._store.gpus.drain(gpu.key)
-        return self._is_done(self._store.board.read(roll_call=False))  # a run may have come just before
+        return self._is_done(self._store.board.read(check_workers=False))  # a run may have come just before
 
     def _record_runs(self) -> None:
-        """Those that have ended. The service records what this can't."""
+        """Stores the verdicts of the runs that have ended. The service stores what this can't."""
         with contextlib.suppress(GpuqError):
-            for lease in self._store.board.read(roll_call=False).leases:
+            for lease in self._store.board.read(check_workers=False).leases:
                 if lease.claim and lease.claim.home == self._home.id:
                     settling.settle(self._store, self._home, lease)
 

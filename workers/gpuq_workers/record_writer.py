@@ -16,7 +16,7 @@ class RecordWriter:
         self._text = os.pread(descriptor, 4096, 0)
 
     def note(self, **facts: object) -> None:
-        """What a full disk refuses is written later. The leading newline cuts off what such a try has left."""
+        """Adds a line of facts. What a full disk refuses is written later: the leading newline cuts off its remains."""
         line = b"\n" + json.dumps(facts).encode()
         self._text += line
         for descriptor in self._descriptors:
@@ -38,7 +38,7 @@ class RecordWriter:
                 self._replace()
 
     def close(self) -> None:
-        """The worker need not wait for the disk: it makes the outcome durable in the store by itself."""
+        """Unlocks the record, and then syncs it. The worker need not wait: the store makes the outcome durable."""
         for descriptor in self._descriptors:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.fsync(self._descriptors[-1])

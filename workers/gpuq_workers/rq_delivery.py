@@ -20,10 +20,10 @@ from rq.timeouts import TimerDeathPenalty
 from rq.utils import now
 from rq.worker import BaseWorker, WorkerStatus
 
+from gpuq.attempt.retrying import RETRY_S
 from gpuq.store.connection import connect
 from gpuq.store.jobs import FUNCTION, NO_TIMEOUT, queue_name
 from gpuq_workers.job import AttemptFailed, current_supervisor
-from gpuq_workers.retrying import RETRY_S
 from gpuq_workers.supervise.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class GpuWorker(BaseWorker):
         threading.Thread(target=self._keep_heartbeats, name="heartbeats", daemon=True).start()
 
     def work_until_stopped(self) -> None:
-        """RQ's loop gives up on some failures of Redis, and is entered again."""
+        """Runs RQ's loop, and enters it again when it has given up on a failure of Redis."""
         with contextlib.suppress(StopRequested):
             while not self._is_leaving:
                 with contextlib.suppress(redis.RedisError):

@@ -16,7 +16,7 @@ import socket
 import subprocess
 import sys
 
-from gpuq.attempt.watchdog import Terms, Watchdog
+from gpuq.attempt.watchdog import StopRules, Watchdog
 from gpuq.devices import mps
 from gpuq.linux import login_limits, ports, privileges, procs
 from gpuq.linux.byte_lock import ByteLock
@@ -53,12 +53,12 @@ class Shim:
 
             self.cgroup = Cgroup(path)
         self.began = procs.uptime()
-        terms = Terms(*self.plan["terms"])
-        self.mps_directory = terms.mps_directory
+        rules = StopRules(*self.plan["rules"])
+        self.mps_directory = rules.mps_directory
         self.port_claim: socket.socket | None = None
-        self.is_in_slurm_job = bool(terms.leader or terms.deadline)
+        self.is_in_slurm_job = bool(rules.leader or rules.deadline)
         self.watchdog = Watchdog(
-            terms, self.plan["record"], self.began, self.record.note, self.descendants, self.kill, self.detach
+            rules, self.plan["record"], self.began, self.record.note, self.descendants, self.kill, self.detach
         )
         if self.cgroup:
             self.watchdog.memory.charged_kib = self.cgroup.used_kib
@@ -72,11 +72,11 @@ class Shim:
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "should_stop", True))
 
     def note_termination(self) -> None:
-        """In a Slurm job this is the job's end, and a command that leaves on it has not completed, even with 0."""
+        """Notes a TERM. In a Slurm job it is the job's end: a command that leaves on it has not completed."""
         has_completed = self.command is not None and self.command.returncode == 0
         self.record.note(terminated=True, **{"cut_off": True} if self.is_in_slurm_job and not has_completed else {})
         # Slurm may have sent the command TERM too, but not the signal that it has asked for.
-        if self.is_in_slurm_job and Terms(*self.plan["terms"]).stop_signal not in (None, signal.SIGTERM):
+        if self.is_in_slurm_job and StopRules(*self.plan["rules"]).stop_signal not in (None, signal.SIGTERM):
             self.should_stop = True
 
     def start(self) -> None:
@@ -91,14 +91,14 @@ class Shim:
             signal.signal(signal.SIGALRM, lambda *_: self.kill())
             signal.alarm(START_S)
         limits = differing_limits(command["limits"])
-        complaints, complaint = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        errors, error_pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
         def before_exec() -> None:
             if self.cgroup:  # only the command joins it, so that its limit can't end the shim
                 self.cgroup.join()
-            os.write(complaint, JOINED)
+            os.write(error_pipe, JOINED)
             if self.account:
-                self.step_down(self.account, complaint)
+                self.become_owner(self.account, error_pipe)
             else:
                 apply_limits(limits)
 
@@ -115,8 +115,8 @@ class Shim:
                 preexec_fn=before_exec if limits or self.cgroup or self.account else None,  # it makes the start slower
             )
         except subprocess.SubprocessError:
-            if select.select([complaints], [], [], 0)[0]:
-                why = os.fsdecode(os.read(complaints, 2**16).removeprefix(JOINED))
+            if select.select([errors], [], [], 0)[0]:
+                why = os.fsdecode(os.read(errors, 2**16).removeprefix(JOINED))
                 self.record.note(error=why or "its resource limits leave no room to start it")
             else:  # its mask may be right only inside the cgroup, so it has to be prepared anew
                 self.record.note(could_not_join=True, withdrawn=True)
@@ -125,14 +125,14 @@ class Shim:
                 self.record.note(host_error=f"no process can be started: {error.strerror}")
             else:
                 with privileges.acting_as(self.account) if self.account else contextlib.nullcontext():
-                    why = why_not(error, command["argv"][0], command["cwd"], command["env"])
+                    why = why_not_started(error, command["argv"][0], command["cwd"], command["env"])
                 self.record.note(error=why)
         else:
             self.record.note(command=procs.identify(self.command.pid))
         signal.alarm(0)
 
-    def step_down(self, account: privileges.Account, complaint: int) -> None:
-        """In the command's process, before its program takes over. Why it failed is written to `complaint`."""
+    def become_owner(self, account: privileges.Account, error_pipe: int) -> None:
+        """Becomes the owner, in the command's process before its exec. Why that failed is written to `error_pipe`."""
         command, why = self.plan["command"], f"gpuq can't become the user {account.name}"
         try:
             login_limits.apply(account)
@@ -150,14 +150,14 @@ class Shim:
             apply_limits(differing_limits(command["limits"]))
             os.chdir(command["cwd"])
         except OSError as error:
-            os.write(complaint, os.fsencode(f"{why}: {error.strerror}"))
+            os.write(error_pipe, os.fsencode(f"{why}: {error.strerror}"))
             raise
 
     def watch(self) -> None:
-        """Returns when no descendant is left. As a subreaper it inherits orphans, so none can slip away."""
+        """Enforces the limits until no descendant is left. As a subreaper it inherits orphans, so none slips away."""
         while self.reap():
             self.keep_log_within_limit()
-            self.rest(self.watchdog.step(should_stop=self.should_stop))
+            self.sleep_until(self.watchdog.step(should_stop=self.should_stop))
         self.keep_log_within_limit()
         if self.is_in_slurm_job and self.command and self.command.returncode:
             select.select([], [], [], SLURMS_SIGNALS_S)
@@ -180,7 +180,7 @@ class Shim:
             self.kill()
             os.ftruncate(LOG, most)
 
-    def rest(self, until: float) -> None:
+    def sleep_until(self, until: float) -> None:
         if select.select([self.wakeups], [], [], min(max(0, until - procs.uptime()), UPKEEP_S))[0]:
             os.read(self.wakeups, 4096)
             return
@@ -198,7 +198,7 @@ class Shim:
         procs.send(self.descendants(), signal.SIGKILL)
 
     def reap(self) -> bool:
-        """Returns whether any child is left."""
+        """Collects the children that have ended. Returns whether any is left."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -234,7 +234,7 @@ def apply_limits(limits: dict[int, tuple[int, int]]) -> None:
             resource.setrlimit(kind, pair)
 
 
-def why_not(error: OSError, program: str, cwd: str, environment: dict[str, str]) -> str:
+def why_not_started(error: OSError, program: str, cwd: str, environment: dict[str, str]) -> str:
     if not os.path.isdir(cwd):
         return f"the directory {cwd} does not exist"
     if error.filename == cwd:
@@ -251,7 +251,7 @@ def why_not(error: OSError, program: str, cwd: str, environment: dict[str, str])
 
 
 def run_shim(descriptor: int) -> None:
-    """It may be forked long before its attempt comes, and leaves if the worker hangs up instead."""
+    """Waits for an attempt, and runs it. It may be forked long before, and leaves if the worker hangs up."""
     os.setsid()
     _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as request:

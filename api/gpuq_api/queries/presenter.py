@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuq.base import settings
 from gpuq.base.text import MAX_SHOWN_COMMAND, shown_params
-from gpuq.model import Lease, Outcome, Reading, Shape, Stop, StoredAttempt, StoredGpu, StoredRun, Waiting
+from gpuq.model import Lease, Outcome, Phase, Reading, Shape, Stop, StoredAttempt, StoredGpu, StoredRun, Waiting
 from gpuq.model.reading import is_mps_server
 from gpuq.reasons import metric_warnings, wording
 from gpuq.scheduling import waits
@@ -304,7 +304,7 @@ class Presenter:
         if code is None and not (worker and worker.online):
             is_stopped_here = worker and not worker.silent and lease.host == settings.host()
             code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
-        if code is None and lease.is_vacated:
+        if code is None and lease.phase is Phase.RETURNING:
             code = ReasonCode.RETURNING_FILES
         return Why(code, wording.running(lease, worker, settings.host())) if code else Why()
 

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-from gpuq.attempt import record
-from gpuq.attempt.lifecycle import LocalAttempt
+from gpuq.attempt import lifecycle, record
+from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.recovery import restore_leases
 from gpuq.attempt.start_times import correct_start_times
 from gpuq.base import settings
@@ -99,7 +99,7 @@ class Orphans:
 
         def settle() -> None:
             with contextlib.suppress(Unavailable, WrongStore), self._containing_trouble(attempt.lease):
-                attempt.settle(wait=False)
+                lifecycle.settle(attempt, wait=False)
 
         thread = self._settling[attempt.lease.id] = threading.Thread(target=settle, daemon=True)
         thread.start()
@@ -110,7 +110,7 @@ class Orphans:
         restore_leases(self._store, record.paths(self._home))
         log_transfer.remove_leftovers(self._store, self._home)
         claimed = {lease.claim.record for lease in self._store.board.read().leases if lease.claim}
-        for path, facts in record.every(self._home):
+        for path, facts in record.read_all(self._home):
             is_over = facts.duration_s is not None and facts.copy is not None and facts.copy.store == self._store.id
             with contextlib.suppress(OSError):
                 is_old = time.time() - path.stat().st_mtime > TIDY_EVERY_S

@@ -130,7 +130,7 @@ def _stop_redis(home: Home, stopped: list[str]) -> None:
 def _running_here(home: Home) -> list[int]:
     runs = _runs_without_a_record(home)
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        runs |= {each.run for path, each in record.every(home) if each.run and record.is_active(path, each)}
+        runs |= {each.run for path, each in record.read_all(home) if each.run and record.is_active(path, each)}
     return sorted(runs)
 
 

@@ -79,7 +79,7 @@ def _directory_of(run: Run) -> JobDirectory:
     if not run.slurm:
         raise Conflict(f"run {run.id} was not started by sbatch, srun or salloc, so it can only be cancelled")
     home = shared_queue.own_directory() if shared_queue.is_chosen() else Home.from_environment()
-    for path, facts in record.every(home) if home.attempts.is_dir() else ():
+    for path, facts in record.read_all(home) if home.attempts.is_dir() else ():
         if facts.run == run.id and record.is_active(path, facts) and JobDirectory.of(path).path.is_dir():
             return JobDirectory.of(path)
     raise Conflict(

@@ -4,7 +4,8 @@ import contextlib
 import time
 from collections.abc import Iterable
 
-from gpuq.attempt.lifecycle import POLL_S, LocalAttempt
+from gpuq.attempt import lifecycle
+from gpuq.attempt.local import LocalAttempt
 from gpuq.base.settings import Home
 from gpuq.model import Lease, StoredGpu
 from gpuq.store import Store
@@ -20,10 +21,10 @@ def settle(store: Store, home: Home, lease: Lease) -> bool:
     attempt = LocalAttempt(store, home, assignment)
     attempt.is_allocation_ending = True
     with contextlib.closing(attempt.record):
-        if attempt.settle(wait=False):
+        if lifecycle.settle(attempt, wait=False):
             return True
-        time.sleep(POLL_S)  # on its own node, it takes a second look to be sure that no process is left
-        return attempt.settle(wait=False)
+        time.sleep(lifecycle.POLL_S)  # on its own node, it takes a second look to be sure that no process is left
+        return lifecycle.settle(attempt, wait=False)
 
 
 def forget(store: Store, gpus: Iterable[StoredGpu]) -> bool:

@@ -7,7 +7,8 @@ return each_run(function(run)
   check_transition(run, input.verdict.state)
   end_attempt(run, lease, input.verdict.outcome)
   move(run, input.verdict.state, input.reason)
-  lease.stop, lease.shape.group = 'abandon', nil
-  if lease.claim then set_lease(lease) else drop_lease(lease) end
+  lease.shape.group = nil
+  mark_stop(lease, 'abandon')
+  if lease.phase == 'leased' then drop_lease(lease) else set_lease(lease) end
   return true
 end)

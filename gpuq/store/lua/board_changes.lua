@@ -1,7 +1,7 @@
 -- What has changed of the board since an entry of the feed.
--- In: cursor (the id of that entry, or "0" for an empty feed), roll_call.
+-- In: cursor (the id of that entry, or "0" for an empty feed), check_workers.
 -- Out: null if the feed no longer has the entry. Or else {changes, cursor, is_whole, now, last_lease, chores, staged,
---      deferred}, and with roll_call, absent (the GPUs whose worker does not listen).
+--      deferred}, and with check_workers, absent (the GPUs whose worker does not listen).
 local ENTRIES, NAMES = 200, 500
 local entries = call('XRANGE', 'gpuq:changes', input.cursor, '+', 'COUNT', ENTRIES)
 local is_whole = #entries < ENTRIES
@@ -27,7 +27,7 @@ for _, entry in ipairs(entries) do
 end
 
 local absent
-if input.roll_call then
+if input.check_workers then
   absent = {}
   local keys = call('HKEYS', 'gpuq:gpus')
   for first = 1, #keys, CHUNK do

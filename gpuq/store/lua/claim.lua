@@ -4,14 +4,13 @@
 local lease = get_lease(input.lease)
 if not lease then return nil end
 wakes_scheduler = false
-if not lease.claim then
+if lease.phase == 'leased' then
+  enter_phase(lease, 'claimed')
   lease.claim, lease.started_at = input.claim, now
   set_lease(lease)
-  if run_of(lease) then
-    local attempt = get_json(run_key(lease.run), attempt_field(lease))
+  change_attempt(lease, function(attempt)
     attempt.home, attempt.cwd, attempt.started_at = input.claim.home, input.claim.cwd, now
-    set_json(run_key(lease.run), attempt_field(lease), attempt)
-  end
+  end)
 end
 local result = read_assignment(lease)
 result.unknown = {}

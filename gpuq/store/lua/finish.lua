@@ -43,7 +43,7 @@ end
 if lease.sweep and verdict.counts_for_sweep and verdict.state ~= 'failed' then
   local pace = get_json('gpuq:paces', lease.sweep) or {runs = 0, seconds = 0}
   pace.runs = pace.runs + 1
-  for _, from, to in attempts_of(run) do pace.seconds = pace.seconds + to - from end
+  for _, interval in ipairs(intervals_of(run)) do pace.seconds = pace.seconds + interval.to - interval.from end
   set_json('gpuq:paces', lease.sweep, pace)
 end
 if input.holds_sweep then

@@ -8,7 +8,7 @@ wakes_scheduler = false
 local granted = {}
 for _, grant in ipairs(input.grants) do
   local lease, run = grant.lease, get_run(grant.lease.run)
-  local is_valid = run and call('ZSCORE', 'gpuq:bucket:' .. grant.shape, member(run.id)) and are_unchanged(grant.revisions)
+  local is_valid = run and call('ZSCORE', 'gpuq:bucket:' .. grant.shape, padded_id(run.id)) and are_unchanged(grant.revisions)
   for _, key in ipairs(concerned(lease)) do is_valid = is_valid and listeners(key) > 0 end
   if not is_valid then break end
 

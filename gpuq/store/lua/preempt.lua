@@ -5,7 +5,7 @@ if not is_in_office(input.term) or not waiting or waiting.state ~= 'staged' then
 if tonumber(waiting.priority) ~= input.priority then return false end
 for _, id in ipairs(input.victims) do
   local lease = get_lease(id)
-  if not lease or lease.stop or lease.vacated_gpu_keys or not run_of(lease) then return false end
+  if not lease or (lease.phase ~= 'leased' and lease.phase ~= 'claimed') or not run_of(lease) then return false end
 end
 for _, id in ipairs(input.victims) do
   local lease = get_lease(id)

@@ -10,7 +10,7 @@ for _, id in ipairs(input.ids) do
     if number > 1 then text = call('HGET', key, 'attempt:' .. number) end
     local attempt = cjson.decode(text)
     local gpus = #(attempt.gpus or {}) * (attempt.gpu_share or 1) -- a shared GPU counts by the run's part, as in usage
-    seconds = seconds + gpus * math.max(0, (attempt.ended_at or now) - attempt.started_at)
+    seconds = seconds + gpus * active_s(attempt)
   end
   total = total + seconds
   local summary = metrics and cjson.decode(metrics)

@@ -11,11 +11,11 @@ for _, id in ipairs(input.ids) do
   local run = get_run(id)
   if run then
     local counts, held = false, 0
-    for gpus, from, to, idle in attempts_of(run) do
-      local seconds = math.max(0, math.min(to, before) - math.max(from, input.since))
-      add('gpu_s', run, gpus * seconds)
-      add('idle_s', run, idle * seconds)
-      counts, held = input.since <= to and to < before, gpus
+    for _, interval in ipairs(intervals_of(run)) do
+      local seconds = math.max(0, math.min(interval.to, before) - math.max(interval.from, input.since))
+      add('gpu_s', run, interval.gpus * seconds)
+      add('idle_s', run, interval.idle * seconds)
+      counts, held = input.since <= interval.to and interval.to < before, interval.gpus
     end
     if counts then add('runs', run, 1) end
     if run.state == 'running' then add('gpus_held', run, held) end

@@ -4,17 +4,19 @@
 local FORGOTTEN = {cause = 'lost', loss = 'record_damaged', evidence = 'the store'}
 local lease, known = input.lease, get_lease(input.lease.id)
 if known then
-  if known.claim then return false end
+  if known.phase ~= 'leased' then return false end
+  enter_phase(known, 'claimed')
   known.claim = lease.claim
   set_lease(known)
   return true
 end
+lease.phase = 'claimed'
 local run = get_run(lease.run)
 if run and tonumber(call('HGET', submission_key(run.submission), 'submitted_at')) ~= input.submitted_at then
   run = nil -- its id has been given to another
 end
 
-local function may_give_way(other) return not other.claim or other.id == input.unstarted end
+local function may_give_way(other) return other.phase == 'leased' or other.id == input.unstarted end
 
 local other = run and run.lease and get_lease(run.lease)
 if other and other.id < lease.id then -- an earlier attempt, whose end the store has lost too
@@ -34,7 +36,7 @@ local is_forgotten = run and is_waiting(run) and attempts < lease.attempt
 if not is_forgotten and not input.is_active then return false end
 
 -- Its run has gone on without it, as after `abandon` and `forget`, so its command is to be ended.
-if not is_forgotten and (run or call('GETBIT', 'gpuq:removed', lease.run) == 1) then lease.stop = 'abandon' end
+if not is_forgotten and (run or call('GETBIT', 'gpuq:removed', lease.run) == 1) then mark_stop(lease, 'abandon') end
 
 -- A plan that was made without this lease is void, and no new run may take this one's id or its log.
 call('SET', 'gpuq:last_lease', math.max(next_lease_id(), lease.id))

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from gpuq.attempt.outcome import outcome_of
+from gpuq.attempt.outcome import command_outcome
 from gpuq.attempt.record import Record
 from gpuq.base import settings
 from gpuq.daemons import systemd
@@ -65,7 +65,7 @@ def test_a_cgroup_that_is_gone_reads_as_empty(tmp_path):
     ],
 )
 def test_a_run_that_outlives_the_hosts_shortage_keeps_its_own_outcome(tmp_path, ending, cause):
-    outcome = outcome_of(Record(oom_killed=True, **ending), tmp_path / "log", RunOptions(mem_mib=100))
+    outcome = command_outcome(Record(oom_killed=True, **ending), tmp_path / "log", RunOptions(mem_mib=100))
     assert (outcome.cause, outcome.mem_limit_mib) == (cause, None)
 
 

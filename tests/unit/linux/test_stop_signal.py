@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from gpuq.attempt.watchdog import Terms, Watchdog
+from gpuq.attempt.watchdog import StopRules, Watchdog
 from gpuq.linux import procs
 from tests.support.queue import MARK, eventually
 
@@ -75,11 +75,11 @@ class Run:
     def detach(self, processes):
         self.detached += [procs.name(each.pid) for each in processes]
 
-    def end(self, *, number=None, grace_s=120, is_warning=False, **terms):
+    def end(self, *, number=None, grace_s=120, is_warning=False, **rules):
         """Stops it or warns it, and returns what it did until it ended by itself."""
-        terms = Terms(600, grace_s, number, 599.999 if is_warning else None, None, **terms)
+        rules = StopRules(600, grace_s, number, 599.999 if is_warning else None, None, **rules)
         record = str(self.directory / "record")
-        watchdog = Watchdog(terms, record, procs.uptime() - 1, dict, self.processes, self.kill, self.detach)
+        watchdog = Watchdog(rules, record, procs.uptime() - 1, dict, self.processes, self.kill, self.detach)
         while self.processes():
             if self.command.poll() is not None:
                 watchdog.command_has_ended()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuq.model import Limits, Person, Segment, Shape, Stop
+from gpuq.model import Limits, Person, Phase, Segment, Shape, Stop
 from gpuq.model.people import HALF_LIFE_S
 from gpuq.scheduling.durations import Durations
 from gpuq.scheduling.fairness import MAX_RETURNING
@@ -150,7 +150,7 @@ def test_a_newcomer_is_expected_to_start_first_and_the_others_at_their_share():
 def test_runs_that_are_returning_their_files_hold_no_gpu_but_one_person_can_have_only_so_many():
     day = lab(1, *[ANN] * (MAX_RETURNING + 1), ann=Limits(max_gpus=1))
     for _ in range(MAX_RETURNING + 1):
-        day.leases = [replace(each, gpu_keys=(), vacated_gpu_keys=each.as_granted().gpu_keys) for each in day.leases]
+        day.leases = [replace(each, phase=Phase.RETURNING, gpu_keys=()) for each in day.leases]
         day.dispatch()
     assert holders(day) == {"ann": MAX_RETURNING}
     day.submit(BOB)

@@ -5,7 +5,7 @@ import pytest
 from gpuq.model import MetricSummary, Outcome, Row, RunOptions, Score, Shape, StoredAttempt, StoredRun, Submission
 from gpuq.sweeps.tpe import Trial
 from gpuq.views import Cause, State
-from gpuq_workers.supervise.trials import as_trial
+from gpuq_workers.supervise.search_draws import as_trial
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ from gpuq_workers.this_host import this_host
 
 log = logging.getLogger(__name__)
 
-TRIAL_INTERVAL_S = 0.25
+MEASURING_INTERVAL_S = 0.25
 TURN_INTERVAL_S = 0.1
 UNDELIVERED_S = 1.0
 # A message may be missed.
@@ -50,7 +50,7 @@ class Monitor:
         self._store, self._jobs, self._home, self._gpu, self._supervisor = store, jobs, home, gpu, supervisor
         self._steady_s = settings.steady_seconds()
         self._wake = threading.Event()
-        self._occupancy = Occupancy(gpu, supervisor.usage)
+        self._occupancy = Occupancy(gpu, supervisor.tools.usage)
         self._sampler = Sampler(device, home, self._wake.set) if device.uuid else None
         self._turns = TurnTaker(GpuLock(device.uuid, store.id), gpu) if device.uuid else None
         self._stored: GpuLeases | None = None
@@ -76,19 +76,19 @@ class Monitor:
         self._wake.set()
 
     def served(self) -> None:
-        """A run has started on the GPU, so this queue has had its turn."""
+        """Notes that a run has started on the GPU, so that this queue has had its turn."""
         if self._turns:
             self._turns.leave_line()
         attempts = [each.attempt for each in list(self._supervisor.supervisions.values()) if each.attempt]
-        if self._sampler and any(self._is_trial(attempt.lease) for attempt in attempts):
-            self._sampler.interval_s = TRIAL_INTERVAL_S
+        if self._sampler and any(self._is_being_measured(attempt.lease) for attempt in attempts):
+            self._sampler.interval_s = MEASURING_INTERVAL_S
             self._sampler.hurry()
 
     def first_condition(self, leases: Iterable[Lease]) -> Condition:
         return self._assess([lease for lease in leases if self._gpu.key in lease.gpu_keys]).condition
 
     def run(self) -> None:
-        """Returns only by raising WrongStore."""
+        """Does a round about once a second, until it raises WrongStore."""
         while True:
             self._wake.clear()
             try:
@@ -107,7 +107,7 @@ class Monitor:
             self._wake.wait(sampler.INTERVAL_S * (1.5 if self._sampler else 1))  # a sampler sets the pace, or hangs
 
     def _watch_for_turn(self) -> None:
-        """While this queue stands in line, it looks often whether the other has left."""
+        """Looks often whether the other queue has left, while this one waits for the GPU."""
         deadline = time.monotonic() + sampler.INTERVAL_S
         while self._turns and self._sampler and self._turns.since and time.monotonic() < deadline:
             if self._wake.wait(TURN_INTERVAL_S):
@@ -118,10 +118,10 @@ class Monitor:
 
     def _round(self) -> None:
         key = self._gpu.key
-        self._supervisor.tend()
+        self._supervisor.do_upkeep()
         stored = self._read_store()
         if stored is None:  # it was forgotten while this worker was cut off
-            host = this_host(self._gpu, self._supervisor.launcher)
+            host = this_host(self._gpu, self._supervisor.tools.launcher)
             self._store.gpus.register(replace(self._gpu, condition=self.first_condition(())), host)
             return
         if self._is_cut_off:
@@ -148,7 +148,9 @@ class Monitor:
             self._report_memory(lease)
         self._occupancy.idle_time.report(self._store, on_gpu)
         if self._sampler:
-            self._sampler.interval_s = TRIAL_INTERVAL_S if any(map(self._is_trial, on_gpu)) else sampler.INTERVAL_S
+            self._sampler.interval_s = (
+                MEASURING_INTERVAL_S if any(map(self._is_being_measured, on_gpu)) else sampler.INTERVAL_S
+            )
             if set(assessment.condition.unexplained_under) - {lease.id for lease in on_gpu}:
                 self._sampler.hurry()
 
@@ -182,7 +184,7 @@ class Monitor:
             assessment = self._occupancy.assess(self._sampler.latest, leases)
         else:
             assessment = Assessment(Condition(outside_mib=None), Reading(self._gpu.key))
-        condition = replace(assessment.condition, host_error=self._supervisor.host_check.trouble())
+        condition = replace(assessment.condition, host_error=self._supervisor.tools.host_check.trouble())
         if self._turns:
             try:
                 self._turns.update(self._store.board.read)
@@ -194,7 +196,7 @@ class Monitor:
         return replace(assessment, condition=condition)
 
     def _report_memory(self, lease: Lease) -> None:
-        usage = self._supervisor.usage.get(lease.id)
+        usage = self._supervisor.tools.usage.get(lease.id)
         if usage is None or usage.peak_mib is None:
             return
         is_steady = lease.shape.auto and time.monotonic() - usage.grown_at >= self._steady_s
@@ -202,8 +204,8 @@ class Monitor:
             self._store.leases.measure(lease.id, usage.peak_mib, is_steady=is_steady)
             usage.reported_mib, usage.is_reported_steady = usage.peak_mib, is_steady
 
-    def _is_trial(self, lease: Lease) -> bool:
-        usage = self._supervisor.usage.get(lease.id)
+    def _is_being_measured(self, lease: Lease) -> bool:
+        usage = self._supervisor.tools.usage.get(lease.id)
         return lease.shape.auto and lease.exclusive and not (usage and usage.is_reported_steady)
 
     def _activity(self, lease: Lease) -> Activity:

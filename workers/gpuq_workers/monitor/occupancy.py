@@ -31,7 +31,7 @@ class Occupancy:
         self._gone_at: dict[tuple[int, int], float] = {}
 
     def assess(self, latest: GpuSample, leases: list[Lease]) -> Assessment:
-        """`leases` are those on this GPU."""
+        """What a sample means, given the leases on this GPU."""
         runs = self._present_at(latest.at, leases)
         if latest is not self._previous:
             self._condition, self._previous = self._outsiders.judge(latest, runs), latest

@@ -29,7 +29,7 @@ class OutsiderWatch:
         self.is_blind = False  # what the runs use can't be told from what others do
 
     def judge(self, latest: GpuSample, runs: dict[int, int]) -> Condition:
-        """`runs` are those that may have been on the GPU when it was read, by the ids of their leases."""
+        """The GPU's condition. `runs` are those that may have been on it when it was read, by their leases' ids."""
         sample, has_runs = latest.sample, bool(runs)
         if latest.error:
             return Condition(latest.error, outside_mib=None)
@@ -72,7 +72,7 @@ class OutsiderWatch:
         ]
 
     def _has_lease(self, process: SeenProcess, runs: set[int]) -> bool:
-        """NVML lists a process for a moment after its end. One that stays longer than its lease is an outsider."""
+        """Whether a process is a run's that has a lease here, or just had: NVML lists one a moment past its end."""
         is_new = self._previous_pids is not None and process.pid not in self._previous_pids
         return process.was_given(self._key) and (is_new or process.run in runs | self._previous_runs)
 

@@ -102,7 +102,7 @@ class Sampler:
             self._wake.clear()
 
     def _owner(self, pid: int) -> Owner:
-        """A process that has just ended is still listed for a moment, and keeps the owner that it had."""
+        """Whose a process is. One that has just ended is still listed for a moment, and keeps its owner."""
         known, found = self._owners.get(pid), procs.stat(pid)
         if known and (found is None or found.process == known.process):
             return known
@@ -111,5 +111,5 @@ class Sampler:
 
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(pid)
-                return Owner(found.process, process.username(), process.name(), record.trace(self._home, pid))
+                return Owner(found.process, process.username(), process.name(), record.of_process(self._home, pid))
         return Owner()

@@ -6,14 +6,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuq.attempt.lifecycle import LocalAttempt
+from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.owner import Owner
+from gpuq.attempt.retrying import retry
 from gpuq.errors import GpuqError
 from gpuq.model import CodeVersion, StoredSource
 from gpuq.source.changes import CodeNow, compare
 from gpuq.source.stamp import stamp_of
 from gpuq.store import Store
-from gpuq_workers.retrying import persist
 
 # How long a start waits for git. A later answer still reaches the run.
 WAIT_S = 1.0
@@ -31,7 +31,7 @@ class _Comparison:
 
 
 class CodeCheck:
-    """git takes as long as the rest of a hand-over, so it is asked again only when a file has changed."""
+    """Compares a directory's code with its submit's. git is slow, so it is asked again only after a change."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -55,7 +55,7 @@ class CodeCheck:
             now = CodeNow(CodeVersion() if source else None)
         if changed := now.changed:
             with contextlib.suppress(GpuqError):
-                persist(lambda: self._store.runs.note_code(lease.run, lease.attempt, changed, now.warning))
+                retry(lambda: self._store.runs.note_code(lease.run, lease.attempt, changed, now.warning))
 
     def _compare(self, owner: Owner, root: Path, source: StoredSource | None) -> CodeNow:
         key, stamp = (owner.account and owner.account.uid, root, source), None

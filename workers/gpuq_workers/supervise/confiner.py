@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuq.attempt.lifecycle import LocalAttempt
+from gpuq.attempt.local import LocalAttempt
 from gpuq.daemons import cgroup_parent
 from gpuq.daemons.cgroup_parent import NoCgroups, Spawn
 from gpuq.devices import nodes
@@ -47,7 +47,7 @@ class Confiner:
         return self.parent is not None and self._is_filter_permitted and nodes.exists(gpu.minor)
 
     def confine(self, attempt: LocalAttempt) -> AttemptConfinement:
-        """Never fails: the attempt then gets less."""
+        """Makes the attempt's cgroup, and denies it the other GPUs. Where that fails, the attempt goes without."""
         if (parent := self.parent) is None:
             return _watched(self._why_parent_is_lost) if self._why_parent_is_lost else AttemptConfinement()
         if attempt.lease.run in self._runs_that_could_not_join:
@@ -69,7 +69,7 @@ class Confiner:
         return AttemptConfinement(cgroup, hides_other_gpus=True)
 
     def note_failure_to_join(self, run_id: int) -> None:
-        """Its attempt is withdrawn, and the next one goes without a cgroup."""
+        """Lets the run's next attempt go without a cgroup."""
         self._runs_that_could_not_join.add(run_id)
 
 

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gpuq.attempt.lifecycle import LocalAttempt
+from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.record import MARKER
 from gpuq.base import launchers, settings
 from gpuq.devices import masks, mps
@@ -45,7 +45,7 @@ class Command:
 
 
 def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinement | None") -> Command:
-    """Also lays out the snapshot or the batch job's directory. Raises InvalidRequest if the run can't ever start."""
+    """The command of an attempt, with its directories laid out. Raises InvalidRequest if the run can't ever start."""
     run, lease, options, gpus = attempt.run, attempt.lease, attempt.options, attempt.gpus
     assert run
     assert lease.claim
@@ -131,7 +131,7 @@ def _is_authors(name: str, submitted: dict[str, str]) -> bool:
 
 
 def _make_run_dir(path: str, umask: int | None) -> None:
-    """It may be on any disk, so a failure is the run's own."""
+    """Makes the run's directory. That may be on any disk, so a failure is the run's own."""
     try:
         run_directory.make(path, umask)
     except OSError as error:
@@ -139,7 +139,7 @@ def _make_run_dir(path: str, umask: int | None) -> None:
 
 
 def _memory_variables(lease: Lease, gpus: tuple[StoredGpu, ...], env: dict[str, str]) -> dict[str, str]:
-    """JAX and TensorFlow take most of a GPU as they start, which starves its other runs and spoils a measurement."""
+    """Variables that keep JAX and TensorFlow from taking most of a GPU that is shared or being measured."""
     shape = lease.shape
     if not gpus or (lease.exclusive and not shape.auto):
         return {}
@@ -157,7 +157,7 @@ def _memory_variables(lease: Lease, gpus: tuple[StoredGpu, ...], env: dict[str, 
 
 def _prepare_mps(attempt: LocalAttempt) -> str | None:
     """Returns the directory of the daemon that the run connects to. If none, no server may keep its GPUs."""
-    directory: str | None = attempt.terms.mps_directory
+    directory: str | None = attempt.stop_rules.mps_directory
     if directory:
         return directory if mps.is_up(directory) else None  # without the daemon, its mask would mean another GPU
     for gpu in attempt.gpus:
@@ -184,7 +184,7 @@ def _enter_snapshot(store: Store, run: StoredRun, attempt: LocalAttempt, cwd: st
 
 
 def _under_bash(argv: list[str], env: dict[str, str]) -> list[str]:
-    """People write shell lines for bash. It would run the file in BASH_ENV first, so the line sets that instead."""
+    """The shell line under bash, if there is one. bash would run the file in BASH_ENV first, so the line sets that."""
     bash, line = shutil.which("bash", path=env.get("PATH")) or shutil.which("bash", path=os.defpath), argv[-1]
     if bash is None:
         return argv
@@ -211,5 +211,5 @@ def _as_slurm_job(
 
 
 def _wrapped(module: str, *arguments: str) -> list[str]:
-    """One of gpuq's own programs, deaf to the run's PYTHON* variables and directory."""
+    """The argv of one of gpuq's own programs, which ignores the run's PYTHON* variables and directory."""
     return [sys.executable, "-E", "-P", "-m", module, *arguments]

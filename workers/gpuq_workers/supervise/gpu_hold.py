@@ -11,7 +11,7 @@ from gpuq.model import StoredGpu
 
 
 class GpuHold:
-    """The shim has a copy of each lock. This is the worker's, in case the shim is killed."""
+    """The worker's copy of the GPUs' locks, in case the shim is killed, which has its own."""
 
     def __init__(self, store_id: str) -> None:
         self._store_id = store_id
@@ -19,7 +19,7 @@ class GpuHold:
         self.locks: list[ByteLock] = []
 
     def acquire(self, gpus: Iterable[StoredGpu]) -> bool:
-        """All of them or none. A lock that can't be used is for its GPU's monitor to report."""
+        """Takes the locks of all the GPUs, or none. One that can't be used is for its GPU's monitor to report."""
         self.close()
         with contextlib.suppress(GpuqError):
             for gpu_lock in self._locks_of(gpus):

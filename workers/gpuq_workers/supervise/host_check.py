@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from gpuq.attempt.retrying import DISK_FULL, SHORTAGES
 from gpuq.base import files
 from gpuq.base.settings import Home
 
@@ -14,8 +15,6 @@ MIN_FREE_BYTES = 256 * 1024
 # Ending an attempt takes some too.
 SPARE_DESCRIPTORS = 8
 COOL_DOWN_S = 2.0
-LACKS_OF_SPACE = (errno.ENOSPC, errno.EDQUOT)
-SHORTAGES = (*LACKS_OF_SPACE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 
 def require_spare_descriptors() -> None:
@@ -43,7 +42,7 @@ class HostCheck:
         self._until = 0.0
 
     def trouble(self) -> str | None:
-        """Writes to the disk only while it is looking for the end of some trouble."""
+        """Why this host can start no run, if it can't. It writes to the disk only while some trouble lasts."""
         if shutil.disk_usage(self._home.path).free < MIN_FREE_BYTES:
             return f"the disk of {self._home.path} is full"
         if self._trouble and time.monotonic() >= self._until:
@@ -53,12 +52,12 @@ class HostCheck:
     def report(self, trouble: str) -> None:
         self._trouble, self._until = trouble, time.monotonic() + COOL_DOWN_S
 
-    def blame(self, error: OSError, *, is_members: bool = False) -> bool:
-        """Whether a start failed by the host's fault, in which case that is now its trouble.
+    def report_if_hosts_fault(self, error: OSError, *, is_members: bool = False) -> bool:
+        """Returns whether a start failed by the host's fault, in which case that is now its trouble.
 
         A member's files may be on any disk, and under a quota of their own.
         """
-        is_shortage = error.errno in SHORTAGES and not (is_members and error.errno in LACKS_OF_SPACE)
+        is_shortage = error.errno in SHORTAGES and not (is_members and error.errno in DISK_FULL)
         trouble = self._probe() or (_describe(error) if is_shortage else None)
         if trouble:
             self.report(trouble)

@@ -9,8 +9,8 @@ import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gpuq.attempt.lifecycle import LocalAttempt
-from gpuq.attempt.watchdog import Terms
+from gpuq.attempt.local import LocalAttempt
+from gpuq.attempt.watchdog import StopRules
 from gpuq.base import codec, settings
 from gpuq.linux import offer
 from gpuq.linux.byte_lock import ByteLock
@@ -30,7 +30,7 @@ class ShimPlan:
     record: str
     facts: dict[str, object]  # for the first line of the record
     gpu_locks: list[tuple[str, list[int]]]
-    terms: Terms
+    rules: StopRules
 
 
 class Launcher:
@@ -51,7 +51,7 @@ class Launcher:
 
     @property
     def pid(self) -> int:
-        """Of the warm process."""
+        """The pid of the warm process."""
         return self._process.pid
 
     def confine(self, attempt: LocalAttempt) -> "AttemptConfinement | None":
@@ -72,18 +72,13 @@ class Launcher:
                 self._spare = None
 
     def launch(self, attempt: LocalAttempt, command: Command, record: int, log: int, locks: list[ByteLock]) -> None:
-        """Returns once the shim has started the command, has died, or has taken too long. The record says which."""
+        """Hands a shim its plan, and waits until it has started the command, died or taken too long."""
         plan = ShimPlan(
             command,
             str(attempt.record.path),
-            {
-                "run": attempt.lease.run,
-                "devices": attempt.lease.gpu_keys,
-                "copy": attempt.lease_copy(),
-                "follows_time_limit": True,
-            },
+            {"run": attempt.lease.run, "devices": attempt.lease.gpu_keys, "copy": attempt.lease_copy()},
             [(lock.path, lock.offsets) for lock in locks],
-            attempt.terms,
+            attempt.stop_rules,
         )
         process, descriptors = self._process, [record, log, *(lock.descriptor for lock in locks)]
         try:

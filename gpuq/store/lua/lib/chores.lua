@@ -31,7 +31,7 @@ local function create_runs(id, first, rows)
     local priority, row = brace > 1 and string.sub(text, 1, brace - 1) or usual, string.sub(text, brace)
     call('HSET', run_key(run), 'submission', id, 'state', state, 'priority', priority, 'row', row, 'reason', held or '')
     by_id[2 * i - 1], by_id[2 * i] = run, run
-    by_priority[2 * i - 1], by_priority[2 * i] = -priority, member(run)
+    by_priority[2 * i - 1], by_priority[2 * i] = -priority, padded_id(run)
     bytes = bytes + #row
     note_run(run)
   end

@@ -10,18 +10,20 @@ end
 
 local function owner_of(run) return submission_of(run).options.owner or '' end
 
--- Yields how many GPUs each attempt held, a shared one counting by its part, from when until when, and how many of
--- them were idle on average.
-local function attempts_of(run)
-  local number, count = 0, tonumber(call('HGET', run_key(run.id), 'attempts') or 0)
-  return function()
-    number = number + 1
-    if number > count then return nil end
+-- Each interval in which an attempt of a run held its GPUs, as {gpus, from, to, idle}: how many, a shared one counting
+-- by its part, and how many of them were idle on average.
+local function intervals_of(run)
+  local found = {}
+  for number = 1, tonumber(call('HGET', run_key(run.id), 'attempts') or 0) do
     local attempt = get_json(run_key(run.id), 'attempt:' .. number)
-    local gpus, from, to = #(attempt.gpus or {}) * (attempt.gpu_share or 1), attempt.started_at, attempt.ended_at or now
+    local gpus = #(attempt.gpus or {}) * (attempt.gpu_share or 1)
     local idle_gpu_s = tonumber(call('HGET', run_key(run.id), 'idle:' .. number) or 0)
-    return gpus, from, to, math.min(gpus, idle_gpu_s / math.max(to - from, 0.001))
+    local idle = math.min(gpus, idle_gpu_s / math.max(active_s(attempt), 0.001))
+    for _, interval in ipairs(intervals_on_gpus(attempt)) do
+      found[#found + 1] = {gpus = gpus, from = interval[1], to = interval[2], idle = idle}
+    end
   end
+  return found
 end
 
 -- Takes a run's logs off its owner's account.

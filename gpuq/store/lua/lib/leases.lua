@@ -15,6 +15,20 @@ local function concerned(lease) return #lease.gpu_keys > 0 and lease.gpu_keys or
 -- The GPUs that its attempt ran on, even if it has vacated them.
 local function granted_keys(lease) return lease.vacated_gpu_keys or lease.gpu_keys end
 
+-- The only code that changes a lease's phase. The caller stores the lease.
+local function enter_phase(lease, phase)
+  if not NEXT_PHASES[lease.phase][phase] then
+    error({err = 'ILLEGAL the attempt of run ' .. lease.run .. ' is ' .. lease.phase .. ', and can not become ' .. phase})
+  end
+  lease.phase = phase
+end
+
+-- Notes why a claimed attempt is to end. One that is frozen or returning its files stays so.
+local function mark_stop(lease, why)
+  lease.stop = why
+  if lease.phase == 'claimed' then enter_phase(lease, 'stopping') end
+end
+
 local function set_lease(lease)
   lease.revision = lease.revision + 1
   set_json('gpuq:leases', lease.id, lease)
@@ -26,6 +40,15 @@ end
 local function run_of(lease)
   local run = get_run(lease.run)
   return run and run.lease == lease.id and run or nil
+end
+
+-- Applies `change` to the stored attempt of a lease, unless its run has gone on without it.
+local function change_attempt(lease, change)
+  if not run_of(lease) then return end
+  local attempt = get_json(run_key(lease.run), attempt_field(lease))
+  change(attempt)
+  set_json(run_key(lease.run), attempt_field(lease), attempt)
+  note_run(lease.run)
 end
 
 local function add_lease(lease)
@@ -85,7 +108,7 @@ local function end_attempt(run, lease, outcome, age_s)
   set_times(attempt, age_s, outcome.duration_s)
   set_json(run_key(run.id), attempt_field(lease), attempt)
   call('HDEL', run_key(run.id), 'lease')
-  local gpu_s = #granted_keys(lease) * (lease.gpu_share or 1) * (attempt.ended_at - attempt.started_at)
+  local gpu_s = #granted_keys(lease) * (lease.gpu_share or 1) * active_s(attempt)
   add_use(member_of(run.submission), gpu_s, outcome.log_bytes or 0)
   return attempt
 end
@@ -102,8 +125,8 @@ end
 
 local function stop(run, why)
   local lease = get_lease(run.lease)
-  if lease.stop ~= 'cancel' then lease.stop = why end
-  if not lease.claim then return revoke(lease) end
+  mark_stop(lease, lease.stop == 'cancel' and 'cancel' or why)
+  if lease.phase == 'leased' then return revoke(lease) end
   set_lease(lease)
   note_run(run.id)
   tell_worker(lease.worker, 'wake')
@@ -115,7 +138,7 @@ local function is_too_late_to_set(run, changes)
   local lease = get_lease(run.lease)
   if lease.stop == 'cancel' or lease.stop == 'early' then return true end
   local time_s = lease.shape.span_s and lease.shape.span_s - (lease.shape.grace_s or 0) or math.huge
-  return changes.time_s ~= nil and lease.claim ~= nil and now >= lease.started_at + time_s
+  return changes.time_s ~= nil and lease.phase ~= 'leased' and active_s(lease) >= time_s
 end
 
 local function raise_estimate(group, mib)

@@ -49,7 +49,7 @@ local function shape_of(run)
 end
 
 -- Buckets sort by priority and then by member, so ids are padded to sort as numbers.
-local function member(id) return string.format('%012d', id) end
+local function padded_id(id) return string.format('%012d', id) end
 
 local function add_to_bucket(shape, ...)
   call('ZADD', 'gpuq:bucket:' .. shape, ...)
@@ -63,14 +63,14 @@ local function has_parents(submission) return call('EXISTS', 'gpuq:parents:' .. 
 local function enter_bucket(run)
   if has_parents(run.submission) then return end
   local begin_at = run.changes.begin_at or tonumber(call('HGET', submission_key(run.submission), 'begin_at') or 0)
-  if begin_at > now then return call('ZADD', 'gpuq:deferred', begin_at, member(run.id)) end
-  add_to_bucket(shape_of(run), -run.priority, member(run.id))
+  if begin_at > now then return call('ZADD', 'gpuq:deferred', begin_at, padded_id(run.id)) end
+  add_to_bucket(shape_of(run), -run.priority, padded_id(run.id))
 end
 
 local function leave_bucket(run)
-  if call('ZREM', 'gpuq:deferred', member(run.id)) == 1 then return end
+  if call('ZREM', 'gpuq:deferred', padded_id(run.id)) == 1 then return end
   local shape = shape_of(run)
-  if call('ZREM', 'gpuq:bucket:' .. shape, member(run.id)) == 0 then return end
+  if call('ZREM', 'gpuq:bucket:' .. shape, padded_id(run.id)) == 0 then return end
   if call('EXISTS', 'gpuq:bucket:' .. shape) == 0 then call('SREM', 'gpuq:buckets', shape) end
   note_board('buckets', shape)
 end

@@ -11,7 +11,8 @@ local HOUR_S = 3600
 -- What a run has used, as {HOUR: {gpu_s, idle_s, runs, last_at}}. It counts as a run in the hour of its last attempt's end.
 local function usage_by_hour(run)
   local hours, last = {}, nil
-  for gpus, from, to, idle in attempts_of(run) do
+  for _, interval in ipairs(intervals_of(run)) do
+    local gpus, from, to, idle = interval.gpus, interval.from, interval.to, interval.idle
     for hour = math.floor(math.min(from, to) / HOUR_S), math.floor(to / HOUR_S) do
       local stop = math.min(to, HOUR_S * (hour + 1))
       local seconds = math.max(0, stop - math.max(from, HOUR_S * hour))

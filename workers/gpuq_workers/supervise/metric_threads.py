@@ -24,8 +24,8 @@ def follow_running(supervisor: Supervisor) -> None:
             have_caught_up = [attempt.poll_metrics() for attempt in started]
             if not all(have_caught_up):
                 interval_s = BEHIND_INTERVAL_S
-        if supervisor.early_stopping_began.wait(interval_s):
-            supervisor.early_stopping_began.clear()
+        if supervisor.tools.early_stopping_began.wait(interval_s):
+            supervisor.tools.early_stopping_began.clear()
 
 
 def follow_leftovers(store: Store, home: Home) -> None:

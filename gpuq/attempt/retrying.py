@@ -1,19 +1,21 @@
-"""Waiting out what passes."""
+"""Trying again until the store is back, or until the host has room."""
 
+import errno
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from gpuq.errors import Unavailable
-from gpuq_workers.supervise.host_check import SHORTAGES
 
 T = TypeVar("T")
 
 RETRY_S = 0.2
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+SHORTAGES = (*DISK_FULL, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 
-def persist(action: Callable[[], T], *, shortages: bool = False) -> T:
-    """Waits out an unreachable store for however long, and with `shortages` a full disk and the like too."""
+def retry(action: Callable[[], T], *, shortages: bool = False) -> T:
+    """Calls `action` until the store answers it. With `shortages`, also until a full disk and the like have passed."""
     while True:
         try:
             return action()

@@ -14,7 +14,7 @@ MAX_HISTORY = 2000  # the latest trials
 _NOT_THE_TRIALS_FAULT = (Cause.LOST, Cause.NOT_STARTED, Cause.DEVICE_ERROR)
 
 
-def ready(store: Store, run: StoredRun) -> StoredRun:
+def with_parameters(store: Store, run: StoredRun) -> StoredRun:
     """The trial with its parameters and its directory. Raises InvalidRequest if it can't have them."""
     was_refused = any(attempt.outcome and attempt.outcome.cause is Cause.NOT_STARTED for attempt in run.attempts)
     if run.row.is_undrawn or was_refused:
@@ -24,7 +24,7 @@ def ready(store: Store, run: StoredRun) -> StoredRun:
 
 
 def _drawn(store: Store, run: StoredRun) -> StoredRun:
-    """With a point that no other run of its sweep has. Raises InvalidRequest if there is none."""
+    """The run with a point that no other run of its sweep has. Raises InvalidRequest if there is none."""
     assert run.submission.search
     assert run.sweep
     space, params = run.submission.search.space, None
@@ -41,7 +41,7 @@ def _drawn(store: Store, run: StoredRun) -> StoredRun:
 
 
 def _take_directory(store: Store, run: StoredRun) -> None:
-    """A trial's directory is known only once it is drawn. Raises InvalidRequest if that is another run's."""
+    """Assigns the directory that the drawn parameters name. Raises InvalidRequest if that is another run's."""
     if path := run_directory.recurring_path(run.submission.options, run.row, run.sweep):
         directories, member = store.staging.directories, run.submission.member
         directories.assign(member, {path: run.id}, only_if_free=True)
@@ -65,7 +65,7 @@ def _question(store: Store, run: StoredRun, scope: Scope, tried: set[search.Sett
 
 
 def as_trial(earlier: StoredRun, metric: str | None) -> tpe.Trial | None:
-    """None of a run that says nothing about its parameters."""
+    """What the search learns from a run. None if the run says nothing about its parameters."""
     was_cancelled = earlier.reason is not None and earlier.reason.code is not ReasonCode.STOPPED_EARLY
     if earlier.row.is_undrawn or (earlier.state is State.CANCELLED and was_cancelled):
         return None
