@@ -2,14 +2,16 @@
 
 import contextvars
 import time
+from concurrent.futures import Future
 
+from gpuq.attempt.local import LocalAttempt
 from gpuq.reasons import wording
-from gpuq_workers.supervise.supervisor import Supervisor
 
-# RQ's registries wait this long, so that the next run has the interpreter and Redis to itself as it starts.
+# RQ's registries wait this long at a job's start and end, so that a hand-over has the interpreter and Redis to itself.
 HAND_OVER_S = 0.03
 
-current_supervisor = contextvars.ContextVar[Supervisor]("supervisor")
+# The worker begins to supervise as it takes the job, ahead of RQ's own two synced writes.
+current_supervision = contextvars.ContextVar[Future[LocalAttempt | None]]("supervision")
 
 
 class AttemptFailed(Exception):
@@ -17,7 +19,8 @@ class AttemptFailed(Exception):
 
 
 def supervise_attempt(lease_id: int) -> str:
-    attempt = current_supervisor.get().supervise(lease_id)
+    """Lasts as long as the lease's attempt, and returns how that ended."""
+    attempt = current_supervision.get().result()
     time.sleep(HAND_OVER_S)
     if attempt is None or attempt.outcome is None:
         return "withdrawn"

@@ -7,12 +7,12 @@ import contextlib
 import logging
 import threading
 import time
+from concurrent.futures import Future
 from types import FrameType
 from typing import Any
 
 import redis
 from rq.exceptions import DeserializationError, StopRequested
-from rq.executions import Execution
 from rq.job import Job
 from rq.queue import Queue
 from rq.serializers import JSONSerializer
@@ -20,10 +20,11 @@ from rq.timeouts import TimerDeathPenalty
 from rq.utils import now
 from rq.worker import BaseWorker, WorkerStatus
 
+from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.retrying import RETRY_S
 from gpuq.store.connection import connect
 from gpuq.store.jobs import FUNCTION, NO_TIMEOUT, queue_name
-from gpuq_workers.job import AttemptFailed, current_supervisor
+from gpuq_workers.job import HAND_OVER_S, current_supervision
 from gpuq_workers.supervise.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
@@ -51,10 +52,9 @@ class GpuWorker(BaseWorker):
         self._is_leaving = False
         self._beat_at = 0.0
         self._mutex = threading.RLock()
-        options: dict[str, Any] = {"serializer": JSONSerializer, "exception_handlers": [_log_if_unforeseen]}
         while True:
             with contextlib.suppress(redis.RedisError):
-                super().__init__(queue_name(gpu_key), name, connection=connect(url), **options)
+                super().__init__(queue_name(gpu_key), name, connection=connect(url), serializer=JSONSerializer)
                 break
             time.sleep(RETRY_S)
         # RQ would report each failed attempt and each try to reconnect, which gpuq's own log has.
@@ -84,22 +84,30 @@ class GpuWorker(BaseWorker):
             queue.intermediate_queue.remove(job.id)
             self.connection.delete(job.key)
             return
+        lease_id, supervision = job.args[0], Future[LocalAttempt | None]()
         try:
+            threading.Thread(target=self._perform, args=(job, queue, supervision), daemon=True).start()
+            threading.Thread(target=self._supervise, args=(lease_id, supervision), daemon=True).start()
+        except RuntimeError as error:
+            supervision.set_result(None)
+            self._supervisor.refuse(lease_id, f"its worker can start no thread: {error}")
+
+    def _supervise(self, lease_id: int, supervision: Future[LocalAttempt | None]) -> None:
+        try:
+            supervision.set_result(self._supervisor.supervise(lease_id))
+        except Exception as error:
+            log.exception("supervising lease %d failed, and will be tried again", lease_id)
+            supervision.set_exception(error)
+
+    def _perform(self, job: Job, queue: Queue, supervision: Future[LocalAttempt | None]) -> None:
+        current_supervision.set(supervision)
+        time.sleep(HAND_OVER_S)
+        with contextlib.suppress(redis.RedisError):
             with self._mutex:
                 execution = self.prepare_execution(job)
-            threading.Thread(target=self._perform, args=(job, queue, execution), daemon=True).start()
-        except (redis.RedisError, RuntimeError) as error:
-            for stale in [each for each in list(self.executions.values()) if each.job_id == job.id]:
-                del self.executions[stale.id]
-            if isinstance(error, redis.RedisError):
-                raise
-            self._supervisor.refuse(job.args[0], f"its worker can start no thread: {error}")
-
-    def _perform(self, job: Job, queue: Queue, execution: Execution) -> None:
-        current_supervisor.set(self._supervisor)
-        with contextlib.suppress(redis.RedisError):
             self.perform_job(job, queue, execution)
-        self.executions.pop(execution.id, None)
+        for ended in [each for each in list(self.executions.values()) if each.job_id == job.id]:
+            self.executions.pop(ended.id, None)
         with contextlib.suppress(redis.RedisError):
             self.set_state(WorkerStatus.IDLE)
 
@@ -164,8 +172,3 @@ def _is_an_attempt(job: Job) -> bool:
         has_a_lease = len(job.args) == 1 and isinstance(job.args[0], int) and not job.kwargs
         return is_ours and has_a_lease and not any(map(job.to_dict().get, _FORBIDDEN_FIELDS))
     return False
-
-
-def _log_if_unforeseen(job: Job, kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-    if not isinstance(error, AttemptFailed | redis.RedisError):
-        log.error("supervising %s failed, and will be tried again", job.description, exc_info=(kind, error, traceback))
