@@ -21,8 +21,9 @@ from gpuq.views import Run
 from gpuq_api.http.caller import Caller
 from gpuq_api.http.credentials import Credentials
 from gpuq_api.hub import Hub
+from gpuq_api.presenters.gpus import GpuPresenter
+from gpuq_api.presenters.runs import RunPresenter
 from gpuq_api.queries.curves import CurveReader
-from gpuq_api.queries.presenter import Presenter
 from gpuq_api.queries.text_index import TextIndex
 from gpuq_api.recovery import having_written, through_a_restart
 from gpuq_api.shared.members import Members
@@ -53,8 +54,11 @@ class Context:
     curves: CurveReader
     cluster: Keeper
 
-    def presenter(self) -> Presenter:
-        return Presenter(self.store, self.hub, self.caller)
+    def run_presenter(self) -> RunPresenter:
+        return RunPresenter(self.store, self.hub, self.caller)
+
+    def gpu_presenter(self) -> GpuPresenter:
+        return GpuPresenter(self.store.board.read(), self.hub, self.caller)
 
     def own_run(self, run_id: int) -> StoredRun:
         """For whoever is to see its details or change it."""
@@ -76,11 +80,11 @@ class Context:
     def runs(self, ids: Iterable[int]) -> list[Run]:
         """As listings show them."""
         stored = list(self.store.runs.read(ids))
-        return list(map(self.presenter().listed_run, stored))
+        return list(map(self.run_presenter().listed_run, stored))
 
     def run(self, run_id: int) -> Run:
         stored = self.store.runs.get(run_id)
-        return self.presenter().run(stored)
+        return self.run_presenter().run(stored)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:

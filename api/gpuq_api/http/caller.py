@@ -27,6 +27,11 @@ class Caller:
         """Their name, if what they do to others' runs is to be recorded."""
         return self.member if self.is_admin else None
 
+    @property
+    def visible_owner(self) -> str | None:
+        """The one owner whose runs' details they may see, or None for all owners."""
+        return None if self.is_admin else self.name
+
     def may_see(self, owner: str | None) -> bool:
         return self.is_admin or owner == self.name
 

@@ -1,18 +1,16 @@
 """Outcomes, GPU-hours, the best run, and failures grouped by cause."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gpuq.base.text import id_ranges
 from gpuq.metrics.results.ranking import Entry, Ranked, rank, ranking_of
-from gpuq.model import Outcome, RunOptions
+from gpuq.model import Outcome
 from gpuq.reasons import wording
 from gpuq.store import Store
 from gpuq.store.runs import Result
 from gpuq.store.scope import Scope
-from gpuq.views import Cause, FailureGroup, ReasonCode, Report, State, SweepSummary
-from gpuq_api.http.caller import Caller
+from gpuq.views import Cause, FailureGroup, ReasonCode, Report, State
 
 _TITLES = {
     Cause.OUT_OF_MEMORY: "out of memory",
@@ -26,7 +24,7 @@ _TITLES = {
 
 
 @dataclass
-class _Group:
+class _FailureGroup:
     cause: Cause
     title: str
     evidence: str | None
@@ -38,7 +36,7 @@ class _Group:
         return FailureGroup(self.cause, self.title, self.run_ids, self.evidence, rerun)
 
 
-def ranked(store: Store, results: list[Result]) -> Ranked:
+def rank_results(store: Store, results: list[Result]) -> Ranked:
     """Reads the latest values of only those runs that need them."""
     entries = {each.run: Entry(each.run, each.state, each.score, {}) for each in results if each.has_metrics}
     if ranking := ranking_of(list(entries.values())):
@@ -48,29 +46,17 @@ def ranked(store: Store, results: list[Result]) -> Ranked:
     return rank(list(entries.values()))
 
 
-class _Results:
-    """Yields the notable results, and adds up the GPU-seconds of all runs as it goes."""
-
-    def __init__(self, store: Store, scope: Scope) -> None:
-        self._parts = store.runs.results(store.runs.ids(scope))
-        self.gpu_seconds = 0.0
-
-    def __iter__(self) -> Iterator[Result]:
-        for part in self._parts:
-            self.gpu_seconds += part.gpu_seconds
-            yield from part.notable
-
-
-def report(store: Store, scope: Scope, owner: str | None) -> Report:
-    """With an `owner`, the commands that rerun failures name nobody else's runs."""
-    return report_and_ranking(store, scope, owner)[0]
+def read_results(store: Store, scope: Scope) -> tuple[list[Result], float]:
+    """Returns the results of the runs that have metrics, a failure or a reason, and the GPU-seconds of all runs."""
+    parts = list(store.runs.results(store.runs.ids(scope)))
+    return [result for part in parts for result in part.notable], sum(part.gpu_seconds for part in parts)
 
 
 def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[Report, Ranked]:
     failed_seconds = saved_seconds = 0.0
-    results, stopped = _Results(store, scope), {}
-    notable = list(results)
-    groups: dict[tuple[Cause, str], _Group] = {}
+    notable, gpu_seconds = read_results(store, scope)
+    stopped = {}
+    groups: dict[tuple[Cause, str], _FailureGroup] = {}
     for result in notable:
         if result.reason and result.reason.code is ReasonCode.STOPPED_EARLY and result.score:
             stopped[result.run] = result.gpu_seconds, result.score.reports
@@ -79,65 +65,39 @@ def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[R
             title = _title(outcome, result.failure.host)
             # Messages that differ only in their numbers or quoted names are one kind of failure.
             kind = re.sub(r"\d+|'[^']*'", "", title) if outcome.cause is Cause.EXCEPTION else title
-            group = groups.setdefault((outcome.cause, kind), _Group(outcome.cause, title, outcome.evidence))
+            group = groups.setdefault((outcome.cause, kind), _FailureGroup(outcome.cause, title, outcome.evidence))
             group.run_ids.append(result.run)
     for run in store.runs.texts(stopped):
         spent, reports = stopped[run.id]
         saved_seconds += spent * max(0, (run.options.early_stop or 0) / max(1, reports) - 1)
     _add_dependants(store, list(groups.values()), owner)
     failures = sorted((group.shown() for group in groups.values()), key=lambda group: -len(group.run_ids))
-    counts, order = store.runs.counts(scope), ranked(store, notable)
-    whole = Report(
+    counts, order = store.runs.counts(scope), rank_results(store, notable)
+    report = Report(
         counts,
-        _hours(results.gpu_seconds),
-        _hours(failed_seconds),
+        hours_of(gpu_seconds),
+        hours_of(failed_seconds),
         failures,
         store.runs.count_stopped_early(scope),
-        _hours(saved_seconds),
+        hours_of(saved_seconds),
         order.best_run,
         order.metric,
         order.values.get(order.best_run or 0),
     )
-    return whole, order
+    return report, order
 
 
-def sweep_summary(store: Store, caller: Caller, sweep: int) -> SweepSummary:
-    scope = store.runs.sweep_scope(sweep)
-    counts, results = store.runs.counts(scope), _Results(store, scope)
-    notable = list(results)
-    order = ranked(store, notable)
-    options = next((run.options for run in store.runs.texts(store.runs.first_ids(scope, 1))), RunOptions())
-    stopped_early = store.runs.count_stopped_early(scope)
-    hours = _hours(results.gpu_seconds)
-    summary = SweepSummary(sweep, options.name, counts, stopped_early, hours, None, None, None, owner=options.owner)
-    if not caller.may_see(options.owner):
-        return summary
-    best = next((each for each in notable if each.run == order.best_run), None)
-    return replace(
-        summary,
-        best_run=order.best_run,
-        metric=order.metric or (order.ranking.name if order.ranking else options.ranking_metric),
-        objective=order.values.get(order.best_run or 0),
-        best_run_flaw=_flaw_of(best) if best else None,
-    )
-
-
-def _flaw_of(result: Result) -> str | None:
-    if result.state is State.FAILED:
-        return "failed"
-    return "diverged" if result.score and result.score.diverged else None
-
-
-def _hours(seconds: float) -> float:
+def hours_of(seconds: float) -> float:
     return round(seconds / 3600, 6)
 
 
-def _add_dependants(store: Store, groups: list[_Group], owner: str | None) -> None:
+def _add_dependants(store: Store, groups: list[_FailureGroup], owner: str | None) -> None:
     """The runs that were cancelled because of these failures, selected or not. Each comes after its parent."""
     group_of = {run_id: group for group in groups for run_id in group.run_ids}
     if not group_of:
         return
-    for result in _Results(store, Scope(owner=owner).between(min(group_of)).only(State.CANCELLED)):
+    cancelled, _ = read_results(store, Scope(owner=owner).between(min(group_of)).only(State.CANCELLED))
+    for result in cancelled:
         if result.reason and result.reason.code is ReasonCode.DEPENDENCY_FAILED and result.reason.parent in group_of:
             group = group_of[result.run] = group_of[result.reason.parent]
             group.dependants.append(result.run)

@@ -15,7 +15,7 @@ from gpuq.store.scope import Scope
 from gpuq.sweeps.template import name_of, shown_command_of
 from gpuq_api.http.caller import Caller
 from gpuq_api.hub import Hub
-from gpuq_api.shared.redaction import program_of
+from gpuq_api.presenters.redaction import program_of
 
 # A longer text, like that of a trial which is yet to be drawn, is read from the store for each search.
 LONGEST_KEPT = 1000

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gpuq.model import Board, GpuEvent, Stop, StoredGpu, TimelineEntry
 from gpuq.store.scripts import KEPT_TIMELINE
 from gpuq.views import State
-from gpuq_api.queries.presenter import timestamp
+from gpuq_api.presenters.timestamps import timestamp
 
 # Less than this is one run handing over to the next.
 SHORTEST_GAP_S = 1.0

@@ -1,7 +1,7 @@
 """Changing runs, one by its path or many by a selection."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fastapi import APIRouter
 
@@ -10,22 +10,24 @@ from gpuq.store.actions import Action
 from gpuq.views import Changes, Pruned, Run
 from gpuq.wire.changes import Change, ChangeMany, Prune
 from gpuq.wire.requests import Selection, SweepSpec
-from gpuq_api import changes
+from gpuq_api.changes.actions import ACTIONS, apply
+from gpuq_api.changes.prune import prune
+from gpuq_api.changes.rerun import rerun
+from gpuq_api.changes.set_options import set_options
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.recovery import having_written
 from gpuq_api.routes.submit import GivenFields, IdempotencyKey
 
 router = APIRouter(prefix="/v1", tags=["actions"])
 
-_NEEDS = {
-    Action.CANCEL: "only a run that has not ended can be cancelled",
-    Action.HOLD: "only a run that waits can be held",
-    Action.RELEASE: "only a held run can be released",
-    Action.SET: "only a run that waits can be changed, or the time and retries of one that is to run on",
-    Action.REQUEUE: "only a running run can be requeued, and not once it is being cancelled",
-    Action.ABANDON: "only a running run whose worker is unreachable can be given up",
-    Action.REMOVE: "cancel it first, and wait until it has stopped",
-}
+# `set` has a body of its own. Removing one run is its DELETE.
+_BULK_ACTIONS = tuple(action.value for action in ACTIONS if action is not Action.SET)
+_SINGLE_RUN_ACTIONS = tuple(action for action in ACTIONS if action not in (Action.SET, Action.REMOVE))
+
+if TYPE_CHECKING:
+    BulkAction = str
+else:
+    BulkAction = Literal[_BULK_ACTIONS]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,13 +39,13 @@ class RerunSpec(Selection, SweepSpec):
 @router.post("/actions/set", response_model=Changes)
 def set_runs(service: Service, change: ChangeMany, idempotency_key: IdempotencyKey) -> Json:
     """`time`, `retries` and `max_parallel` also apply to running runs."""
-    return Json(changes.set_options(service, change, change, change.max_parallel, idempotency_key))
+    return Json(set_options(service, change, change, change.max_parallel, idempotency_key))
 
 
 @router.post("/prune", response_model=Pruned)
 def prune_runs(service: Service, request: Prune, idempotency_key: IdempotencyKey) -> Json:
     """Removes the runs that ended so long ago, or with `logs_only` their logs and snapshots."""
-    return Json(changes.prune(service, request, idempotency_key))
+    return Json(prune(service, request, idempotency_key))
 
 
 @router.post("/actions/rerun", status_code=201, response_model=Changes)
@@ -60,65 +62,60 @@ def rerun_runs(service: Service, spec: RerunSpec, given: GivenFields, idempotenc
     fields = {name: getattr(spec, name) for name in (given & SweepSpec.__dataclass_fields__.keys()) - {"name"}}
     if "new_name" in given:
         fields["name"] = spec.new_name
-    return Json(changes.rerun(service, selection, idempotency_key, fields, current_code=spec.current_code), 201)
+    return Json(rerun(service, selection, idempotency_key, fields, current_code=spec.current_code), 201)
 
 
 @router.post("/actions/{action}", response_model=Changes)
-def act_on_runs(
-    service: Service,
-    action: Literal["cancel", "hold", "release", "requeue", "abandon", "remove"],
-    selection: Selection,
-    idempotency_key: IdempotencyKey,
-) -> Json:
-    return Json(changes.apply(service, Action(action), selection, idempotency_key))
+def act_on_runs(service: Service, action: BulkAction, selection: Selection, idempotency_key: IdempotencyKey) -> Json:
+    return Json(apply(service, Action(action), selection, idempotency_key))
 
 
 @router.post("/runs/{run_id}/rerun", status_code=201, response_model=Run)
 def rerun_run(service: Service, run_id: int, idempotency_key: IdempotencyKey) -> Json:
     service.own_run(run_id)
-    for new_id in changes.rerun(service, Selection([run_id]), idempotency_key, {}).run_ids:
-        return Json(_as_changed(service, new_id), 201)
+    for new_id in rerun(service, Selection([run_id]), idempotency_key, {}).run_ids:
+        return Json(_read_changed_run(service, new_id), 201)
     raise Conflict(f"run {run_id} is {service.store.runs.get(run_id).state}: only a run that has ended can be rerun")
 
 
-def _add_route(action: Action) -> None:
+def _add_single_run_route(action: Action) -> None:
     @router.post(f"/runs/{{run_id}}/{action}", response_model=Run, name=f"{action}_run")
     def act_on_run(service: Service, run_id: int, idempotency_key: IdempotencyKey) -> Json:
         _apply_to_one(service, action, run_id, idempotency_key)
-        return Json(_as_changed(service, run_id))
+        return Json(_read_changed_run(service, run_id))
 
 
-for _action in (Action.CANCEL, Action.HOLD, Action.RELEASE, Action.REQUEUE, Action.ABANDON):
-    _add_route(_action)
+for _action in _SINGLE_RUN_ACTIONS:
+    _add_single_run_route(_action)
 
 
 @router.patch("/runs/{run_id}", response_model=Run)
 def set_run(service: Service, run_id: int, change: Change) -> Json:
     service.own_run(run_id)
-    done = changes.set_options(service, Selection([run_id]), change, None, None)
-    _require(service, Action.SET, run_id, done)
-    run = _as_changed(service, run_id)
+    done = set_options(service, Selection([run_id]), change, None, None)
+    _require_changed(service, Action.SET, run_id, done)
+    run = _read_changed_run(service, run_id)
     return Json(replace(run, warnings=done.warnings + run.warnings))
 
 
 @router.delete("/runs/{run_id}", response_model=Run)
 def remove_run(service: Service, run_id: int) -> Json:
     """Deletes the run and its logs, and answers with what it was."""
-    run = service.presenter().run(service.own_run(run_id))
+    run = service.run_presenter().run(service.own_run(run_id))
     _apply_to_one(service, Action.REMOVE, run_id, None)
     return Json(run)
 
 
 def _apply_to_one(service: Context, action: Action, run_id: int, key: str | None) -> None:
     service.own_run(run_id)
-    _require(service, action, run_id, changes.apply(service, action, Selection([run_id]), key))
+    _require_changed(service, action, run_id, apply(service, action, Selection([run_id]), key))
 
 
-def _require(service: Context, action: Action, run_id: int, done: Changes) -> None:
+def _require_changed(service: Context, action: Action, run_id: int, done: Changes) -> None:
     if not done.run_ids:
-        raise Conflict(f"run {run_id} is {service.store.runs.get(run_id).state}: {_NEEDS[action]}")
+        raise Conflict(f"run {run_id} is {service.store.runs.get(run_id).state}: {ACTIONS[action].requirement}")
 
 
-def _as_changed(service: Context, run_id: int) -> Run:
+def _read_changed_run(service: Context, run_id: int) -> Run:
     with having_written():
         return service.run(run_id)

@@ -18,7 +18,7 @@ from gpuq.slurm.runtime.environment import outside_any_job
 from gpuq.views import Cluster, ClusterJob
 from gpuq.wire.requests import Body, Number
 from gpuq_api.context import Context, Json, Service
-from gpuq_api.queries.presenter import optional_timestamp
+from gpuq_api.presenters.timestamps import optional_timestamp
 
 router = APIRouter(prefix="/v1/cluster", tags=["cluster"])
 

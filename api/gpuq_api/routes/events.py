@@ -69,7 +69,7 @@ def _look(service: Context, changed: Changed) -> dict[str, str]:
             runs = service.runs(changed.runs)
             removed = sorted(set(changed.runs) - {run.id for run in runs})
             news["runs"] = RunsEvent(runs, removed, service.store.runs.counts(Scope()), changed.is_partial)
-        news["gpus"] = GpuList(service.presenter().gpus())
+        news["gpus"] = GpuList(service.gpu_presenter().gpus())
     except GpuqError as error:
         news = {"unavailable": {"detail": str(error), "code": error.code}}
     return {name: codec.public_json(value) for name, value in news.items()}

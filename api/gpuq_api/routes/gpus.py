@@ -23,7 +23,7 @@ Reason = Annotated[str | None, Query(max_length=200, description="Everybody sees
 
 @router.get("/gpus", response_model=GpuList)
 def list_gpus(service: Service) -> Json:
-    return Json(GpuList(service.presenter().gpus()))
+    return Json(GpuList(service.gpu_presenter().gpus()))
 
 
 @router.post("/gpus/pause", response_model=GpuList)
@@ -53,7 +53,7 @@ def forget_gpu(service: Service, gpu: str, host: str | None = None) -> Json:
     """Drops an offline GPU from the listing, until a worker starts for it again."""
     service.caller.require_admin("drop a GPU")
     found = _find(service, gpu, host)
-    before = service.presenter().gpu(found)
+    before = service.gpu_presenter().gpu(found)
     with service.writing():
         if not service.store.gpus.forget(found.key):
             raise Conflict(f"GPU {found.hardware.index} on {found.host} still has a worker or a run")
@@ -70,7 +70,7 @@ def _set_pause(service: Context, gpus: list[StoredGpu], pause: Pause | None, rea
         verb = "paused" if pause else "resumed"
         log.info("%s", printable(f"{service.caller.name} {verb} {some(sorted(keys))}: {reason or 'no reason given'}"))
         service.await_placement(lambda grant: any(each.key in keys for each in grant.gpus))
-        presenter = service.presenter()
+        presenter = service.gpu_presenter()
     now = {gpu.key: gpu for gpu in presenter.board.gpus}
     return [presenter.gpu(now.get(gpu.key, gpu)) for gpu in gpus]
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from gpuq.base import units
 from gpuq_api.context import Json, Service
 from gpuq_api.hub import HISTORY_POINTS
-from gpuq_api.queries.presenter import timestamp
+from gpuq_api.presenters.timestamps import timestamp
 from gpuq_api.queries.timeline import Timeline, timeline
 
 router = APIRouter(prefix="/v1", tags=["gpus"])

@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from gpuq.base import units
-from gpuq.scheduling.hosts import host_loads_of
+from gpuq.reasons.wording import label
+from gpuq.scheduling.fairness import FairOrder
 from gpuq.store.usage import read_usage
-from gpuq.views import Confinement, Host, Usage
+from gpuq.views import Host, Share, Usage
 from gpuq_api.context import Json, Service
-from gpuq_api.queries.presenter import optional_timestamp
+from gpuq_api.presenters.hosts import hosts
 
 router = APIRouter(prefix="/v1", tags=["hosts"])
 
@@ -25,26 +26,14 @@ class UsageList:
     users: list[Usage]
 
 
+@dataclass(frozen=True)
+class ShareList:
+    users: list[Share]
+
+
 @router.get("/hosts", response_model=HostList)
 def list_hosts(service: Service) -> Json:
-    board = service.store.board.read()
-    loads, online = host_loads_of(board), {gpu.host for gpu in board.gpus if gpu.online}
-    jobs = {gpu.host: gpu.worker.allocation for gpu in board.gpus if gpu.worker.allocation}
-    hosts = [
-        Host(
-            name=load.host.name,
-            state="online" if load.host.name in online else "offline",
-            cpus=load.host.cores,
-            cpus_reserved=int(sum(occupant.need.cpus for occupant in load.occupants)),
-            memory_mib=load.host.memory_mib,
-            memory_reserved_mib=int(sum(occupant.need.mem_mib for occupant in load.occupants)),
-            confinement=Confinement(load.host.memory_confinement, load.host.device_confinement),
-            slurm_job=job.job if (job := jobs.get(load.host.name)) else None,
-            ends_at=optional_timestamp(job.ends_at if job else None),
-        )
-        for load in (loads[name] for name in dict.fromkeys(gpu.host for gpu in board.gpus))
-    ]
-    return Json(HostList(hosts))
+    return Json(HostList(hosts(service.store.board.read())))
 
 
 @router.get("/usage", response_model=UsageList)
@@ -54,3 +43,28 @@ def get_usage(service: Service, since: Annotated[str, Query(description="How far
     start = store.connection.now() - units.seconds(since)
     is_measured = any(gpu.hardware.uuid for gpu in store.board.read().gpus)
     return Json(UsageList(read_usage(store.connection, start, is_measured=is_measured)))
+
+
+@router.get("/shares", response_model=ShareList)
+def list_shares(service: Service) -> Json:
+    """Everybody who has runs that run or could start, in the order of their turns. A private queue has nobody."""
+    board = service.store.board.read()
+    order = FairOrder(board)
+    line = order.line()
+    held_back = {lane.least.owner for lane in board.lanes if order.is_held_back(lane.least)}
+    owners = {lease.shape.owner for lease in board.leases} | {lane.least.owner for lane in board.lanes}
+    shares = []
+    for user in [*line, *sorted(owner for owner in owners if owner and owner not in line)]:
+        holdings = order.of(user)
+        shares.append(
+            Share(
+                user=user,
+                turn=line.index(user) + 1 if user in line else None,
+                is_at_limit=user in held_back,
+                gpus_held=round(holdings.gpus, 6),
+                gpus=[label(gpu, board) for gpu in board.gpus if gpu.key in holdings.keys],
+                max_gpus=holdings.limits.max_gpus,
+                weight=holdings.limits.weight,
+            )
+        )
+    return Json(ShareList(shares))

@@ -14,6 +14,7 @@ from gpuq.sweeps.remarks import hydra
 from gpuq.sweeps.remarks.sample import Sample
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.presenters.run_reasons import RunReasons
 from gpuq_api.submit import intake, run_dirs
 
 router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"])
@@ -59,7 +60,7 @@ def _preview(service: Context, spec: RunSpec) -> Preview:
         *taken.remarks,
         *of_files,
         *(options.source.warnings if options.source else ()),
-        *service.presenter().hopeless(submission.shape()),
+        *RunReasons(service.store.board.read(), service.hub).never_start_warnings(submission.shape()),
     ]
     commands = [template.shown_command_of(prepared.spec, row) for row in rows[:SHOWN_COMMANDS]]
     return Preview(len(taken.batch.rows), commands, list(dict.fromkeys(warnings)))

@@ -1,7 +1,7 @@
 """What runs have found: their curves, comparisons, sweeps, and the code that they ran."""
 
 import contextlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from fastapi import APIRouter
 
@@ -14,9 +14,9 @@ from gpuq.views import Comparison, RunCurve, SweepSummary
 from gpuq.views.codes import RankBy
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
+from gpuq_api.presenters.runs import size_of
+from gpuq_api.presenters.sweeps import sweep_summary
 from gpuq_api.queries.curves import latest_state, shown_step, shown_value
-from gpuq_api.queries.presenter import size_of
-from gpuq_api.queries.reports import sweep_summary
 from gpuq_api.queries.selection import own_scope_of
 from gpuq_api.tasks.rescoring import with_values_at_best
 
@@ -81,7 +81,7 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 @router.post("/compare", response_model=Comparison)
 def compare_runs(service: Service, request: Compare) -> Json:
     """Best first: by the ranking metric, or by the metric or parameter `sort`. `over` takes means over a parameter."""
-    store, presenter, runs, size = service.store, service.presenter(), [], 0
+    store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, entries = {}, []
     ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
@@ -98,11 +98,10 @@ def compare_runs(service: Service, request: Compare) -> Json:
 
 @router.get("/sweeps", response_model=SweepList)
 def list_sweeps(service: Service) -> Json:
-    sweeps, presenter = [], service.presenter()
+    sweeps, presenter = [], service.run_presenter()
     for sweep in service.store.runs.sweep_ids():
         with contextlib.suppress(NotFound):  # it has just been removed
-            summary = sweep_summary(service.store, service.caller, sweep)
-            sweeps.append(replace(summary, expected_end_at=presenter.end_of_sweep(sweep, summary.counts)))
+            sweeps.append(sweep_summary(service.store, presenter, sweep))
     return Json(SweepList(sweeps))
 
 

@@ -63,7 +63,7 @@ def get_changeable(service: Service, query: TableQuery) -> Json:
 def _table(service: Context, query: TableQuery) -> RunTable:
     runs, scope = service.store.runs, scope_of(service, query)
     if query.current:
-        found = overview(service.store, service.presenter(), scope)
+        found = overview(service.store, service.run_presenter(), scope)
         return RunTable(found.runs, None, found.counts, 0)
     counts, own = runs.counts(scope), _own(service, scope)
     changeable = runs.counts(own)[query.state] if query.state else 0

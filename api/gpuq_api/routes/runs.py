@@ -17,9 +17,9 @@ from gpuq.views import Overview, Report, Run, RunPage, Tally
 from gpuq.wire.options import request_of
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.presenters.runs import size_of
 from gpuq_api.queries.overview import overview
-from gpuq_api.queries.presenter import size_of
-from gpuq_api.queries.reports import report
+from gpuq_api.queries.reports import report_and_ranking
 from gpuq_api.queries.selection import indexed_scope_of, matching, own_scope_of, scope_of, scope_to_wait_for
 from gpuq_api.queries.tally import tally
 
@@ -83,7 +83,7 @@ def search_runs(service: Service, search: Search, compact: Compact = False) -> J
         scope = scope.between(1, after - 1) if is_newest_first else scope.between(after + 1, units.MAX_ID)
     candidates = service.store.runs.ids(scope, newest_first=is_newest_first, page_size=max(search.limit + 1, 200))
     ids = list(itertools.islice(matching(service, search, candidates), search.limit + 1))
-    presenter, stored = service.presenter(), service.store.runs.read(ids[: search.limit])
+    presenter, stored = service.run_presenter(), service.store.runs.read(ids[: search.limit])
     runs, size = [], 0
     for run in presenter.compact_runs(stored) if compact else map(vars, map(presenter.listed_run, stored)):
         runs.append(run)
@@ -97,7 +97,7 @@ def search_runs(service: Service, search: Search, compact: Compact = False) -> J
 def get_run(service: Service, run_id: int) -> Json:
     """With its `request`, in which `env` has the variables' names alone, and `notify` only its host."""
     stored = service.store.runs.get(run_id)
-    run = service.presenter().run(stored)
+    run = service.run_presenter().run(stored)
     if run.redacted:
         return Json(run)
     try:
@@ -110,13 +110,13 @@ def get_run(service: Service, run_id: int) -> Json:
 @router.post("/overview", response_model=Overview)
 def get_overview(service: Service, selection: Selection) -> Json:
     """Running, next and latest runs, bounded, with totals."""
-    return Json(overview(service.store, service.presenter(), scope_of(service, selection)))
+    return Json(overview(service.store, service.run_presenter(), scope_of(service, selection)))
 
 
 @router.post("/report", response_model=Report)
 def get_report(service: Service, selection: Selection) -> Json:
-    caller = service.caller
-    return Json(report(service.store, own_scope_of(service, selection), None if caller.is_admin else caller.name))
+    report, _ = report_and_ranking(service.store, own_scope_of(service, selection), service.caller.visible_owner)
+    return Json(report)
 
 
 @router.post("/wait", response_model=Tally)

@@ -13,6 +13,7 @@ from gpuq.model import MetricSummary
 from gpuq.store.runs import Runs, RunText
 from gpuq.store.scope import Scope
 from gpuq.views import Report, State
+from gpuq.views.codes import UNENDED_STATES
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
 from gpuq_api.queries.reports import report_and_ranking
@@ -54,16 +55,16 @@ class SweepPage:
 @router.get("/sweeps/{sweep}", response_model=SweepPage)
 def get_sweep_page(service: Service, sweep: Annotated[int, Path(ge=0, le=units.MAX_ID)]) -> Json:
     """Of a very large sweep, `runs` has the best, those that run, the latest that have ended and the next to start."""
-    store, caller = service.store, service.caller
+    store = service.store
     scope = own_scope_of(service, Selection(sweep=sweep))
-    whole, order = report_and_ranking(store, scope, None if caller.is_admin else caller.name)
-    states, stopped = _states_of_rows(store.runs, scope, whole.best_run), set(store.runs.stopped_early(scope))
+    report, order = report_and_ranking(store, scope, service.caller.visible_owner)
+    states, stopped = _states_of_rows(store.runs, scope, report.best_run), set(store.runs.stopped_early(scope))
     texts = list(store.runs.texts(sorted(states), with_metrics=True))
     if not texts:
         raise NotFound(f"sweep {sweep} has no runs")
-    options = next((run for run in texts if run.id == whole.best_run), texts[-1]).options
+    options = next((run for run in texts if run.id == report.best_run), texts[-1]).options
     ranking, places = order.ranking or options.ranking, {run: place for place, run in enumerate(order.values)}
-    is_open = any(whole.counts[state] for state in State if not state.has_ended)
+    is_open = any(report.counts[state] for state in UNENDED_STATES)
     page = SweepPage(
         id=sweep,
         name=options.name,
@@ -72,8 +73,8 @@ def get_sweep_page(service: Service, sweep: Annotated[int, Path(ge=0, le=units.M
         maximize=bool(ranking and ranking.maximize),
         rank_by=ranking.rank_by if ranking else "best",
         candidates=list(order.candidates),
-        report=whole,
-        expected_end_at=service.presenter().end_of_sweep(sweep, whole.counts) if is_open else None,
+        report=report,
+        expected_end_at=service.run_presenter().end_of_sweep(sweep, report.counts) if is_open else None,
         runs=[_row(run, states[run.id], run.id in stopped, order, places.get(run.id)) for run in texts],
     )
     return Json(page)

@@ -58,7 +58,7 @@ class Webhooks:
 
     def _body(self, stored: StoredRun, scope: Scope) -> dict[str, object]:
         if stored.sweep is None:
-            run = self._context.presenter().run(stored)
+            run = self._context.run_presenter().run(stored)
             return {"event": "run.ended", "text": f"gpuq: run {run.id} {run.state}", "run": run}
         counts = self._context.store.runs.counts(scope)
         summary = ", ".join(f"{number} {state}" for state, number in counts.items() if number)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpuq.model import Board, GpuEvent, Lease, Shape, TimelineEntry
 from gpuq.store.scripts import KEPT_TIMELINE as KEPT
 from gpuq.views import State
-from gpuq_api.queries.presenter import timestamp
+from gpuq_api.presenters.timestamps import timestamp
 from gpuq_api.queries.timeline import Gap, timeline
 from tests.support.model import stored_gpu
 

@@ -9,14 +9,23 @@ from gpuq.model import Row, RunOptions, StoredRun
 from gpuq.sweeps.template import RunIdentity, is_shell, name_of
 from gpuq.views import Attempt, Run, SlurmDetails
 
-_OF_A_RUN = (
+_PUBLIC_RUN_FIELDS = (
     *("id", "name", "owner", "state", "reason", "reason_code", "attempt", "priority", "sweep", "preemptible"),
     *("host", "gpus", "gpus_requested", "cpus", "mem_mib", "peak_memory_mib", "mean_utilization", "admin_actions"),
     *("submitted_at", "started_at", "ended_at", "elapsed_s", "time_limit_s", "time_left_s", "begin_at"),
     *("expected_start_at", "expected_end_at"),
-    *("command", "slurm"),  # as `own_fields` has left them
+    *("command", "slurm"),  # as `row_fields` has left them
 )
-_OF_AN_ATTEMPT = ("attempt", "host", "gpus", "started_at", "ended_at", "cause", "peak_memory_mib", "mean_utilization")
+_PUBLIC_ATTEMPT_FIELDS = (
+    "attempt",
+    "host",
+    "gpus",
+    "started_at",
+    "ended_at",
+    "cause",
+    "peak_memory_mib",
+    "mean_utilization",
+)
 
 
 def program_of(options: RunOptions, row: Row) -> str:
@@ -28,7 +37,7 @@ def program_of(options: RunOptions, row: Row) -> str:
     return "?" if "=" in program or len(program.split()) > 1 else shown_name(os.path.basename(program))
 
 
-def own_fields(run: StoredRun, slurm: SlurmDetails | None) -> dict[str, Any]:
+def row_fields(run: StoredRun, slurm: SlurmDetails | None) -> dict[str, Any]:
     """In place of those that follow from a run's command and parameters."""
     options = run.submission.options
     return {
@@ -42,11 +51,11 @@ def own_fields(run: StoredRun, slurm: SlurmDetails | None) -> dict[str, Any]:
 
 def redacted(run: Run) -> Run:
     fields: dict[str, Any] = dict.fromkeys(("cwd", "exit_code", "signal", "progress", "git_commit", "git_dirty"))
-    fields |= {name: getattr(run, name) for name in _OF_A_RUN}
+    fields |= {name: getattr(run, name) for name in _PUBLIC_RUN_FIELDS}
     attempts = list(map(_redacted_attempt, run.attempts))
     return Run(**fields, params={}, snapshot=False, warnings=[], attempts=attempts, redacted=True)
 
 
 def _redacted_attempt(attempt: Attempt) -> Attempt:
-    shown = {name: getattr(attempt, name) for name in _OF_AN_ATTEMPT}
+    shown = {name: getattr(attempt, name) for name in _PUBLIC_ATTEMPT_FIELDS}
     return Attempt(**shown, exit_code=None, signal=None, reason=None, evidence=None)

@@ -48,7 +48,7 @@ class _Queue(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
-            families = [self._runs(), *_gpu_families(self.service.presenter().gpus())]
+            families = [self._runs(), *_gpu_families(self.service.gpu_presenter().gpus())]
         except GpuqError:
             families = []
         yield GaugeMetricFamily("gpuq_store_up", "Whether the store answers", value=bool(families))

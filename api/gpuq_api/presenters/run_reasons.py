@@ -1,0 +1,98 @@
+"""Why a run is in its state, at the moment of the request."""
+
+import functools
+from dataclasses import dataclass, replace
+
+from gpuq.base import settings
+from gpuq.model import Board, Lease, Outcome, Phase, Shape, Stop, StoredRun, Waiting
+from gpuq.reasons import wording
+from gpuq.scheduling import waits
+from gpuq.scheduling.placement import Plan, place
+from gpuq.views import ReasonCode, State
+from gpuq_api.hub import Hub
+
+_STOPPING = {
+    Stop.CANCEL: ReasonCode.CANCELLING,
+    Stop.EARLY: ReasonCode.CANCELLING,
+    Stop.REQUEUE: ReasonCode.REQUEUEING,
+    Stop.PREEMPT: ReasonCode.PREEMPTING,
+}
+
+
+@dataclass(frozen=True)
+class Why:
+    code: str | None = None
+    words: str | None = None
+
+
+class RunReasons:
+    def __init__(self, board: Board, hub: Hub) -> None:
+        self._board, self._hub = board, hub
+        self._gpus = {gpu.key: gpu for gpu in board.gpus}
+        self._why_by_shape: dict[Shape, Why] = {}
+        self.never_start_warnings = functools.cache(self._never_start_warnings)
+
+    def of_run(self, run: StoredRun, lease: Lease | None) -> Why:
+        if run.state is State.RUNNING:
+            return self._why_running(lease) if lease else Why()
+        if run.state is State.STAGED:
+            why = self._why_staged(run)
+            return replace(why, words=wording.after_earlier_attempt(run, why.words or "")) if run.attempts else why
+        if run.state in (State.HELD, State.CANCELLED) and run.reason:
+            return Why(run.reason.code, wording.stored(run.reason, run) + wording.by_admin(run))
+        outcome = (run.attempts[-1].outcome if run.attempts else None) or Outcome()
+        kept_words = run.reason.text if run.reason else None
+        return Why(outcome.cause or ReasonCode.COMPLETED, kept_words or wording.last_attempt(run))
+
+    def of_others_run(self, run: StoredRun, lease: Lease | None) -> Why:
+        """How an attempt ended is told in words of its log, or by its metrics. Why a run waits is not."""
+        if run.state is State.STAGED:
+            return self._why_staged(run)
+        why = self.of_run(run, lease)
+        return why if run.state is State.RUNNING else Why(why.code)
+
+    def _why_staged(self, run: StoredRun) -> Why:
+        if run.parents or run.parent_sweeps:
+            return Why(ReasonCode.DEPENDENCY, wording.dependency(run))
+        if (begin_at := run.submission.options.begin_at or 0) > self._board.now:
+            return Why(ReasonCode.BEGIN_TIME, wording.begin_time(begin_at, self._board.now))
+        return self._why_waiting(run)
+
+    def _why_waiting(self, run: StoredRun) -> Why:
+        """What stops one run of a shape stops all, so it is worked out once."""
+        is_starting = run.id in self._starting_runs
+        if is_starting or (why := self._why_by_shape.get(run.shape)) is None:
+            wait = waits.explain(self._plan, run.shape, Waiting(run.id, run.priority, run.shape.owner))
+            why = Why(wait.code, wording.wait(wait, self._board))
+            if wait.code is ReasonCode.NO_WORKER and self._hub.expects_slurm_jobs():
+                why = Why(ReasonCode.WAITING_FOR_ALLOCATION, wording.NO_ALLOCATION)
+            if not is_starting:
+                self._why_by_shape[run.shape] = why
+        return why
+
+    def _why_running(self, lease: Lease) -> Why:
+        worker = self._gpus.get(lease.worker)
+        code = _STOPPING.get(lease.stop) if lease.stop else None
+        if code is None and not (worker and worker.online):
+            is_stopped_here = worker and not worker.silent and lease.host == settings.host()
+            code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
+        if code is None and lease.phase is Phase.RETURNING:
+            code = ReasonCode.RETURNING_FILES
+        return Why(code, wording.running(lease, worker, settings.host())) if code else Why()
+
+    def _never_start_warnings(self, shape: Shape) -> tuple[str, ...]:
+        """Also for a run that waits for something else first, or is held: it would never start."""
+        if not any(gpu.online for gpu in self._board.gpus):
+            return () if self._hub.expects_slurm_jobs() else (wording.NO_WORKER,)
+        wait = waits.hopeless(shape, self._board)
+        if wait:
+            return (wording.wait(wait, self._board),)
+        return () if any(gpu.is_working for gpu in self._board.gpus) else tuple(wording.pauses(self._board))
+
+    @functools.cached_property
+    def _plan(self) -> Plan:
+        return place(self._board)
+
+    @functools.cached_property
+    def _starting_runs(self) -> set[int]:
+        return {grant.run for grant in self._plan.grants}
