@@ -1,4 +1,4 @@
-"""What routes work with."""
+"""What every route is given: the service's parts and the caller. Also the JSON responses."""
 
 import contextlib
 import time
@@ -37,7 +37,7 @@ _ANONYMOUS = Caller("", is_admin=False, may_submit=False)
 
 @dataclass(frozen=True)
 class Context:
-    """Each request has a copy with its own `caller`. The background tasks' is the service's user."""
+    """The service's parts. Each request has a copy with its own `caller`; the tasks' is the service's user."""
 
     home: Home
     store: Store
@@ -50,7 +50,7 @@ class Context:
     server: PrivateServer | None
     members: Members | None  # None on a private queue
     caller: Caller
-    texts: TextIndex
+    text_index: TextIndex
     curves: CurveReader
     cluster: Keeper
 
@@ -61,24 +61,24 @@ class Context:
         return GpuPresenter(self.store.board.read(), self.hub, self.caller)
 
     def own_run(self, run_id: int) -> StoredRun:
-        """For whoever is to see its details or change it."""
+        """Returns a run, or raises Forbidden unless the caller may see its details and change it."""
         run = self.store.runs.get(run_id)
         self.caller.require_access(run)
         return run
 
     def limits_of(self, member: str | None) -> Limits:
-        return self.members.watch.policy.limits_of(member) if self.members and member else Limits()
+        return self.members.policy_watch.policy.limits_of(member) if self.members and member else Limits()
 
     def owner(self, member: str | None) -> Owner:
         return Owner.named(self.home, member)
 
     def renewed(self) -> "Context | None":
-        """For a stream. None once its caller has lost the token or the membership that it began with."""
+        """Checks the caller again, for a stream. Returns None if they have lost their token or membership."""
         caller = self.members.renewed(self.caller) if self.members else self.caller
         return replace(self, caller=caller) if caller else None
 
     def runs(self, ids: Iterable[int]) -> list[Run]:
-        """As listings show them."""
+        """Returns the runs as listings show them."""
         stored = list(self.store.runs.read(ids))
         return list(map(self.run_presenter().listed_run, stored))
 
@@ -88,18 +88,18 @@ class Context:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """For all of a request from its first write on. Before it, losing the store has changed nothing."""
+        """Wraps a request from its first write on, after which losing the store makes its outcome unknown."""
         through_a_restart(self._check_store)
         with having_written():
             yield
 
-    def await_placement(self, is_concerned: Callable[[Grant], bool]) -> None:
-        """Gives the scheduler a moment to start what a request has let start, so that the answer can say so."""
+    def await_placement(self, is_awaited: Callable[[Grant], bool]) -> None:
+        """Waits briefly for the scheduler to start the awaited runs, so that the answer can say so."""
         deadline = time.monotonic() + PLACEMENT_S
         with contextlib.suppress(Unavailable):
             while (left := deadline - time.monotonic()) > 0:
-                seen = self.hub.events
-                if not any(map(is_concerned, place(self.store.board.read(check_workers=False)).grants)):
+                seen = self.hub.event_count
+                if not any(map(is_awaited, place(self.store.board.read(check_workers=False)).grants)):
                     return
                 self.hub.await_event(seen, left)
 
@@ -118,7 +118,7 @@ Service = Annotated[Context, Depends(_context)]
 
 
 class Json(Response):
-    """Routes return this themselves: pydantic can't write an argument that is not valid UTF-8."""
+    """A JSON response. Routes return it themselves, as pydantic can't write an argument that is not valid UTF-8."""
 
     media_type = "application/json"
 

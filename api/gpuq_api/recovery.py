@@ -1,4 +1,4 @@
-"""Losing the store in the middle of a request."""
+"""Handles losing the store in the middle of a request."""
 
 import contextlib
 import time
@@ -13,6 +13,7 @@ RECOVERY_S = 3
 
 
 def through_a_restart(action: Callable[[], T]) -> T:
+    """Calls `action` again while the store is unreachable, for as long as a restart of Redis takes."""
     deadline = time.monotonic() + RECOVERY_S
     while True:
         try:
@@ -25,6 +26,7 @@ def through_a_restart(action: Callable[[], T]) -> T:
 
 @contextlib.contextmanager
 def having_written() -> Iterator[None]:
+    """Turns the loss of the store into OutcomeUnknown, for code that runs after a write."""
     try:
         yield
     except Unavailable as error:

@@ -8,7 +8,7 @@ from gpuq.base import codec
 from gpuq.model import JobFiles, Restart, RunOptions, WarningSignal
 from gpuq.wire.requests import SlurmJob
 
-_NOTED = ("tasks", "cpus", "gpu_bind", "signal_script", "comment", "truncate")
+_NOTE_FIELDS = ("tasks", "cpus", "gpu_bind", "signal_script", "comment", "truncate")
 _RESTARTS = {None: Restart.USUAL, True: Restart.ALSO_IF_LOST, False: Restart.NEVER}
 
 
@@ -19,7 +19,7 @@ def with_job(options: RunOptions, job: SlurmJob) -> RunOptions:
         restart=_RESTARTS[job.requeue],
         files=JobFiles(job.input, job.output, job.error, job.append),
         warning_signal=None if job.signal is None else WarningSignal(job.signal, job.signal_before_s),
-        dialect_note=codec.dumps({name: getattr(job, name) for name in _NOTED}),
+        dialect_note=codec.dumps({name: getattr(job, name) for name in _NOTE_FIELDS}),
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from gpuq.errors import InvalidRequest
-from gpuq_api.shared import absences
+from gpuq_api.shared import deleted_users
 
 LIMITS = """
 *          soft  nofile   300
@@ -145,8 +145,8 @@ def test_runs_and_tokens_outlast_a_directory_server_that_is_down(lab, ann):
 
 
 def test_only_a_local_user_soon_counts_as_deleted(ann, monkeypatch):
-    monkeypatch.setattr(absences, "LOCAL_DELETED_AFTER_S", 0)
-    watch, names = absences.Absences(), [ann.name, "of-a-directory"]
+    monkeypatch.setattr(deleted_users, "LOCAL_DELETED_AFTER_S", 0)
+    watch, names = deleted_users.DeletedUsers(), [ann.name, "of-a-directory"]
     assert watch.find_deleted(names) == set()
     ann.delete()
     assert watch.find_deleted(names) == {ann.name}

@@ -13,7 +13,7 @@ from gpuq.cli.slurm.sbatch import sbatch
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse import request, script, values
 from gpuq.slurm.parse.options import Grammar, Options
-from gpuq.slurm.runtime.files import Identity
+from gpuq.slurm.runtime.output_files import JobIdentity
 
 
 def header(*directives):
@@ -178,7 +178,7 @@ def test_what_is_no_script_is_refused(data, cause):
 
 
 def test_file_names_take_slurms_codes():
-    identity = Identity(13, "net", "user1", "node1.lan", 9, 4)
+    identity = JobIdentity(13, "net", "user1", "node1.lan", 9, 4)
     assert identity.path("%x/%j_%A_%a_%N_%u_%t_%4j_%%_%q", "/w") == "/w/net/13_9_4_node1_user1_0_0013_%_%q"
 
 

@@ -22,17 +22,17 @@ from gpuq.model import (
 from gpuq.scheduling.placement import place
 from gpuq.scheduling.verdict import judge
 from gpuq.scheduling.waits import explain
-from gpuq.slurm.cluster import judging, options
+from gpuq.slurm.cluster import job_states, options
 from gpuq.slurm.cluster.demand import JobSize, jobs_wanted
 from gpuq.slurm.cluster.ledger import Dismissal, Job, Ledger
-from gpuq.slurm.cluster.options import Asked
-from gpuq.slurm.cluster.programs import Listed
+from gpuq.slurm.cluster.options import RequestedResources
+from gpuq.slurm.cluster.programs import SqueueRow
 from gpuq.store.scripts import BUCKET_HEAD
 from gpuq.views import Cause, ReasonCode, State
 from tests.support.model import running_run, stored_gpu
 
 NOW = 1000
-ENDING = judging.Ending(had_a_run=False, are_jobs_wanted=True, last_words="no such GPU", log="job-7.log")
+ENDING = job_states.JobEnd(had_a_run=False, are_jobs_wanted=True, log_tail="no such GPU", log="job-7.log")
 JOB = Job("abc", 7, state="RUNNING")
 
 
@@ -91,7 +91,7 @@ def test_a_run_that_was_cut_off_is_staged_again_for_nothing_unless_it_may_not_re
     ],
 )
 def test_no_more_jobs_are_wanted_than_the_backlog_fills(shape, count, jobs):
-    assert jobs_wanted(board_of(shape, count), JobSize.guessed(Asked(gpus=4, time_s=3600)), 10) == jobs
+    assert jobs_wanted(board_of(shape, count), JobSize.guessed(RequestedResources(gpus=4, time_s=3600)), 10) == jobs
 
 
 def test_free_gpus_count_and_a_job_that_was_seen_tells_what_the_next_brings():
@@ -103,7 +103,7 @@ def test_free_gpus_count_and_a_job_that_was_seen_tells_what_the_next_brings():
 
 def test_options_are_read_leniently_and_refused_only_if_they_would_not_be_one_job():
     words = ["-N2", "--gres", "gpu:a100:4", "--site-flag", "x", "-t", "1:00:00", "-M", "north"]
-    assert options.read(words, {}) == Asked(2, 8, 3600, "north")
+    assert options.read(words, {}) == RequestedResources(2, 8, 3600, "north")
     for words, env, cause in [
         (["--arr=1-4"], {}, "--max-jobs"),
         (["-Z", "--array=1-4"], {}, "--max-jobs"),
@@ -128,7 +128,7 @@ def test_options_are_read_leniently_and_refused_only_if_they_would_not_be_one_jo
 )
 def test_an_option_that_gpuq_cannot_read_costs_none_of_the_others(odd):
     words = ["-N", "2", *odd, "--gres=gpu:16", "-t", "10", "-Mnorth"]
-    assert options.read(words, {}) == Asked(2, 32, 600, "north")
+    assert options.read(words, {}) == RequestedResources(2, 32, 600, "north")
 
 
 @pytest.mark.parametrize(
@@ -141,33 +141,33 @@ def test_an_option_that_gpuq_cannot_read_costs_none_of_the_others(odd):
 )
 def test_a_job_that_is_requeued_before_it_connects_is_cancelled_and_counts(job, state, reason):
     for _ in range(2):  # as when scancel fails at first
-        job = judging.as_listed(job, [Listed(7, state, reason, "")], NOW)
-        assert (job.dismissal, job.is_over, job.is_coming) == (Dismissal.CANCEL, False, False)
-    assert judging.after_the_end(Ledger(is_active=True), job, ENDING).failures == 1
+        job = job_states.update_from_listing(job, [SqueueRow(7, state, reason, "")], NOW)
+        assert (job.dismissal, job.is_over, job.is_expected) == (Dismissal.CANCEL, False, False)
+    assert job_states.record_job_end(Ledger(is_active=True), job, ENDING).failures == 1
 
 
 def test_among_several_clusters_a_job_is_found_on_the_one_that_has_it():
     listing = [
-        Listed(7, "COMPLETED", "None", "other.sh", "east"),
-        Listed(7, "REVOKED", "None", "gpuq-abc.sh", "north"),
-        Listed(7, "RUNNING", "None", "gpuq-abc.sh", "south"),
+        SqueueRow(7, "COMPLETED", "None", "other.sh", "east"),
+        SqueueRow(7, "REVOKED", "None", "gpuq-abc.sh", "north"),
+        SqueueRow(7, "RUNNING", "None", "gpuq-abc.sh", "south"),
     ]
-    job = judging.as_listed(Job("abc", clusters="all"), listing, NOW)
+    job = job_states.update_from_listing(Job("abc", clusters="all"), listing, NOW)
     assert (job.id, job.clusters, job.state) == (7, "south", "RUNNING")
 
 
 @pytest.mark.parametrize(("state", "is_over"), [("COMPLETING", False), ("A_NEW_STATE", False), ("TIMEOUT", True)])
 def test_a_job_is_over_only_in_a_state_that_says_so(state, is_over):
-    assert judging.as_listed(JOB, [Listed(7, state, "None", "")], NOW).is_over == is_over
+    assert job_states.update_from_listing(JOB, [SqueueRow(7, state, "None", "")], NOW).is_over == is_over
 
 
 def test_a_job_that_runs_and_never_connects_is_cancelled_and_counts():
-    listing = [Listed(7, "RUNNING", "None", "")]
-    job = judging.as_listed(JOB, listing, NOW)
+    listing = [SqueueRow(7, "RUNNING", "None", "")]
+    job = job_states.update_from_listing(JOB, listing, NOW)
     assert job.dismissal is None
-    late = judging.as_listed(job, listing, NOW + judging.CONNECT_S + 1)
+    late = job_states.update_from_listing(job, listing, NOW + job_states.CONNECT_S + 1)
     assert late.dismissal is Dismissal.CANCEL
-    assert "never connected" in judging.after_the_end(Ledger(is_active=True), late, ENDING).error
+    assert "never connected" in job_states.record_job_end(Ledger(is_active=True), late, ENDING).error
 
 
 @pytest.mark.parametrize(
@@ -183,6 +183,6 @@ def test_a_job_that_runs_and_never_connects_is_cancelled_and_counts():
     ],
 )
 def test_the_third_failure_in_a_row_stops_it(job, ending, failures):
-    ledger = judging.after_the_end(Ledger(is_active=True, jobs=(job,), failures=2), job, ending)
+    ledger = job_states.record_job_end(Ledger(is_active=True, jobs=(job,), failures=2), job, ending)
     assert (ledger.is_active, ledger.jobs) == (failures < 3, ())
     assert not ledger.is_active or ledger.failures == failures

@@ -53,7 +53,7 @@ def _run_script(service: Context, request: ActionRequest) -> set[int]:
 
 
 def _without_interactive(store: Store, ids: list[int]) -> list[int]:
-    """A terminal waits for its run's first attempt alone."""
+    """Leaves out the runs that are attached to a terminal, which waits for their first attempt alone."""
     running = list(store.runs.read(store.runs.ids(Scope.of_ids(ids).only(State.RUNNING))))
     interactive = {run.id for run in running if run.submission.options.attach}
     if interactive and len(interactive) == len(running):

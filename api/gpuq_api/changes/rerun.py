@@ -1,4 +1,4 @@
-"""`gpuq rerun`."""
+"""`gpuq rerun`: staging new runs like the selected ones that have ended."""
 
 from gpuq.errors import InvalidRequest
 from gpuq.views import Changes

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class _SelectedRanges:
-    """Ranges of ids, in two groups."""
+    """The result of `select_runs` as the store keeps it: ranges of ids."""
 
     first: list[str]
     rest: list[str]
@@ -28,7 +28,7 @@ class _SelectedRanges:
 def select_runs(
     service: Context, selection: Selection, request: str | None, states: tuple[State, ...]
 ) -> tuple[list[int], list[int]]:
-    """The selected runs that are in these states, and the rest."""
+    """Returns the ids of the selected runs that are in these states, and those of the rest."""
     if selection.is_everything:
         raise InvalidRequest("no runs are selected: give runs, sweep, states, where, name, user or mine")
 
@@ -43,11 +43,12 @@ def select_runs(
 
 
 def request_name(key: str | None, action: str, selection: Selection) -> str | None:
+    """Names a request by its idempotency key and content. Without a key it has no name."""
     return f"{key}:{action}:{codec.public_json(selection)}" if key else None
 
 
 def find_once(store: Store, request: str | None, kind: type[T], find: Callable[[], T]) -> T:
-    """What was found when the request first came."""
+    """Calls `find` when a request first comes, and returns the same result if it comes again."""
     if request is None:
         return find()
     return codec.loads(kind, store.actions.recall(request) or store.actions.remember(request, codec.dumps(find())))

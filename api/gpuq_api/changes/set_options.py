@@ -1,4 +1,4 @@
-"""`gpuq set`."""
+"""`gpuq set`: changing the options or the ranking of the selected runs."""
 
 import contextlib
 import math
@@ -19,7 +19,7 @@ from gpuq_api.context import Context
 from gpuq_api.recovery import through_a_restart
 from gpuq_api.shared import admission
 from gpuq_api.submit.intake import about_begin
-from gpuq_api.tasks.rescoring import rescore_waiting
+from gpuq_api.tasks.rescoring import rescore_pending_runs
 
 RESCORE_FOR_S = 20
 
@@ -54,7 +54,7 @@ def _set_ranking(service: Context, selection: Selection, settings: Settings, key
         raise InvalidRequest("a ranking is also for runs that have ended, and other options are not: set them apart")
     done = apply(service, Action.SET, selection, key, settings)
     with contextlib.suppress(Unavailable):  # the housekeeping does what is left
-        rescore_waiting(service.store, service.home, RESCORE_FOR_S)
+        rescore_pending_runs(service.store, service.home, RESCORE_FOR_S)
         latest = service.store.runs.read(done.run_ids[::-1][:CHUNK])
         sample = next((run for run in latest if run.metrics and run.state is State.COMPLETED), None)
         return replace(done, warnings=metric_warnings.warnings_of(sample) if sample else [])

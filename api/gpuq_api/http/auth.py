@@ -1,4 +1,4 @@
-"""Who is asking, and the size limit: both are settled before a request's body is parsed."""
+"""Middleware that identifies the caller and limits the body's size, both before the body is parsed."""
 
 import contextlib
 import secrets
@@ -14,8 +14,8 @@ from gpuq.base.settings import Home
 from gpuq.errors import GpuqError, TooLarge, Unauthorized
 from gpuq_api.context import CALLER, Context, refusal
 from gpuq_api.http.caller import Caller
-from gpuq_api.http.credentials import Credential, TokenKind
-from gpuq_api.shared.connections import PEER_UID, UnderWay
+from gpuq_api.http.credentials import TOKEN_BYTES, Credential, TokenKind
+from gpuq_api.shared.connections import PEER_UID, RequestLimiter
 
 MAX_BODY_BYTES = 32 * 2**20
 # A table's rows each repeat its names, so a file of a few MiB makes a body many times that size.
@@ -26,30 +26,29 @@ OPEN_PATHS = ("/healthz", "/openapi.json", "/")
 OPEN_PREFIX = "/static/"
 METRICS_PATH = "/metrics"
 WRONG_TOKEN = "the token is missing or wrong: send `Authorization: Bearer TOKEN`, with what `gpuq token` prints"
-_TOKEN_BYTES = 32
 
 
 def choose_token(home: Home) -> str:
-    """GPUQ_TOKEN if it is set, else the one that this state directory has, else a new one."""
-    return settings.token() or _stored_token(home) or secrets.token_urlsafe(_TOKEN_BYTES)
+    """Returns GPUQ_TOKEN if it is set, else the token that this state directory has, else a new one."""
+    return settings.token() or _stored_token(home) or secrets.token_urlsafe(TOKEN_BYTES)
 
 
 def _stored_token(home: Home) -> str | None:
-    """None if the file is damaged. What is left of a token that was cut short could be guessed."""
+    """Reads the token's file. Returns None if it is damaged, as a token that was cut short could be guessed."""
     text = files.read_if_usable(home.token)
     token = text.strip()
-    is_whole = text.endswith("\n") or len(token) >= _TOKEN_BYTES
+    is_whole = text.endswith("\n") or len(token) >= TOKEN_BYTES
     return token if is_whole and token.isascii() and token.isprintable() else None
 
 
-def _most_bytes(scope: Scope) -> int:
+def _max_body_bytes(scope: Scope) -> int:
     return MAX_SWEEP_BODY_BYTES if scope.get("path") == "/v1/sweeps" else MAX_BODY_BYTES
 
 
 class Auth:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context = app, context
-        self._under_way = UnderWay()
+        self._request_limiter = RequestLimiter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, received, count_for_caller = Headers(scope=scope), 0, None
@@ -58,7 +57,7 @@ class Auth:
             nonlocal received
             message = await receive()
             received += (size := len(message.get("body", b"")))
-            if received > _most_bytes(scope):
+            if received > _max_body_bytes(scope):
                 raise HTTPException(413, TOO_LARGE)
             if count_for_caller:
                 count_for_caller(size)
@@ -69,8 +68,8 @@ class Auth:
                 if not (scope["path"] in OPEN_PATHS or scope["path"].startswith(OPEN_PREFIX)):
                     caller = scope[CALLER] = await self._identify(scope, headers)
                     if caller.account and caller.account.uid != 0:
-                        count_for_caller = stack.enter_context(self._under_way.request(caller.name))
-                if int(headers.get("content-length", 0)) > _most_bytes(scope):
+                        count_for_caller = stack.enter_context(self._request_limiter.request(caller.name))
+                if int(headers.get("content-length", 0)) > _max_body_bytes(scope):
                     raise TooLarge(TOO_LARGE)
             except GpuqError as error:
                 challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthorized) else None
@@ -79,7 +78,7 @@ class Auth:
             await self._app(scope, receive_within_limit, send)
 
     async def _identify(self, scope: Scope, headers: Headers) -> Caller:
-        """On a shared queue's sockets the kernel says who it is. The service's own token is its user's."""
+        """Finds the caller: by the peer's uid on a shared queue's sockets, and otherwise by the token."""
         context, uid = self._context, scope.get("state", {}).get(PEER_UID)
         members = context.members
         if members and uid is not None:
@@ -96,15 +95,15 @@ class Auth:
         return replace(caller, token_kind=credential.kind)
 
     def _credential(self, scope: Scope, headers: Headers) -> Credential:
-        """Refuses a token that is unknown, or that is not for this route."""
+        """Reads the request's token, and refuses one that is unknown or not for this route."""
         context = self._context
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        personal = [each.token for each in context.members.tokens.holders()] if context.members else []
+        personal = [each.token for each in context.members.tokens.issued()] if context.members else []
         credential = context.credentials.recognize(token.strip(), [context.token, *personal])
         if credential is None or scheme.lower() != "bearer":
             raise Unauthorized(WRONG_TOKEN)
         if credential.kind is TokenKind.METRICS and scope["path"] != METRICS_PATH:
             raise Unauthorized(f"this token reads {METRICS_PATH} and nothing else: `gpuq token` prints one for all")
         if credential.kind is TokenKind.FULL and headers.get("user-agent", "").startswith("Prometheus/"):
-            context.credentials.has_prometheus_sent_a_full_token = True
+            context.credentials.prometheus_sent_full_token = True
         return credential

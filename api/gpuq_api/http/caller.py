@@ -19,12 +19,12 @@ class Caller:
 
     @property
     def member(self) -> str | None:
-        """Their name, on a shared queue."""
+        """Their name on a shared queue, and None on a private one."""
         return self.name if self.account else None
 
     @property
     def admin(self) -> str | None:
-        """Their name, if what they do to others' runs is to be recorded."""
+        """Their name if they are an admin of a shared queue, where what they do to others' runs is recorded."""
         return self.member if self.is_admin else None
 
     @property
@@ -40,7 +40,7 @@ class Caller:
             raise Forbidden(f"run {run.id} belongs to {run.submission.member}: only they or an admin may do this")
 
     def require_ownership(self, run: StoredRun) -> None:
-        """Not even an admin decides what runs under another's account."""
+        """Refuses all but the run's owner: not even an admin decides what runs under another's account."""
         if run.submission.member != self.member:
             owner = run.submission.member
             raise Forbidden(f"run {run.id} belongs to {owner}: nobody else may add to it, or rerun it with changes")
@@ -50,5 +50,5 @@ class Caller:
             raise Forbidden(f"only an admin of this queue may {action}")
 
     def own_key(self, key: str | None) -> str | None:
-        """One person's idempotency key never meets another's."""
+        """Puts their name before an idempotency key, so that two people's keys never collide."""
         return f"{self.member}\0{key}" if key and self.member else key

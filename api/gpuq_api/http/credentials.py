@@ -8,6 +8,8 @@ import hmac
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+TOKEN_BYTES = 32
+
 
 class TokenKind(enum.StrEnum):
     FULL = "full"
@@ -24,7 +26,7 @@ class Credential:
 class Credentials:
     def __init__(self, port_secret: bytes) -> None:
         self._port_secret = port_secret
-        self.has_prometheus_sent_a_full_token = False
+        self.prometheus_sent_full_token = False
 
     def derive(self, kind: TokenKind, full_token: str) -> str:
         if kind is TokenKind.FULL:
@@ -33,7 +35,7 @@ class Credentials:
         return f"{kind}-{hmac.digest(full_token.encode(), purpose, 'sha256').hex()}"
 
     def recognize(self, token: str, full_tokens: Iterable[str]) -> Credential | None:
-        """Which of the full tokens this one is, or was derived from."""
+        """Finds the full token that this one is, or was derived from."""
         kinds = [kind for kind in TokenKind if kind is TokenKind.FULL or token.startswith(f"{kind}-")]
         for full_token in full_tokens:
             for kind in kinds:
@@ -43,7 +45,7 @@ class Credentials:
 
     @property
     def warnings(self) -> list[str]:
-        if not self.has_prometheus_sent_a_full_token:
+        if not self.prometheus_sent_full_token:
             return []
         return [
             "Prometheus sends a token that can run commands, and would send it to whoever took this port: "

@@ -21,7 +21,7 @@ class LocalSocket:
         return self._is_withdrawn or (self._is_in_place() and os.access(self.path, os.W_OK))
 
     def restore(self) -> None:
-        """Replaces `listener`, which its server then has to notice."""
+        """Binds the socket again. That replaces `listener`, which its server then has to notice."""
         self._bind()
         if self._is_withdrawn:  # meanwhile, by the handler of a signal
             self.withdraw()

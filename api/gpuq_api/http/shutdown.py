@@ -1,4 +1,4 @@
-"""Requests that are still at work when the service stops, as when Redis is frozen."""
+"""Answers the requests that are still at work when the service stops, as when Redis is frozen."""
 
 import asyncio
 
@@ -9,7 +9,7 @@ from gpuq_api.context import refusal
 
 
 class AnswerAtShutdown:
-    """uvicorn cancels them after a few seconds, and would answer with a bare 500."""
+    """Sends a proper error for a request that uvicorn cancels, which would otherwise get a bare 500."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

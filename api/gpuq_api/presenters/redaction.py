@@ -29,7 +29,7 @@ _PUBLIC_ATTEMPT_FIELDS = (
 
 
 def program_of(options: RunOptions, row: Row) -> str:
-    """A shell line may begin with a secret, as in `KEY=... python`."""
+    """Returns only the program's name of a command. A line may begin with a secret, as in `KEY=... python`."""
     if is_shell(options, row.line):
         return "sh"
     program = options.command[0]
@@ -38,7 +38,7 @@ def program_of(options: RunOptions, row: Row) -> str:
 
 
 def row_fields(run: StoredRun, slurm: SlurmDetails | None) -> dict[str, Any]:
-    """In place of those that follow from a run's command and parameters."""
+    """Returns what others see in place of the fields that follow from a run's command and parameters."""
     options = run.submission.options
     return {
         "name": name_of(options, run.row, RunIdentity(run.id, run.sweep)),

@@ -45,7 +45,7 @@ class RunReasons:
         return Why(outcome.cause or ReasonCode.COMPLETED, kept_words or wording.last_attempt(run))
 
     def of_others_run(self, run: StoredRun, lease: Lease | None) -> Why:
-        """How an attempt ended is told in words of its log, or by its metrics. Why a run waits is not."""
+        """As `of_run`, without the words of how an attempt ended, which come from its log or its metrics."""
         if run.state is State.STAGED:
             return self._why_staged(run)
         why = self.of_run(run, lease)
@@ -59,7 +59,7 @@ class RunReasons:
         return self._why_waiting(run)
 
     def _why_waiting(self, run: StoredRun) -> Why:
-        """What stops one run of a shape stops all, so it is worked out once."""
+        """Explains the wait once for each shape, since what stops one run of a shape stops all."""
         is_starting = run.id in self._starting_runs
         if is_starting or (why := self._why_by_shape.get(run.shape)) is None:
             wait = waits.explain(self._plan, run.shape, Waiting(run.id, run.priority, run.shape.owner))
@@ -81,7 +81,7 @@ class RunReasons:
         return Why(code, wording.running(lease, worker, settings.host())) if code else Why()
 
     def _never_start_warnings(self, shape: Shape) -> tuple[str, ...]:
-        """Also for a run that waits for something else first, or is held: it would never start."""
+        """Warns if no run of this shape could start, even once it is released and its parents have ended."""
         if not any(gpu.online for gpu in self._board.gpus):
             return () if self._hub.expects_slurm_jobs() else (wording.NO_WORKER,)
         wait = waits.hopeless(shape, self._board)

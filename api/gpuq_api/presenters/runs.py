@@ -1,4 +1,4 @@
-"""Stored runs and GPUs as users see them, with reasons that are true at the moment of asking."""
+"""Runs as users see them. A new field is a line in `_unredacted_run`, and private until `redaction` names it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
@@ -28,13 +28,15 @@ _compared = attrgetter(*(each.name for each in fields(StoredRun) if each.name no
 
 
 def size_of(run: dict[str, Any]) -> int:
-    """About how many characters these fields of a run have, beyond the usual."""
+    """Estimates the characters in the fields of a run that can be large."""
     texts = [run.get("cwd") or "", run["dir"] or "", *run["command"], *run["params"].values(), *run.get("metrics", ())]
     texts += run.get("metrics_at_best", ())
     return len("".join(texts)) + 500 * len(run.get("attempts", ()))
 
 
 class RunPresenter:
+    """Shows runs to one caller, as of the moment at which it was made."""
+
     def __init__(self, store: Store, hub: Hub, caller: Caller) -> None:
         self.caller = caller
         self.board = board = store.board.read()
@@ -46,7 +48,7 @@ class RunPresenter:
         return self.run(run, MAX_SHOWN_COMMAND)
 
     def compact_runs(self, runs: Iterable[StoredRun]) -> Iterator[dict[str, Any]]:
-        """As `wire.listing` reads them. Most runs of a waiting sweep are like the one before."""
+        """Yields runs as `wire.listing` reads them: one that is like the one before has only its `_row_fields`."""
         before = None
         for run in runs:
             is_alike = before is not None and _are_alike(run, before)
@@ -54,7 +56,7 @@ class RunPresenter:
             before = run
 
     def run(self, run: StoredRun, max_characters: int = 2 * MAX_COMMAND_BYTES) -> Run:
-        """Its command and its parameters are each cut after `max_characters` characters."""
+        """Shows a run, with its command and its parameters each cut after `max_characters`."""
         whole = self._unredacted_run(run, max_characters)
         return whole if self.caller.may_see(run.submission.member) else redaction.redacted(whole)
 
@@ -120,7 +122,7 @@ class RunPresenter:
         )
 
     def _row_fields(self, run: StoredRun, host: str | None, max_characters: int) -> dict[str, Any]:
-        """Those that follow from a run's id and row."""
+        """Returns the fields that follow from a run's id and row, and so differ within a waiting sweep."""
         lease, slurm = self._leases.get(run.lease or 0), details_of(run, host)
         if self.caller.may_see(run.submission.member):
             options, identity, why = run.submission.options, identity_of(run), self._reasons.of_run(run, lease)

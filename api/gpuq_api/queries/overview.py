@@ -31,10 +31,11 @@ def overview(store: Store, presenter: RunPresenter, scope: Scope) -> Overview:
         ids += store.runs.first_ids(own.only(State.STAGED, State.HELD), OWN_RUNS)
         ids += store.runs.first_ids(own.only(*ENDED_STATES), OWN_RUNS, newest_first=True)
     stored = list(store.runs.read(dict.fromkeys(ids)))
-    sweeps = [
-        sweep_counts(store, presenter, sweep, [run for run in stored if run.sweep == sweep], scope)
-        for sweep in sorted({run.sweep for run in stored if run.sweep is not None})
-    ]
+    by_sweep = defaultdict[int, list[StoredRun]](list)
+    for run in stored:
+        if run.sweep is not None:
+            by_sweep[run.sweep].append(run)
+    sweeps = [sweep_counts(store, presenter, sweep, by_sweep[sweep], scope) for sweep in sorted(by_sweep)]
     runs = list(map(presenter.listed_run, sorted(_thin_large_sweeps(stored, sweeps), key=lambda run: run.id)))
     return Overview(runs, counts, sweeps, sum(gpu.online for gpu in board.gpus), store.runs.count_stopped_early(scope))
 
@@ -52,7 +53,7 @@ def _thin_large_sweeps(runs: list[StoredRun], sweeps: list[SweepCounts]) -> Iter
 
 
 def _choose_runs(store: Store, board: Board, scope: Scope) -> list[int]:
-    """Within each kind, the most telling come first."""
+    """Picks the running, next, latest ended and latest submitted runs, with the most relevant of each first."""
     runs, waiting = store.runs, scope.only(State.STAGED, State.HELD)
     chosen = runs.first_ids(scope.only(State.RUNNING), MAX_RUNNING)
     if scope == Scope():
@@ -66,7 +67,7 @@ def _choose_runs(store: Store, board: Board, scope: Scope) -> list[int]:
 
 
 def _next_runs(board: Board) -> list[int]:
-    """Each person's first, in the order of their turns, then each one's second, and so on."""
+    """Returns each person's first run in the order of their turns, then each one's second, and so on."""
     order, heads = FairOrder(board), defaultdict[str | None, list[Waiting]](list)
     for lane in sorted(board.lanes, key=lambda lane: order.turn(lane.least)):
         heads[lane.least.owner] += [each for bucket in lane.buckets[:NEXT_RUNS] for each in bucket.head]
@@ -75,7 +76,7 @@ def _next_runs(board: Board) -> list[int]:
 
 
 def _submitted_last(store: Store, waiting: Scope) -> list[int]:
-    """A run of each of the latest submissions: their authors look for them, however long the backlog."""
+    """Returns a run of each of the latest submissions: their authors look for them, however long the backlog."""
     found: list[int] = []
     while (
         len(found) < LAST_SUBMISSIONS

@@ -37,7 +37,7 @@ class _FailureGroup:
 
 
 def rank_results(store: Store, results: list[Result]) -> Ranked:
-    """Reads the latest values of only those runs that need them."""
+    """Ranks the runs. It reads the latest values of only those that have no score for the ranking."""
     entries = {each.run: Entry(each.run, each.state, each.score, {}) for each in results if each.has_metrics}
     if ranking := ranking_of(list(entries.values())):
         others = [run for run, entry in entries.items() if not entry.score or entry.score.ranking != ranking]
@@ -47,12 +47,13 @@ def rank_results(store: Store, results: list[Result]) -> Ranked:
 
 
 def read_results(store: Store, scope: Scope) -> tuple[list[Result], float]:
-    """Returns the results of the runs that have metrics, a failure or a reason, and the GPU-seconds of all runs."""
+    """Returns the results of the runs that failed, have metrics or lost a parent, and the GPU-seconds of all."""
     parts = list(store.runs.results(store.runs.ids(scope)))
     return [result for part in parts for result in part.notable], sum(part.gpu_seconds for part in parts)
 
 
 def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[Report, Ranked]:
+    """Builds the report. With an `owner`, its commands to rerun failures name nobody else's runs."""
     failed_seconds = saved_seconds = 0.0
     notable, gpu_seconds = read_results(store, scope)
     stopped = {}
@@ -92,7 +93,7 @@ def hours_of(seconds: float) -> float:
 
 
 def _add_dependants(store: Store, groups: list[_FailureGroup], owner: str | None) -> None:
-    """The runs that were cancelled because of these failures, selected or not. Each comes after its parent."""
+    """Adds to each group the runs that its failures have cancelled, selected or not, each after its parent."""
     group_of = {run_id: group for group in groups for run_id in group.run_ids}
     if not group_of:
         return

@@ -12,7 +12,7 @@ from gpuq_api.context import Context
 from gpuq_api.queries.selection import scope_of
 
 # Up to this many ids, the store is asked about each. Beyond it, it is asked for the ids of whole states.
-FEW = 500
+MAX_ID_LOOKUPS = 500
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class TextSelection(Selection):
 
 
 def ids_by_state(service: Context, selection: Selection, words: list[re.Pattern[str]]) -> dict[State, list[int]]:
-    """Each list is in order. A state that the selection leaves out has none."""
+    """Returns the matching runs of each state, in order. A state that the selection leaves out has none."""
     runs, scope = service.store.runs, scope_of(service, selection)
-    ids = _within(service.texts.search(service.caller, words), scope)
-    if len(ids) <= FEW:
+    ids = _within(service.text_index.search(service.caller, words), scope)
+    if len(ids) <= MAX_ID_LOOKUPS:
         found = replace(scope, ranges=Scope.of_ids(ids).ranges)
         return {state: list(runs.ids(found.only(state))) for state in State}
     if scope.owner is None:
-        by_state = _sorted_into_states(runs, ids)
+        by_state = _group_by_state(runs, ids)
         return {state: by_state[state] if state in scope.states else [] for state in State}
     matches = set(ids)
     return {state: [run for run in runs.ids(scope.only(state)) if run in matches] for state in State}
@@ -39,13 +39,13 @@ def _within(ids: list[int], scope: Scope) -> list[int]:
     return [run for part in parts for run in part]
 
 
-def _sorted_into_states(runs: Runs, ids: list[int]) -> dict[State, list[int]]:
-    """The commonest state is not read: it has the runs that no other has."""
-    stretch, left = Scope().between(ids[0], ids[-1]), set(ids)
-    counts = runs.counts(stretch)
+def _group_by_state(runs: Runs, ids: list[int]) -> dict[State, list[int]]:
+    """Groups ids by state. The commonest state is not read: it has the runs that no other has."""
+    span, left = Scope().between(ids[0], ids[-1]), set(ids)
+    counts = runs.counts(span)
     *others, commonest = sorted(State, key=lambda state: counts[state])
     found = {}
     for state in others:
-        found[state] = [run for run in runs.ids(stretch.only(state)) if run in left] if counts[state] else []
+        found[state] = [run for run in runs.ids(span.only(state)) if run in left] if counts[state] else []
         left.difference_update(found[state])
     return {**found, commonest: sorted(left)}

@@ -21,24 +21,24 @@ MAX_SWEEPS = 1000
 
 
 def scope_of(service: Context, selection: Selection) -> Scope:
-    """Of everybody's runs."""
+    """Selects among everybody's runs."""
     return _narrowed(service, selection, indexed_scope_of(service, selection))
 
 
 def own_scope_of(service: Context, selection: Selection) -> Scope:
-    """Of the runs whose details the caller may see. It is Forbidden to name any other."""
+    """Selects among the runs whose details the caller may see. Raises Forbidden if any other is named."""
     return _narrowed(service, selection, _permitted(service, selection, indexed_scope_of(service, selection)))
 
 
 def scope_to_change(service: Context, selection: Selection) -> Scope:
-    """Even an admin's selection means only their own runs, unless it names others."""
-    scope = _permitted(service, selection, _whole_indexed_scope_of(service, selection))
+    """Selects among the caller's own runs. An admin gets others' runs only by naming them."""
+    scope = _permitted(service, selection, _indexed_scope_once_staged(service, selection))
     return _narrowed(service, selection, scope if selection.names_runs else scope.of(service.caller.member))
 
 
 def scope_to_wait_for(service: Context, selection: Selection) -> Scope:
-    """Likewise, but anybody's runs may be named. Root, who has none, waits for everybody's."""
-    scope, caller = _whole_indexed_scope_of(service, selection), service.caller
+    """Selects among the caller's own runs, unless it names others. Root, who has none, gets everybody's."""
+    scope, caller = _indexed_scope_once_staged(service, selection), service.caller
     is_own = caller.may_submit and not selection.names_runs
     return _narrowed(service, selection, scope.of(caller.member) if is_own else scope)
 
@@ -56,8 +56,8 @@ def _permitted(service: Context, selection: Selection, scope: Scope) -> Scope:
     return scope.of(caller.name)
 
 
-def _whole_indexed_scope_of(service: Context, selection: Selection) -> Scope:
-    """Once a large sweep that is being staged has all of its runs."""
+def _indexed_scope_once_staged(service: Context, selection: Selection) -> Scope:
+    """As `indexed_scope_of`, once a large sweep that is being staged has all of its runs."""
     service.store.actions.finish_chores()
     scope = indexed_scope_of(service, selection)
     service.store.actions.finish_chores()  # the sweep may have come just now
@@ -82,7 +82,7 @@ def _is_indexed(service: Context, selection: Selection) -> bool:
 
 
 def indexed_scope_of(service: Context, selection: Selection) -> Scope:
-    """By what the store has an index of. A single id that does not exist is an error; a range may have gaps."""
+    """Applies the conditions that have an index. A single id must exist, but a range may have gaps."""
     store = service.store
     scope = Scope()
     if selection.runs:
@@ -104,7 +104,7 @@ def indexed_scope_of(service: Context, selection: Selection) -> Scope:
 
 
 def _in_states(service: Context, scope: Scope, words: list[str]) -> Scope:
-    """Those that were stopped early are some of the cancelled runs."""
+    """Narrows a scope to these states, where `stopped` means the cancelled runs that were stopped early."""
     states = [_state(word) for word in words if word.strip().lower() != STOPPED]
     if len(states) == len(words) or State.CANCELLED in states:
         return scope.only(*states)
@@ -114,7 +114,7 @@ def _in_states(service: Context, scope: Scope, words: list[str]) -> Scope:
 
 
 def matching(service: Context, selection: Selection, ids: Iterable[int]) -> Iterator[int]:
-    """Those that meet the conditions which have no index. They are read as they are asked for.
+    """Lazily yields the ids that meet the conditions which have no index.
 
     `where` would tell what another member's parameters and metrics are, so it is never true of their runs.
     """

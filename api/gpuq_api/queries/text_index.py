@@ -18,24 +18,24 @@ from gpuq_api.hub import Hub
 from gpuq_api.presenters.redaction import program_of
 
 # A longer text, like that of a trial which is yet to be drawn, is read from the store for each search.
-LONGEST_KEPT = 1000
+MAX_CACHED_LENGTH = 1000
 
 
-def anywhere(word: str) -> re.Pattern[str]:
+def substring_pattern(word: str) -> re.Pattern[str]:
     return re.compile(re.escape(word.casefold()))
 
 
-def as_filter(word: str) -> re.Pattern[str]:
-    """NAME=VALUE means that whole name and value, and a number however it is spelled."""
+def filter_pattern(word: str) -> re.Pattern[str]:
+    """As `substring_pattern`, but NAME=VALUE matches that whole name and value, and a number in any spelling."""
     name, _, value = word.casefold().partition("=")
     if not name or not value:
-        return anywhere(word)
+        return substring_pattern(word)
     start, values = re.escape(f"{name}="), "|".join(map(re.escape, {value, _usual_spelling(value)}))
     # With the look back after the name, the pattern begins with plain text, which is found much faster.
     return re.compile(rf"{start}(?<!\w{start})(?:{values})(?![\w.+-])")
 
 
-class _Public(NamedTuple):
+class _PublicText(NamedTuple):
     """What other members may search of a run."""
 
     owner: str | None
@@ -43,7 +43,7 @@ class _Public(NamedTuple):
 
 
 class TextIndex:
-    """A run's text never changes once it has its parameters, so only new and removed runs have to be followed."""
+    """Follows only new and removed runs, since a run's text never changes once it has its parameters."""
 
     def __init__(self, store: Store, hub: Hub, *, is_shared: bool) -> None:
         self._store, self._hub, self._is_shared = store, hub, is_shared
@@ -51,25 +51,24 @@ class TextIndex:
         self._connection = -1
         self._last_id = 0
         self._texts: dict[int, str] = {}
-        self._public: dict[int, _Public] = {}
-        self._not_kept: set[int] = set()
+        self._public: dict[int, _PublicText] = {}
+        self._not_cached: set[int] = set()
 
     def search(self, caller: Caller, words: list[re.Pattern[str]]) -> list[int]:
-        """The ids of the runs that have all the words in what the caller may see of them, in order."""
+        """Returns, in order, the runs that have all the words in what the caller may see of them."""
         with self._lock:
             self._catch_up()
             texts = self._texts.copy()
             if not caller.is_admin:
                 texts |= {run: each.text for run, each in self._public.items() if each.owner != caller.name}
-            unread = sorted(run for run in self._not_kept if run not in texts)
+            unread = sorted(run for run in self._not_cached if run not in texts)
         found = list(texts)
         for word in words:
             search = word.search
             found = [run for run in found if search(texts[run])]
         return sorted([*found, *self._search_the_store(unread, words)])
 
-    def prepare(self) -> None:
-        """Catches up in the background, for a search that may follow."""
+    def update_in_background(self) -> None:
 
         def catch_up() -> None:
             with self._lock, contextlib.suppress(GpuqError):
@@ -80,29 +79,29 @@ class TextIndex:
 
     def _catch_up(self) -> None:
         runs = self._store.runs
-        if self._connection != self._hub.connections:  # a store that has gone back in time gives ids out again
-            self._connection, self._last_id = self._hub.connections, 0
-            self._texts, self._public, self._not_kept = {}, {}, set()
+        if self._connection != self._hub.connection_count:  # a store that has gone back in time gives ids out again
+            self._connection, self._last_id = self._hub.connection_count, 0
+            self._texts, self._public, self._not_cached = {}, {}, set()
         self._add(runs.texts(runs.ids(Scope().between(self._last_id + 1))))
         indexed = Scope().between(1, self._last_id)
-        if sum(runs.counts(indexed).values()) == len(self._texts) + len(self._not_kept):
+        if sum(runs.counts(indexed).values()) == len(self._texts) + len(self._not_cached):
             return
         # Runs were removed, or a large sweep has got its runs after a later submit.
-        existing, known = set(runs.ids(indexed)), self._texts.keys() | self._not_kept
+        existing, known = set(runs.ids(indexed)), self._texts.keys() | self._not_cached
         for run_id in known - existing:
             self._texts.pop(run_id, None)
             self._public.pop(run_id, None)
-            self._not_kept.discard(run_id)
+            self._not_cached.discard(run_id)
         self._add(runs.texts(sorted(existing - known)))
 
     def _add(self, runs: Iterator[RunText]) -> None:
         for run in runs:
             if self._is_shared:
                 public = f"{_heading_of(run)} {program_of(run.options, run.row)}".casefold()
-                self._public[run.id] = _Public(run.options.owner, sys.intern(public))
+                self._public[run.id] = _PublicText(run.options.owner, sys.intern(public))
             text = _text_of(run)
-            if run.row.is_undrawn or len(text) > LONGEST_KEPT:
-                self._not_kept.add(run.id)
+            if run.row.is_undrawn or len(text) > MAX_CACHED_LENGTH:
+                self._not_cached.add(run.id)
             else:
                 self._texts[run.id] = text
             self._last_id = max(self._last_id, run.id)

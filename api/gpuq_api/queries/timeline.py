@@ -49,7 +49,7 @@ class Timeline:
 
 
 def timeline(board: Board, ended: list[TimelineEntry], events: dict[str, list[GpuEvent]], seconds: float) -> Timeline:
-    """It goes back no further than the record does, so that what has been forgotten is not shown as idle."""
+    """Builds the timeline as far back as the record goes, so that what has been forgotten is not shown as idle."""
     running = [
         TimelineEntry(each.run, each.gpu_keys, each.started_at, board.now, State.RUNNING) for each in board.leases
     ]
@@ -78,8 +78,11 @@ def _span(entry: TimelineEntry) -> Span:
 
 
 def _in_service(gpu: StoredGpu, events: list[GpuEvent], busy: list[Period]) -> Iterator[Period]:
-    """Nothing records when a worker left. So one that has is known to have been there until its last run ended."""
-    if not events:  # its worker is of a version that recorded none
+    """Yields the periods in which a GPU had a working worker.
+
+    Nothing records when a worker left. So one that has is known to have been there until its last run ended.
+    """
+    if not events:  # a store of format 1 has none
         events = [GpuEvent("joined", -math.inf)]
     elif busy and busy[0][0] < events[0].at:
         events = [GpuEvent("joined", busy[0][0]), *events]

@@ -38,7 +38,7 @@ class RerunSpec(Selection, SweepSpec):
 
 @router.post("/actions/set", response_model=Changes)
 def set_runs(service: Service, change: ChangeMany, idempotency_key: IdempotencyKey) -> Json:
-    """`time`, `retries` and `max_parallel` also apply to running runs."""
+    """Changes options of waiting runs. `time`, `retries` and `max_parallel` also apply to running runs."""
     return Json(set_options(service, change, change, change.max_parallel, idempotency_key))
 
 

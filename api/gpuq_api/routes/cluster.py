@@ -24,9 +24,9 @@ router = APIRouter(prefix="/v1/cluster", tags=["cluster"])
 
 MAX_JOBS = 100
 # With less, a job might leave before the scheduler has given it a run.
-LEAST_IDLE_S = 1
+MIN_IDLE_S = 1
 # A job's workers have their own, and the secrets are not for Slurm to keep.
-_OF_THE_LOGIN_NODE = (*settings.SECRETS, "GPUQ_HOME", "GPUQ_HOST", "GPUQ_PORT", "GPUQ_URL", "CUDA_VISIBLE_DEVICES")
+_LOGIN_NODE_VARIABLES = (*settings.SECRETS, "GPUQ_HOME", "GPUQ_HOST", "GPUQ_PORT", "GPUQ_URL", "CUDA_VISIBLE_DEVICES")
 _DISMISSALS = {Dismissal.GIVE_BACK: "it is being given back", Dismissal.CANCEL: "it is being cancelled"}
 _NO_GPU = "the options ask for no GPU that gpuq can see, and a job that gets none fails: add one such as --gres=gpu:4"
 _NO_FIT = (
@@ -54,51 +54,51 @@ class StopCluster(Body):
 
 @router.get("", response_model=Cluster)
 def get_cluster(service: Service) -> Json:
-    """As last seen: it does not ask Slurm."""
-    return Json(_cluster(service))
+    """The cluster's jobs as they were last seen: it does not ask Slurm."""
+    return Json(_cluster_view(service))
 
 
 @router.post("/start", response_model=Cluster)
 def start_cluster(service: Service, request: StartCluster) -> Json:
-    """Tries the options with `sbatch --test-only`, and opens the private Redis to the network."""
+    """Starts asking for jobs. It tries the options with `sbatch --test-only`, and opens Redis to the network."""
     _require_private(service)
-    _check(request, service)
+    _check_start(request, service)
     given = os.environ if request.env is None else request.env
-    env = {name: value for name, value in outside_any_job(given).items() if name not in _OF_THE_LOGIN_NODE}
-    asked = options.read(request.options, env)
+    env = {name: value for name, value in outside_any_job(given).items() if name not in _LOGIN_NODE_VARIABLES}
+    requested = options.read(request.options, env)
     order = Order(
         options=request.options,
         env=env,
         cwd=request.cwd or str(service.home.path),
         max_jobs=request.max_jobs,
-        idle_s=max(units.seconds(request.idle), LEAST_IDLE_S),
+        idle_s=max(units.seconds(request.idle), MIN_IDLE_S),
         poll_s=units.seconds(request.poll),
         sbatch=programs.find("sbatch", env),
         squeue=programs.find("squeue", env),
         scancel=programs.find("scancel", env),
-        clusters=asked.clusters,
+        clusters=requested.clusters,
     )
     with service.writing():
-        service.cluster.start(order, JobSize.guessed(asked), request.address, request.port)
-        return Json(_cluster(service, [] if asked.gpus else [_NO_GPU]))
+        service.cluster.start(order, JobSize.guessed(requested), request.address, request.port)
+        return Json(_cluster_view(service, [] if requested.gpus else [_NO_GPU]))
 
 
 @router.post("/stop", response_model=Cluster)
 def stop_cluster(service: Service, request: StopCluster) -> Json:
-    """Jobs finish the runs that they have. With `cancel` they end now, and those runs are staged again."""
+    """Stops asking for jobs. Jobs finish their runs; with `cancel` they end now, and the runs are staged again."""
     _require_private(service)
     with service.writing():
         service.cluster.stop(cancel=request.cancel)
-        return Json(_cluster(service))
+        return Json(_cluster_view(service))
 
 
 def _require_private(service: Context) -> None:
-    """The service runs the caller's `sbatch` as its own user, and a job's workers could not become each run's owner."""
+    """Refuses a shared queue: `sbatch` would run as root, and a job's workers can't become each run's owner."""
     if service.members:
         raise Forbidden("a shared queue can't ask Slurm for jobs: use your own, with `gpuq --private cluster ...`")
 
 
-def _check(request: StartCluster, service: Context) -> None:
+def _check_start(request: StartCluster, service: Context) -> None:
     env = request.env or {}
     texts = [*request.options, *env, *env.values(), request.cwd or ""]
     if any(re.search("[\0\ud800-\udc7f\udd00-\udfff]", text) for text in texts) or any("=" in name for name in env):
@@ -111,7 +111,7 @@ def _check(request: StartCluster, service: Context) -> None:
         raise InvalidRequest("--address and --port are for the private Redis, and this queue uses GPUQ_REDIS_URL")
 
 
-def _cluster(service: Context, warnings: list[str] | None = None) -> Cluster:
+def _cluster_view(service: Context, warnings: list[str] | None = None) -> Cluster:
     keeper, board = service.cluster, service.store.board.read()
     ledger, order = keeper.ledger, keeper.ledger.order
     return Cluster(
@@ -121,13 +121,13 @@ def _cluster(service: Context, warnings: list[str] | None = None) -> Cluster:
         idle_s=order.idle_s if order else None,
         poll_s=order.poll_s if order else None,
         store_address=keeper.network.address if keeper.network else None,
-        jobs=[_job(keeper, job, board) for job in ledger.jobs],
-        error=keeper.trouble or ledger.error,
-        warnings=[*(warnings or []), *([_NO_FIT] if keeper.has_only_misfits(board) else [])],
+        jobs=[_job_view(keeper, job, board) for job in ledger.jobs],
+        error=keeper.last_error or ledger.error,
+        warnings=[*(warnings or []), *([_NO_FIT] if keeper.has_only_unfit_runs(board) else [])],
     )
 
 
-def _job(keeper: Keeper, job: Job, board: Board) -> ClusterJob:
+def _job_view(keeper: Keeper, job: Job, board: Board) -> ClusterJob:
     gpus = keeper.gpus_of(job, board)
     hosts = list(dict.fromkeys(gpu.host for gpu in gpus))
     ends = [each.ends_at for gpu in gpus if (each := gpu.worker.allocation) and each.ends_at]

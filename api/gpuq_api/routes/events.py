@@ -13,7 +13,7 @@ from gpuq.errors import GpuqError
 from gpuq.store.scope import Scope
 from gpuq.views import GpuList, Run
 from gpuq_api.context import Context, Service
-from gpuq_api.hub import Changed
+from gpuq_api.hub import ChangedRuns
 
 router = APIRouter(prefix="/v1", tags=["service"])
 
@@ -37,8 +37,9 @@ class RunsEvent:
     responses={200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}},
 )
 async def get_events(service: Service) -> EventSourceResponse:
-    """`runs` has the runs that changed, `gpus` is as GET /v1/gpus, and `unavailable` says why there is no news.
+    """Streams changes as server-sent events.
 
+    `runs` has the runs that changed, `gpus` is as GET /v1/gpus, and `unavailable` says why there is no news.
     A `runs` event with `partial` true, as the first one is, means that others may have changed too.
     """
     return EventSourceResponse(_events(service), ping=PING_S, sep="\n")
@@ -50,26 +51,26 @@ async def _events(service: Context) -> AsyncIterator[ServerSentEvent]:
         while not service.hub.is_closing:
             changed = watcher.take()
             if "gpus" not in last:
-                changed = Changed(changed.runs, is_partial=True)
+                changed = ChangedRuns(changed.runs, is_partial=True)
             if (renewed := await run_in_threadpool(service.renewed)) is None:
                 return
-            news = await run_in_threadpool(_look, renewed, changed)
-            for name, data in news.items():
+            events = await run_in_threadpool(_current_events, renewed, changed)
+            for name, data in events.items():
                 if name == "runs" or last.get(name) != data:
                     yield ServerSentEvent(data, event=name, sep="\n")
-            last = news
+            last = events
             await asyncio.sleep(GATHER_S)
             await watcher.wait(READINGS_S - GATHER_S)
 
 
-def _look(service: Context, changed: Changed) -> dict[str, str]:
+def _current_events(service: Context, changed: ChangedRuns) -> dict[str, str]:
     try:
-        news: dict[str, object] = {}
+        events: dict[str, object] = {}
         if changed.runs or changed.is_partial:
             runs = service.runs(changed.runs)
             removed = sorted(set(changed.runs) - {run.id for run in runs})
-            news["runs"] = RunsEvent(runs, removed, service.store.runs.counts(Scope()), changed.is_partial)
-        news["gpus"] = GpuList(service.gpu_presenter().gpus())
+            events["runs"] = RunsEvent(runs, removed, service.store.runs.counts(Scope()), changed.is_partial)
+        events["gpus"] = GpuList(service.gpu_presenter().gpus())
     except GpuqError as error:
-        news = {"unavailable": {"detail": str(error), "code": error.code}}
-    return {name: codec.public_json(value) for name, value in news.items()}
+        events = {"unavailable": {"detail": str(error), "code": error.code}}
+    return {name: codec.public_json(value) for name, value in events.items()}

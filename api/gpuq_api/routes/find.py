@@ -9,7 +9,7 @@ from gpuq.views import RunPage
 from gpuq_api.context import Json, Service
 from gpuq_api.queries import text_index
 from gpuq_api.queries.run_filter import TextSelection, ids_by_state
-from gpuq_api.routes.runs import CURSOR
+from gpuq_api.routes.paging import CURSOR, ids_after, next_cursor
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 
@@ -23,9 +23,7 @@ class Find(TextSelection):
 @router.post("/find", response_model=RunPage)
 def find_runs(service: Service, find: Find) -> Json:
     """Runs whose name, owner, command or NAME=VALUE parameters hold every word of `text`, newest first."""
-    found = ids_by_state(service, find, list(map(text_index.anywhere, find.text.split())))
-    ids = sorted(itertools.chain(*found.values()), reverse=True)
-    if find.cursor:
-        before = int(find.cursor)
-        ids = [run for run in ids if run < before]
-    return Json(RunPage(service.runs(ids[: find.limit]), str(ids[find.limit - 1]) if len(ids) > find.limit else None))
+    found = ids_by_state(service, find, list(map(text_index.substring_pattern, find.text.split())))
+    _, highest = ids_after(find.cursor, "newest")
+    ids = sorted((run for run in itertools.chain(*found.values()) if run <= highest), reverse=True)
+    return Json(RunPage(service.runs(ids[: find.limit]), next_cursor(ids, find.limit)))

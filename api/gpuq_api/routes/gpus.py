@@ -28,31 +28,33 @@ def list_gpus(service: Service) -> Json:
 
 @router.post("/gpus/pause", response_model=GpuList)
 def pause_gpus(service: Service, host: str | None = None, reason: Reason = None) -> Json:
-    """Every GPU, or those of one host. Runs without a GPU don't start there either."""
-    return Json(GpuList(_set_pause(service, _all(service, host), Pause(reason=reason, is_of_host=True), reason)))
+    """Pauses every GPU, or those of one host. Runs without a GPU don't start there either."""
+    return Json(
+        GpuList(_set_pause(service, _gpus_of_host(service, host), Pause(reason=reason, is_of_host=True), reason))
+    )
 
 
 @router.post("/gpus/resume", response_model=GpuList)
 def resume_gpus(service: Service, host: str | None = None, reason: Reason = None) -> Json:
-    return Json(GpuList(_set_pause(service, _all(service, host), None, reason)))
+    return Json(GpuList(_set_pause(service, _gpus_of_host(service, host), None, reason)))
 
 
 @router.post("/gpus/{gpu}/pause", response_model=Gpu)
 def pause_gpu(service: Service, gpu: str, host: str | None = None, reason: Reason = None) -> Json:
-    """It finishes its runs and takes no more. `gpu` is an index or a UUID."""
-    return Json(_set_pause(service, [_find(service, gpu, host)], Pause(reason=reason), reason)[0])
+    """Pauses a GPU: it finishes its runs and takes no more. `gpu` is an index or a UUID."""
+    return Json(_set_pause(service, [_find_gpu(service, gpu, host)], Pause(reason=reason), reason)[0])
 
 
 @router.post("/gpus/{gpu}/resume", response_model=Gpu)
 def resume_gpu(service: Service, gpu: str, host: str | None = None, reason: Reason = None) -> Json:
-    return Json(_set_pause(service, [_find(service, gpu, host)], None, reason)[0])
+    return Json(_set_pause(service, [_find_gpu(service, gpu, host)], None, reason)[0])
 
 
 @router.delete("/gpus/{gpu}", response_model=Gpu)
 def forget_gpu(service: Service, gpu: str, host: str | None = None) -> Json:
     """Drops an offline GPU from the listing, until a worker starts for it again."""
     service.caller.require_admin("drop a GPU")
-    found = _find(service, gpu, host)
+    found = _find_gpu(service, gpu, host)
     before = service.gpu_presenter().gpu(found)
     with service.writing():
         if not service.store.gpus.forget(found.key):
@@ -75,7 +77,7 @@ def _set_pause(service: Context, gpus: list[StoredGpu], pause: Pause | None, rea
     return [presenter.gpu(now.get(gpu.key, gpu)) for gpu in gpus]
 
 
-def _all(service: Context, host: str | None) -> list[StoredGpu]:
+def _gpus_of_host(service: Context, host: str | None) -> list[StoredGpu]:
     board = service.store.board.read()
     if not (found := [gpu for gpu in board.gpus if host in (None, gpu.host)]):
         hosts = some(dict.fromkeys(gpu.host for gpu in board.gpus))
@@ -85,7 +87,7 @@ def _all(service: Context, host: str | None) -> list[StoredGpu]:
     return found
 
 
-def _find(service: Context, name: str, host: str | None) -> StoredGpu:
+def _find_gpu(service: Context, name: str, host: str | None) -> StoredGpu:
     board = service.store.board.read()
     matches = [gpu for gpu in board.gpus if is_named(gpu, name) and host in (None, gpu.host)]
     if not matches:

@@ -34,7 +34,7 @@ def get_health(service: Service) -> Json:
 
 @router.get("/status", response_model=Status)
 def get_status(service: Service) -> Json:
-    """Answers also while the store is unreachable, with `ok` false and the cause in `warnings`."""
+    """The queue's status. While the store is unreachable, `ok` is false and `warnings` has the cause."""
     store, server = service.store, service.server
     status = Status(
         ok=False,
@@ -53,10 +53,9 @@ def get_status(service: Service) -> Json:
     if service.caller.is_admin:
         status.warnings.extend(service.credentials.warnings)
     if members := service.members:
-        caller = service.caller
-        status = replace(status, shared=True, user=caller.name, admin=caller.is_admin, policy_error=members.watch.error)
-        status = replace(status, policy=members.watch.origin)
-        status.warnings.extend(members.watch.warnings)
+        status = replace(status, shared=True, user=service.caller.name, admin=service.caller.is_admin)
+        status = replace(status, policy=members.policy_watch.origin, policy_error=members.policy_watch.error)
+        status.warnings.extend(members.policy_watch.warnings)
     try:
         info = through_a_restart(store.connection.server_info) if server else store.connection.server_info()
         board, holder = store.board.read(), store.election.holder()

@@ -39,7 +39,7 @@ class History:
 
 @router.get("/history", response_model=History)
 def get_history(service: Service, seconds: Seconds = HISTORY_POINTS) -> Json:
-    """About a reading a second, oldest first. The service keeps ten minutes of them, in memory."""
+    """Each GPU's readings, about one a second, oldest first. The service keeps ten minutes of them, in memory."""
     now, gpus = time.time(), []
     for gpu in service.store.board.read().gpus:
         kept = list(service.hub.history.get(gpu.key, ()))

@@ -1,4 +1,4 @@
-"""What the hosts offer, and who has used them."""
+"""What the hosts offer, who holds it now, and who has used it."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -38,7 +38,7 @@ def list_hosts(service: Service) -> Json:
 
 @router.get("/usage", response_model=UsageList)
 def get_usage(service: Service, since: Annotated[str, Query(description="How far back, such as 7d")] = "30d") -> Json:
-    """Runs that have been removed still count."""
+    """Each user's GPU use. Runs that have been removed still count."""
     store = service.store
     start = store.connection.now() - units.seconds(since)
     is_measured = any(gpu.hardware.uuid for gpu in store.board.read().gpus)

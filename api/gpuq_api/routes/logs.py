@@ -14,16 +14,16 @@ from gpuq.errors import GpuqError, NotFound, Unavailable
 from gpuq.logs.reader import Log
 from gpuq.logs.text import LogDecoder
 from gpuq_api.context import Context, Service
-from gpuq_api.hub import Watcher
+from gpuq_api.hub import RunWatcher
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 
 POLL_S = 0.1
 QUIET_POLL_S = 0.5
-LOOK_AGAIN_S = 10
+REOPEN_S = 10
 # gpuq's own client asks again from where it was, so its connection is never idle for long.
 RESUMABLE_S = 30
-MAX_TOLD_ATTEMPTS = 500  # a header has to stay small
+MAX_ATTEMPTS_IN_HEADER = 500  # a header has to stay small
 
 _TEXT = {"schema": {"type": "string"}}
 
@@ -47,14 +47,15 @@ def get_logs(
         bool, Query(description="End a follow after 30 s or at a new attempt, to be resumed by offset")
     ] = False,
 ) -> StreamingResponse:
-    """`Gpuq-Log-Offset` is the byte at which the answer begins, and `Gpuq-Log-Final` says that the run writes no more.
+    """A run's output.
 
+    `Gpuq-Log-Offset` is the byte at which the answer begins, and `Gpuq-Log-Final` says that the run writes no more.
     `Gpuq-Log-Attempts` has the byte at which each attempt begins, with commas between.
     `Gpuq-Log-Missing` names a host, percent-encoded, that has a part of a final log and can't be reached.
     """
-    log, is_final, holder = _look(service, run_id, attempt)
-    if holder and not log.size:
-        raise Unavailable(f"the log of run {run_id} is still on {holder}: start a worker there to have it sent")
+    log, is_final, missing_host = _open_log(service, run_id, attempt)
+    if missing_host and not log.size:
+        raise Unavailable(f"the log of run {run_id} is still on {missing_host}: start a worker there to have it sent")
     start = log.tail_offset(tail) if tail is not None else offset or 0
     deadline = time.monotonic() + (0 if not follow else RESUMABLE_S if resumable else float("inf"))
 
@@ -66,11 +67,11 @@ def get_logs(
                     yield piece
                 if is_final or service.hub.is_closing or time.monotonic() >= deadline:
                     return
-                await _await_news(service, watcher, run_id, log, deadline)
+                await _await_change(service, watcher, run_id, log, deadline)
                 try:
                     if (renewed := await run_in_threadpool(service.renewed)) is None:
                         return
-                    log, is_final, _ = await run_in_threadpool(_look, renewed, run_id, attempt)
+                    log, is_final, _ = await run_in_threadpool(_open_log, renewed, run_id, attempt)
                 except Unavailable:
                     continue
                 except GpuqError:  # the run has been removed, or the caller is no admin any more
@@ -82,20 +83,20 @@ def get_logs(
     body = pieces(log, is_final, start)
     headers = {
         "Gpuq-Log-Offset": str(start),
-        "Gpuq-Log-Attempts": ",".join(map(str, starts[:MAX_TOLD_ATTEMPTS])),
+        "Gpuq-Log-Attempts": ",".join(map(str, starts[:MAX_ATTEMPTS_IN_HEADER])),
         "Gpuq-Log-Final": str(is_final).lower(),
         "X-Content-Type-Options": "nosniff",
     }
-    if holder:
-        headers["Gpuq-Log-Missing"] = urllib.parse.quote(os.fsencode(holder))
+    if missing_host:
+        headers["Gpuq-Log-Missing"] = urllib.parse.quote(os.fsencode(missing_host))
     if raw:
         return StreamingResponse(body, headers=headers, media_type="application/octet-stream")
     return StreamingResponse(_as_text(body, clip=tail is not None), headers=headers, media_type="text/plain")
 
 
-async def _await_news(service: Context, watcher: Watcher, run_id: int, log: Log, deadline: float) -> None:
-    """Costs next to nothing while the run is quiet, as most are most of the time."""
-    deadline, interval_s = min(deadline, time.monotonic() + LOOK_AGAIN_S), POLL_S
+async def _await_change(service: Context, watcher: RunWatcher, run_id: int, log: Log, deadline: float) -> None:
+    """Waits until the log grows or the run changes. It polls less often while the run is quiet."""
+    deadline, interval_s = min(deadline, time.monotonic() + REOPEN_S), POLL_S
     while time.monotonic() < deadline and not service.hub.is_closing:
         await watcher.wait(interval_s)
         changed = watcher.take()
@@ -104,8 +105,8 @@ async def _await_news(service: Context, watcher: Watcher, run_id: int, log: Log,
         interval_s = min(1.2 * interval_s, QUIET_POLL_S)
 
 
-def _look(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool, str | None]:
-    """The log as it is now, whether the run writes no more, and if so a host that still has a part of it."""
+def _open_log(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool, str | None]:
+    """Returns the log, whether the run writes no more, and if so a host that still has a part of it."""
     run = service.own_run(run_id)
     if run.are_logs_pruned and run.attempts:
         raise NotFound(f"the log of run {run_id} was pruned")

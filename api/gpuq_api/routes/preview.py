@@ -32,13 +32,13 @@ class Preview:
 
 @router.post("/runs", response_model=Preview)
 def preview_run(service: Service, spec: RunSpec) -> Json:
-    """For the body of POST /v1/runs. It stages nothing."""
+    """Shows what POST /v1/runs would stage, and stages nothing."""
     return Json(_preview(service, spec))
 
 
 @router.post("/sweeps", response_model=Preview)
 def preview_sweep(service: Service, spec: SweepSpec) -> Json:
-    """For the body of POST /v1/sweeps. It stages nothing."""
+    """Shows what POST /v1/sweeps would stage, and stages nothing."""
     if spec.extend:
         raise InvalidRequest("a preview can't show what extend adds")
     return Json(_preview(service, spec))
@@ -67,7 +67,7 @@ def _preview(service: Context, spec: RunSpec) -> Preview:
 
 
 def _warnings_from_files(spec: RunSpec, rows: list[Row]) -> list[str]:
-    """It reads the caller's files, so it must be called as them."""
+    """Reads the caller's files for warnings, so it must be called as them."""
     warnings = submit_warnings.about(spec)
     if isinstance(spec, SweepSpec) and submit_warnings.runs_hydra(spec):
         warnings += hydra.about_a_hydra_program(Sample.of(spec, rows))

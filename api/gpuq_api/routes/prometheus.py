@@ -82,5 +82,5 @@ def _gpu_families(gpus: list[Gpu]) -> list[GaugeMetricFamily]:
     "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 )
 def get_metrics(service: Service) -> Response:
-    """Answers also while the store is unreachable, with `gpuq_store_up 0` alone."""
+    """Metrics for Prometheus. While the store is unreachable, there is `gpuq_store_up 0` alone."""
     return Response(generate_latest(_Queue(service)), media_type=CONTENT_TYPE)

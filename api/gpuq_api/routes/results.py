@@ -65,7 +65,8 @@ def get_curves(service: Service, run_id: int) -> Json:
     service.own_run(run_id)
     (packed,) = store.metrics.packed_states([run_id])
     curves = latest_state(paths.checkpoint(service.home, store.id, run_id), packed).metrics.curves()
-    return Json(Curves({name: [_point(*point) for point in points] for name, points in curves.items()}))
+    shown = {name: [[shown_step(step), shown_value(value)] for step, value in curves[name]] for name in curves}
+    return Json(Curves(shown))
 
 
 @router.post("/curves", response_model=CurveList)
@@ -80,7 +81,7 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 
 @router.post("/compare", response_model=Comparison)
 def compare_runs(service: Service, request: Compare) -> Json:
-    """Best first: by the ranking metric, or by the metric or parameter `sort`. `over` takes means over a parameter."""
+    """Compares runs, best first by the ranking metric or by `sort`. `over` takes means over a parameter."""
     store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, entries = {}, []
     ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
@@ -107,14 +108,10 @@ def list_sweeps(service: Service) -> Json:
 
 @router.get("/runs/{run_id}/snapshot", response_model=Snapshot)
 def get_snapshot(service: Service, run_id: int) -> Json:
-    """`archive` is a gzipped tar file in base64."""
+    """The code that a run was submitted with. `archive` is a gzipped tar file in base64."""
     run = service.own_run(run_id)
     source = run.submission.options.source
     if source is None or run.submission.archive_blob is None:
         commit = f": it was submitted at commit {source.commit[:12]}" if source and source.commit else ""
         raise Conflict(f"run {run_id} has no snapshot, which --snapshot makes{commit}")
     return Json(Snapshot(source.root, source.commit, service.store.staging.archive(run)))
-
-
-def _point(step: float, value: float) -> list[float | None]:
-    return [shown_step(step), shown_value(value)]

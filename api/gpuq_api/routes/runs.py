@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
@@ -21,17 +21,16 @@ from gpuq_api.presenters.runs import size_of
 from gpuq_api.queries.overview import overview
 from gpuq_api.queries.reports import report_and_ranking
 from gpuq_api.queries.selection import indexed_scope_of, matching, own_scope_of, scope_of, scope_to_wait_for
-from gpuq_api.queries.tally import tally
+from gpuq_api.queries.wait_progress import wait_progress
+from gpuq_api.routes.paging import CURSOR, Order, ids_after, next_cursor
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 
 MAX_PAGE = 10_000
 MAX_PAGE_CHARACTERS = 8 * 2**20  # a page of large runs ends early
-CURSOR = r"^[0-9]{1,12}$"
 # A busy queue changes hundreds of times a second, and a waiter need not count after each.
 RECOUNT_S = 0.02
 
-Order = Literal["oldest", "newest"]
 Compact = Annotated[bool, Query(include_in_schema=False)]  # for gpuq's own client
 
 
@@ -49,7 +48,7 @@ class Wait(Selection):
 
 
 class Listing(BaseModel, extra="forbid"):
-    """A misspelt filter is refused, since it would list every run. One that is left empty is no filter."""
+    """The query of GET /v1/runs. A misspelt filter is refused, as it would list every run. An empty one is none."""
 
     state: list[str] = Field([], description="Repeat it, or separate states with commas")
     sweep: int | None = Field(None, ge=0, le=units.MAX_ID)
@@ -77,10 +76,8 @@ def list_runs(service: Service, query: Annotated[Listing, Query()]) -> Json:
 @router.post("/search", response_model=RunPage)
 def search_runs(service: Service, search: Search, compact: Compact = False) -> Json:
     """As GET /v1/runs, with ids and ranges."""
-    scope, is_newest_first = indexed_scope_of(service, search), search.order == "newest"
-    if search.cursor:
-        after = int(search.cursor)
-        scope = scope.between(1, after - 1) if is_newest_first else scope.between(after + 1, units.MAX_ID)
+    scope = indexed_scope_of(service, search).between(*ids_after(search.cursor, search.order))
+    is_newest_first = search.order == "newest"
     candidates = service.store.runs.ids(scope, newest_first=is_newest_first, page_size=max(search.limit + 1, 200))
     ids = list(itertools.islice(matching(service, search, candidates), search.limit + 1))
     presenter, stored = service.run_presenter(), service.store.runs.read(ids[: search.limit])
@@ -90,12 +87,12 @@ def search_runs(service: Service, search: Search, compact: Compact = False) -> J
         size += size_of(run)
         if size > MAX_PAGE_CHARACTERS and run["id"] != ids[-1]:
             return Json({"runs": runs, "next": str(run["id"])})
-    return Json({"runs": runs, "next": str(ids[-2]) if len(ids) > search.limit else None})
+    return Json({"runs": runs, "next": next_cursor(ids, search.limit)})
 
 
 @router.get("/runs/{run_id}", response_model=Run)
 def get_run(service: Service, run_id: int) -> Json:
-    """With its `request`, in which `env` has the variables' names alone, and `notify` only its host."""
+    """One run with its `request`, in which `env` has the variables' names alone, and `notify` only its host."""
     stored = service.store.runs.get(run_id)
     run = service.run_presenter().run(stored)
     if run.redacted:
@@ -127,15 +124,15 @@ async def wait_for_runs(service: Service, wait: Wait) -> Json:
     """
     deadline = time.monotonic() + wait.timeout
     with service.hub.watch() as watcher:
-        scope = await run_in_threadpool(_fixed, service, wait)
+        scope = await run_in_threadpool(_fixed_scope, service, wait)
         while True:
-            found = await run_in_threadpool(tally, service.store, scope, wait.any)
-            if found.is_settled or service.hub.is_closing or time.monotonic() >= deadline:
-                return Json(found)
+            progress = await run_in_threadpool(wait_progress, service.store, scope, wait.any)
+            if progress.is_settled or service.hub.is_closing or time.monotonic() >= deadline:
+                return Json(progress)
             await asyncio.sleep(RECOUNT_S)
             await watcher.wait(min(5, deadline - time.monotonic()))
 
 
-def _fixed(service: Context, selection: Selection) -> Scope:
+def _fixed_scope(service: Context, selection: Selection) -> Scope:
     scope = scope_to_wait_for(service, selection)
     return scope if scope == Scope(scope.ranges) else Scope.of_ids(service.store.runs.ids(scope))

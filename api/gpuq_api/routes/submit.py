@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v1", tags=["runs"])
 
 
 async def _given_fields(request: Request) -> set[str]:
-    """A field that is left out differs from one that is given its default, where a stored value is to apply."""
+    """Returns the names in the body, to tell a field that is left out from one that is given its default."""
     with contextlib.suppress(ValueError, TypeError, RecursionError):  # the body's own validation says what is wrong
         return set(await request.json())
     return set()
@@ -40,7 +40,7 @@ IdempotencyKey = Annotated[str | None, Depends(_callers_key)]
 
 @router.post("/runs", status_code=201, response_model=Run, responses={200: {"model": Run}})
 def submit_run(service: Service, spec: RunSpec, idempotency_key: IdempotencyKey) -> Json:
-    """Where `skip_done` leaves the run out, the answer is 200 with the earlier one."""
+    """Stages a run. Where `skip_done` leaves it out, the answer is 200 with the earlier one."""
     spec.check()
     key = intake.key_of(spec, idempotency_key)
     taken = intake.take_in(service, prepare(spec), key)
@@ -56,7 +56,7 @@ def submit_run(service: Service, spec: RunSpec, idempotency_key: IdempotencyKey)
 
 @router.post("/sweeps", status_code=201, response_model=Sweep, responses={200: {"model": Sweep}})
 def submit_sweep(service: Service, spec: SweepSpec, given: GivenFields, idempotency_key: IdempotencyKey) -> Json:
-    """All of the runs are staged, or none. Where `skip_done` leaves all out, the answer is 200 with no `run_ids`."""
+    """Stages all of a sweep's runs, or none. Where `skip_done` leaves all out, it answers 200 with no `run_ids`."""
     # Two extensions at once would not see each other's points.
     with locks.holding("extend", service.caller.member, spec.extend) if spec.extend else contextlib.nullcontext():
         return _submit_sweep(service, spec, given, idempotency_key)
@@ -80,7 +80,7 @@ def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotenc
     with having_written():
         service.await_placement(lambda grant: grant.run == staged.first)
         sweep = replace(sweep, id=staged.sweep or 0, run_ids=list(staged.ids))
-        return Json(through_a_restart(lambda: _as_it_stands(service, sweep)), 201)
+        return Json(through_a_restart(lambda: _with_current_state(service, sweep)), 201)
 
 
 def _stage(service: Context, batch: Batch, key: Key) -> Staged:
@@ -90,7 +90,7 @@ def _stage(service: Context, batch: Batch, key: Key) -> Staged:
             return run_dirs.stage(service, batch, key)
 
 
-def _as_it_stands(service: Context, sweep: Sweep) -> Sweep:
+def _with_current_state(service: Context, sweep: Sweep) -> Sweep:
     scope = Scope(((sweep.run_ids[0], sweep.run_ids[-1]),))
     sweep = replace(sweep, counts=service.store.runs.counts(scope))
     for first in service.runs(service.store.runs.first_ids(scope, 1)):

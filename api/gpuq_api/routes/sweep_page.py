@@ -54,7 +54,7 @@ class SweepPage:
 
 @router.get("/sweeps/{sweep}", response_model=SweepPage)
 def get_sweep_page(service: Service, sweep: Annotated[int, Path(ge=0, le=units.MAX_ID)]) -> Json:
-    """Of a very large sweep, `runs` has the best, those that run, the latest that have ended and the next to start."""
+    """A sweep's results. Of a very large one, `runs` has the best, the running, the latest ended and the next."""
     store = service.store
     scope = own_scope_of(service, Selection(sweep=sweep))
     report, order = report_and_ranking(store, scope, service.caller.visible_owner)

@@ -1,4 +1,4 @@
-"""Holding a member's request to their limits."""
+"""Checks a run's options against its owner's limits."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from gpuq.wire.requests import RunSpec
 
 
 def within_limits(options: RunOptions, limits: Limits) -> RunOptions:
-    """With the longest time limit, if it has none."""
+    """Refuses options that pass a limit, and gives a run with no time limit the longest that is allowed."""
     if options.time_s:
         check_time(options.time_s, limits, options.owner)
     if limits.max_gpus is not None and options.gpus > limits.max_gpus and not options.preemptible:
@@ -26,7 +26,7 @@ def within_limits(options: RunOptions, limits: Limits) -> RunOptions:
 
 
 def cut_to_limits(run: StoredRun, limits: Limits) -> StoredRun:
-    """For more runs like it. An admin may have given it longer, or the limits may have been lowered since."""
+    """Cuts a run's time and grace to today's limits, for more runs like it. It may have been given longer."""
     options = run.submission.options
     time_s = options.time_s and min(options.time_s, limits.max_time_s or math.inf)
     options = replace(options, time_s=time_s, grace_s=min(options.grace_s, limits.max_grace_s or math.inf))
@@ -34,6 +34,6 @@ def cut_to_limits(run: StoredRun, limits: Limits) -> StoredRun:
 
 
 def check_time(time_s: float, limits: Limits, name: str | None) -> None:
-    """0 stands for unlimited."""
+    """Refuses a time limit that is too long, where 0 stands for unlimited."""
     if limits.max_time_s and not 0 < time_s <= limits.max_time_s:
         raise InvalidRequest(f"the longest --time for {name} is {show_seconds(limits.max_time_s)} (max_time)")

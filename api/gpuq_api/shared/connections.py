@@ -65,15 +65,15 @@ class PeerProtocol(H11Protocol):
             self.transport.abort()
 
 
-class UnderWay:
-    """Each person's requests, and the bytes of their bodies. For the event loop alone."""
+class RequestLimiter:
+    """Limits each person's open requests, and the bytes of their bodies. Only the event loop may call it."""
 
     def __init__(self) -> None:
         self._requests, self._bytes = Counter[str](), Counter[str]()
 
     @contextlib.contextmanager
     def request(self, name: str) -> Iterator[Callable[[int], None]]:
-        """Yields a function that is to be told of each piece of the body."""
+        """Counts one request, and yields a function to call with the size of each piece of its body."""
         if self._requests[name] >= MAX_REQUESTS:
             raise TooManyRequests(f"{name} has {MAX_REQUESTS} requests under way, which is the limit: end some first")
         own_bytes = 0

@@ -1,4 +1,4 @@
-"""Making a service the machine's shared one: what must hold before any member is let in."""
+"""Prepares the service of a shared queue, and checks what must hold before any member is let in."""
 
 import os
 import resource

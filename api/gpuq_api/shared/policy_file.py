@@ -28,7 +28,7 @@ DEFAULT = Policy(defaults=DEFAULT_LIMITS)
 Keys = tuple[str, ...]
 
 
-class _Mistake(Exception):
+class _PolicyError(Exception):
     def __init__(self, keys: Keys, problem: str, word: str | None = None) -> None:
         self.keys, self.problem, self.word = keys, problem, word
 
@@ -41,7 +41,7 @@ def parse(text: str) -> Policy:
         raise InvalidRequest(f'it is not valid TOML: {where}. Text needs plain quotes, as in "3d"') from None
     except RecursionError:
         raise InvalidRequest("it is nested too deeply") from None
-    except _Mistake as mistake:
+    except _PolicyError as mistake:
         raise InvalidRequest(f"line {_line_of(mistake, text)}: {mistake.problem}") from None
 
 
@@ -50,10 +50,10 @@ def _policy(document: dict[str, Any]) -> Policy:
     defaults = _limits(*given["defaults"], DEFAULT_LIMITS) if "defaults" in given else DEFAULT_LIMITS
     keys, users = given.get("users", ((), {}))
     if not isinstance(users, dict):
-        raise _Mistake(keys, "users must be tables, each headed like [users.NAME]")
+        raise _PolicyError(keys, "users must be tables, each headed like [users.NAME]")
     for name in users:
         if name.startswith("@"):
-            raise _Mistake((*keys, name), "limits are for one user each, and not for a group")
+            raise _PolicyError((*keys, name), "limits are for one user each, and not for a group")
         _check_name((*keys, name), name)
     return Policy(
         admins=_names(*given["admins"]) if "admins" in given else (),
@@ -64,16 +64,16 @@ def _policy(document: dict[str, Any]) -> Policy:
 
 
 def _entries(table: object, keys: Keys, known: Iterable[str]) -> Iterator[tuple[str, tuple[Keys, Any]]]:
-    """Each value with its place, under the key as gpuq spells it."""
+    """Yields each key of a table as gpuq spells it, with its place and value. Refuses unknown and repeated keys."""
     if not isinstance(table, dict):
-        raise _Mistake(keys, f"{'.'.join(keys)} must be a table, headed like [{'.'.join(keys)}]")
+        raise _PolicyError(keys, f"{'.'.join(keys)} must be a table, headed like [{'.'.join(keys)}]")
     seen = set()
     for key, value in table.items():
         name = key.lower().replace("-", "_")
         if name not in known:
-            raise _Mistake((*keys, key), f"{key[:40]!r} is not a key here: {_advice(name, list(known))}")
+            raise _PolicyError((*keys, key), f"{key[:40]!r} is not a key here: {_advice(name, list(known))}")
         if name in seen:
-            raise _Mistake((*keys, key), f"{name} is given twice")
+            raise _PolicyError((*keys, key), f"{name} is given twice")
         seen.add(name)
         yield name, ((*keys, key), value)
 
@@ -90,7 +90,7 @@ def _advice(name: str, known: list[str]) -> str:
 def _names(keys: Keys, value: object) -> tuple[str, ...]:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise _Mistake(keys, f'{keys[-1]} must be a list of names, such as ["user1", "@group"]')
+        raise _PolicyError(keys, f'{keys[-1]} must be a list of names, such as ["user1", "@group"]')
     for name in names:
         _check_name(keys, name.strip())
     return tuple(name.strip() for name in names)
@@ -99,10 +99,10 @@ def _names(keys: Keys, value: object) -> tuple[str, ...]:
 def _check_name(keys: Keys, name: str) -> None:
     if name.startswith("@"):
         if gid_of(name[1:]) is None:
-            raise _Mistake(keys, f"there is no group {name[1:41]!r}", name)
+            raise _PolicyError(keys, f"there is no group {name[1:41]!r}", name)
     elif privileges.account_of(name) is None:
         hint = f": for the group, write @{name}" if gid_of(name) is not None else ""
-        raise _Mistake(keys, f"there is no user {name[:40]!r}{hint}", name)
+        raise _PolicyError(keys, f"there is no user {name[:40]!r}{hint}", name)
 
 
 def gid_of(group: str) -> int | None:
@@ -120,7 +120,7 @@ def _limits(keys: Keys, table: object, defaults: Limits) -> Limits:
             is_unlimited = name != "weight" and str(value).strip().lower() in units.NO_LIMIT
             changes[field] = None if is_unlimited else read(value)
         except InvalidRequest as error:
-            raise _Mistake(place, f"{name}: {error}") from None
+            raise _PolicyError(place, f"{name}: {error}") from None
     return replace(defaults, **changes)
 
 
@@ -130,7 +130,7 @@ def _number(value: object) -> float:
     return math.nan
 
 
-def _whole(value: object) -> int:
+def _whole_number(value: object) -> int:
     if not (0 <= _number(value) <= 10**9 and _number(value).is_integer()):
         raise InvalidRequest('it must be a whole number from 0 up, or "unlimited"')
     return int(_number(value))
@@ -156,19 +156,19 @@ def _size(value: object) -> int:
 
 _LIMITS: dict[str, tuple[str, Callable[[object], float]]] = {
     "weight": ("weight", _weight),
-    "max_gpus": ("max_gpus", _whole),
+    "max_gpus": ("max_gpus", _whole_number),
     "max_time": ("max_time_s", _duration),
     "max_grace": ("max_grace_s", _duration),
-    "max_waiting": ("max_waiting", _whole),
+    "max_waiting": ("max_waiting", _whole_number),
     "max_logs": ("max_logs_mib", _size),
-    "max_runs": ("max_runs", _whole),
+    "max_runs": ("max_runs", _whole_number),
     "max_stored": ("max_stored_mib", _size),
     "max_directory": ("max_directory_mib", _size),
 }
 
 
-def _line_of(mistake: _Mistake, text: str) -> int:
-    """tomllib keeps no positions. The value ends where the text first has it, and begins after the last whole one."""
+def _line_of(mistake: _PolicyError, text: str) -> int:
+    """Finds the line of a mistake by parsing ever more of the text, since tomllib keeps no positions."""
     lines, first = text.splitlines(keepends=True), 1
     for last in range(1, len(lines) + 1):
         if last > first and "]" not in lines[last - 1] and '"""' not in lines[last - 1]:  # within a long value

@@ -31,33 +31,33 @@ class PolicyWatch:
         stored = store.people.policy()
         self.policy = stored if stored and stored.host else policy_file.DEFAULT
         self.error: str | None = None
-        self._own: Policy | None = None
+        self._file_policy: Policy | None = None
         self._is_stored = self.policy == stored
         self._blank_since: float | None = None
         self._content = self._read()
-        self._take(self._content)
+        self._apply_content(self._content)
         if self.error and not stored:
             raise InvalidRequest(self.error)
-        self.follow()
+        self.synchronize()
 
     @property
     def warnings(self) -> list[str]:
         if self.error:
             return [f"{self.error}. The last good policy stays in force"]
-        if self._own and replace(self._own, host=self.policy.host) != self.policy:
+        if self._file_policy and replace(self._file_policy, host=self.policy.host) != self.policy:
             return [f"the policy in force is that of {self.policy.host}, which was read later than {self._path}"]
-        if self._own and files.is_writable_by_others(self._path):
+        if self._file_policy and files.is_writable_by_others(self._path):
             return [f"somebody other than root can write to {self._path}, and so could make themselves an admin"]
         return []
 
     @property
     def origin(self) -> str | None:
-        """None while there is no policy file."""
+        """Where the policy in force comes from, or None while there is no policy file."""
         host = self.policy.host
         return host and (str(self._path) if host == settings.host() else f"the file of {host}")
 
     def refresh(self) -> None:
-        """Before each request, so that a change applies to the very next."""
+        """Reads the file again. It is called before each request, so that a change applies to the very next."""
         with self._mutex:
             content = self._read()
             is_blank = content is None or (isinstance(content, bytes) and not content.strip())
@@ -65,25 +65,25 @@ class PolicyWatch:
             if content == self._content or time.monotonic() - (self._blank_since or 0) < BLANK_FOR_S:
                 return
             self._content = content
-            self._take(content)
+            self._apply_content(content)
         with contextlib.suppress(Unavailable):
             self._publish()
 
-    def follow(self) -> None:
-        """To be called about twice a second."""
+    def synchronize(self) -> None:
+        """Reads the file again, stores its policy, and adopts one that another host has stored since."""
         self.refresh()
         if self.error:  # a name that it lacked may have been given an account
             with self._mutex:
-                self._take(self._content)
+                self._apply_content(self._content)
         self._publish()
         seen, stored = self.policy, self._store.people.policy()
         with self._mutex:
             if self._is_stored and self.policy is seen and stored != seen:
                 # The defaults, which are no host's, never take the place of a policy.
-                if stored and stored.host and (stored.host != settings.host() or not self._own):
+                if stored and stored.host and (stored.host != settings.host() or not self._file_policy):
                     self.policy = stored
                 else:
-                    self.policy = self._own or seen
+                    self.policy = self._file_policy or seen
                 self._is_stored = self.policy == stored
 
     def _publish(self) -> None:
@@ -93,7 +93,7 @@ class PolicyWatch:
             self._is_stored = policy is self.policy
 
     def _read(self) -> bytes | str | None:
-        """Its content; or why it can't be read; or None if there is no such file."""
+        """Returns the file's content; or why it can't be read; or None if there is no such file."""
         try:
             if self._path.is_file():
                 return files.read_from(self._path, 0, policy_file.MAX_BYTES + 1)
@@ -101,19 +101,19 @@ class PolicyWatch:
         except OSError as error:
             return f"it can't be read: {error.strerror}"
 
-    def _take(self, content: bytes | str | None) -> None:
+    def _apply_content(self, content: bytes | str | None) -> None:
         if content is None:
             was_in_force = self.policy.host == settings.host()
-            self._own = None
+            self._file_policy = None
             self._set_error(f"the policy file {self._path} is gone" if was_in_force else None)
         else:
             try:
-                self._own = _parsed(content)
+                self._file_policy = _parsed(content)
             except InvalidRequest as mistake:
                 self._set_error(f"the policy file {self._path} is refused: {mistake}")
                 return
             self._set_error(None)
-            self.policy, self._is_stored = self._own, False
+            self.policy, self._is_stored = self._file_policy, False
         if self.policy.members is None and not self.policy.admins and not self.error:
             log.info("no policy names members or admins: root is the admin, and all other users are members")
 

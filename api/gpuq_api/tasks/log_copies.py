@@ -16,7 +16,7 @@ from gpuq.store.log_transfer import Fetcher
 from gpuq.store.outbox import PendingLog
 
 # What one log gets of a round, so that a huge one does not hold up the others.
-SHARE_BYTES = 32 * 2**20
+BYTES_PER_ROUND = 32 * 2**20
 # What a round spends on logs whose worker is away, and how long each then rests.
 SEARCH_S = 1
 SEARCH_AGAIN_S = 60
@@ -33,11 +33,11 @@ class LogCopies:
         self._mutex = threading.Lock()
 
     def open(self, run: StoredRun, attempt: int | None) -> tuple[Log, list[str]]:
-        """The log of one attempt or of all, and the hosts from which a part is still missing."""
+        """Returns the log of one attempt or of all, and the hosts from which a part is still missing."""
         if attempt is not None and attempt > len(run.attempts):
             raise NotFound(f"run {run.id} has no attempt {attempt}: it has had {len(run.attempts)}")
         numbers = range(1, len(run.attempts) + 1) if attempt is None else [attempt]
-        missing = [run.attempts[number - 1].host for number in numbers if not self._update(run, number)]
+        missing = [run.attempts[number - 1].host for number in numbers if not self._fetch_attempt(run, number)]
         return Log([self._path(run.id, number) for number in numbers]), missing
 
     def notice(self, reading: Reading) -> None:
@@ -56,23 +56,25 @@ class LogCopies:
         online = {gpu.key for gpu in self._store.board.read().gpus if gpu.online}
         now = time.monotonic()
         self._searched_at = {each: at for each, at in self._searched_at.items() if now - at < SEARCH_AGAIN_S}
-        stranded = [each for each in pending_logs if each.worker not in online and each not in self._searched_at]
+        of_offline_workers = [
+            each for each in pending_logs if each.worker not in online and each not in self._searched_at
+        ]
         for pending in pending_logs:
-            if pending.worker in online and not self._take(pending, from_worker=True):
+            if pending.worker in online and not self._fetch_pending(pending, from_worker=True):
                 online.discard(pending.worker)
         for run in self._store.runs.read({each.run for each in behind}):
             last = run.attempts[-1] if run.attempts else None
             if not last or last.outcome or last.worker not in online or self._is_local(last.home):
                 continue
-            if self._fetcher.from_worker(run.id, len(run.attempts), last.worker, SHARE_BYTES) is None:
+            if self._fetcher.from_worker(run.id, len(run.attempts), last.worker, BYTES_PER_ROUND) is None:
                 online.discard(last.worker)
         deadline = time.monotonic() + SEARCH_S
-        while stranded and time.monotonic() < deadline:
-            self._searched_at[stranded[-1]] = now
-            self._take(stranded.pop(), from_worker=False)
+        while of_offline_workers and time.monotonic() < deadline:
+            self._searched_at[of_offline_workers[-1]] = now
+            self._fetch_pending(of_offline_workers.pop(), from_worker=False)
 
-    def dismiss_absent_services(self) -> None:
-        """Or Redis would list logs for ever for a service that is gone. One that returns fetches on demand."""
+    def forget_absent_services(self) -> None:
+        """Stops Redis from listing logs for a service that is gone. One that returns fetches on demand."""
         outbox = self._store.outbox
         outbox.enrol(self._home.id)
         for home in outbox.homes():
@@ -83,18 +85,18 @@ class LogCopies:
         return self._home.log(self._store.id, run_id, number)
 
     def _is_local(self, home_id: str | None) -> bool:
-        """The nodes of `gpuq cluster` write their logs here, and their ids begin with this directory's."""
+        """Whether that state directory writes its logs here: this one, or a node's of `gpuq cluster`."""
         return home_id is None or home_id.partition(".")[0] == self._home.id
 
-    def _take(self, pending: PendingLog, *, from_worker: bool) -> bool:
-        """Signs for the log once it is all on disk here, or lost on its host. Returns whether it got an answer."""
+    def _fetch_pending(self, pending: PendingLog, *, from_worker: bool) -> bool:
+        """Fetches a log, and confirms it once it is whole here or lost. Returns whether its worker answered."""
         path = self._path(pending.run, pending.attempt)
         run = next(self._store.runs.read([pending.run]), None)
         outcome = run and run.attempts[pending.attempt - 1].outcome
         size, at_worker = (outcome and outcome.log_bytes) or 0, None
         if files.size_of(path) < size:
             if from_worker:
-                at_worker = self._fetcher.from_worker(pending.run, pending.attempt, pending.worker, SHARE_BYTES)
+                at_worker = self._fetcher.from_worker(pending.run, pending.attempt, pending.worker, BYTES_PER_ROUND)
                 if at_worker is None:
                     return False
             if at_worker is None or at_worker < size:
@@ -106,8 +108,8 @@ class LogCopies:
             self._store.outbox.received(self._home.id, pending)
         return True
 
-    def _update(self, run: StoredRun, number: int) -> bool:
-        """Returns whether the copy has all that was written so far."""
+    def _fetch_attempt(self, run: StoredRun, number: int) -> bool:
+        """Brings the copy of an attempt's log up to date. Returns whether it has all that was written so far."""
         attempt, path = run.attempts[number - 1], self._path(run.id, number)
         size = attempt.outcome.log_bytes if attempt.outcome else None
         if self._is_local(attempt.home) or (size is not None and files.size_of(path) >= size):

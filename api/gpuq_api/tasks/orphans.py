@@ -1,4 +1,4 @@
-"""Leases whose worker is down. Silence proves nothing, so the service acts only on what it can see itself."""
+"""Looks after leases whose worker is down. Silence proves nothing, so it acts only on what it can see itself."""
 
 import contextlib
 import logging
@@ -18,8 +18,8 @@ from gpuq.store import Store, log_transfer
 
 log = logging.getLogger(__name__)
 
-TIDY_EVERY_S = 3600
-BRIEF_S = 2
+CLEAN_UP_EVERY_S = 3600
+MAX_WAIT_S = 2
 
 
 class Orphans:
@@ -27,52 +27,52 @@ class Orphans:
         self._store, self._home = store, home
         self._attempts: dict[int, LocalAttempt] = {}
         self._settling: dict[int, threading.Thread] = {}
-        self._troubled: set[int] = set()
-        self._tidy_at = 0.0
+        self._logged_errors: set[int] = set()
+        self._clean_up_at = 0.0
         self._mutex = threading.Lock()
 
     def tend_briefly(self, board: Board) -> None:
-        """For whoever can't wait long. The work goes on without them."""
+        """Starts `reconcile` on a thread, and waits for it for MAX_WAIT_S at most."""
 
-        def tend() -> None:
+        def reconcile() -> None:
             with contextlib.suppress(GpuqError):  # the housekeeping tries again
-                self.tend(board)
+                self.reconcile(board)
 
-        thread = threading.Thread(target=tend, daemon=True)
+        thread = threading.Thread(target=reconcile, daemon=True)
         thread.start()
-        thread.join(BRIEF_S)
+        thread.join(MAX_WAIT_S)
 
-    def tend(self, board: Board) -> None:
+    def reconcile(self, board: Board) -> None:
         """Takes back leases that never started; of those in this state directory, stops and finishes the rest."""
         online = {gpu.key for gpu in board.gpus if gpu.online}
         orphans = {lease.id: lease for lease in board.leases if lease.worker not in online}
         with self._mutex:
-            if time.monotonic() > self._tidy_at:
-                self._tidy()
-                self._tidy_at = time.monotonic() + TIDY_EVERY_S
+            if time.monotonic() > self._clean_up_at:
+                self._remove_stale_records()
+                self._clean_up_at = time.monotonic() + CLEAN_UP_EVERY_S
             self._settling = {lease_id: thread for lease_id, thread in self._settling.items() if thread.is_alive()}
             for lease_id in self._attempts.keys() - orphans.keys() - self._settling.keys():
                 self._attempts.pop(lease_id).record.close()
-            self._troubled &= orphans.keys()
+            self._logged_errors &= orphans.keys()
             correct_start_times(self._store, (lease for lease in orphans.values() if lease.id in self._attempts))
             for lease in orphans.values():
                 if lease.id not in self._settling:
-                    with self._containing_trouble(lease):
-                        self._tend(lease)
+                    with self._logging_errors(lease):
+                        self._reconcile_lease(lease)
 
     @contextlib.contextmanager
-    def _containing_trouble(self, lease: Lease) -> Iterator[None]:
-        """One run's trouble must not stop the others."""
+    def _logging_errors(self, lease: Lease) -> Iterator[None]:
+        """Logs a lease's error once and goes on, so that one run's trouble does not stop the others."""
         try:
             yield
         except (Unavailable, WrongStore):
             raise
         except Exception as error:
-            if lease.id not in self._troubled:
+            if lease.id not in self._logged_errors:
                 log.error("run %d can't be looked after, and will be tried again: %s", lease.run, error)
-            self._troubled.add(lease.id)
+            self._logged_errors.add(lease.id)
 
-    def _tend(self, lease: Lease) -> None:
+    def _reconcile_lease(self, lease: Lease) -> None:
         if lease.claim is None:
             self._store.leases.revoke(lease.id)
             return
@@ -95,24 +95,24 @@ class Orphans:
         self._settle(attempt)
 
     def _settle(self, attempt: LocalAttempt) -> None:
-        """On a thread that is left to itself if it takes long, as when the run's files are on a disk that hangs."""
+        """Finishes the attempt on a thread, which is left to itself if it takes long, as on a disk that hangs."""
 
         def settle() -> None:
-            with contextlib.suppress(Unavailable, WrongStore), self._containing_trouble(attempt.lease):
+            with contextlib.suppress(Unavailable, WrongStore), self._logging_errors(attempt.lease):
                 lifecycle.settle(attempt, wait=False)
 
         thread = self._settling[attempt.lease.id] = threading.Thread(target=settle, daemon=True)
         thread.start()
-        thread.join(BRIEF_S)
+        thread.join(MAX_WAIT_S)
 
-    def _tidy(self) -> None:
-        """A worker that is killed just before its claim, or just after its finish, leaves a record behind."""
+    def _remove_stale_records(self) -> None:
+        """Restores lost leases, then deletes the old records that killed workers have left behind."""
         restore_leases(self._store, record.paths(self._home))
         log_transfer.remove_leftovers(self._store, self._home)
         claimed = {lease.claim.record for lease in self._store.board.read().leases if lease.claim}
         for path, facts in record.read_all(self._home):
             is_over = facts.duration_s is not None and facts.copy is not None and facts.copy.store == self._store.id
             with contextlib.suppress(OSError):
-                is_old = time.time() - path.stat().st_mtime > TIDY_EVERY_S
+                is_old = time.time() - path.stat().st_mtime > CLEAN_UP_EVERY_S
                 if is_old and str(path) not in claimed and (is_over or not facts.shim):
                     path.unlink()

@@ -13,8 +13,8 @@ from gpuq.store import Store
 from gpuq_api.queries.curves import latest_state
 
 
-def rescore_waiting(store: Store, home: Home, for_s: float) -> None:
-    """The store lists the runs that wait for this, so whatever is left after a crash or that long is done later."""
+def rescore_pending_runs(store: Store, home: Home, for_s: float) -> None:
+    """Rescores the runs that the store lists for it, for `for_s` at most. A later call does what is left."""
     deadline = time.monotonic() + for_s
     while time.monotonic() < deadline and (waiting := store.metrics.to_rescore()):
         summaries = {}
@@ -28,7 +28,7 @@ def rescore_waiting(store: Store, home: Home, for_s: float) -> None:
 
 
 def with_values_at_best(store: Store, home: Home, run: StoredRun) -> StoredRun:
-    """Summaries that version 0.2 stored have the latest values only."""
+    """Fills in `at_best` from the curves, for a summary that version 0.2 stored without it."""
     if run.metrics and run.score and run.score.metric and not run.metrics.at_best:
         return replace(run, metrics=replace(run.metrics, at_best=_summary(run, _curves(store, home, run)).at_best))
     return run

@@ -19,21 +19,21 @@ AT_ONCE = 32
 
 
 class Webhooks:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, service: Context) -> None:
+        self._service = service
         self._calls: dict[threading.Thread, float] = {}
 
     def deliver_due(self) -> None:
-        """Each call has a thread, so that a receiver that hangs delays no other, nor the service's exit."""
+        """Sends each due webhook on its own thread, so that a receiver that hangs delays nothing else."""
         now = time.monotonic()
         self._calls = {call: at for call, at in self._calls.items() if call.is_alive() and now - at < ANSWER_S}
-        while len(self._calls) < AT_ONCE and (webhook := self._context.store.outbox.take_webhook()):
+        while len(self._calls) < AT_ONCE and (webhook := self._service.store.outbox.take_webhook()):
             call = threading.Thread(target=self._deliver, args=(webhook,), daemon=True)
             self._calls[call] = now
             call.start()
 
     def _deliver(self, webhook: Webhook) -> None:
-        store, scope = self._context.store, Scope(((webhook.first, webhook.last),))
+        store, scope = self._service.store, Scope(((webhook.first, webhook.last),))
         with contextlib.suppress(GpuqError):  # the store is away, and has the next try booked
             for run in store.runs.read(store.runs.first_ids(scope, 1)):
                 if why := self._send(run, codec.public_json(self._body(run, scope))):
@@ -44,12 +44,12 @@ class Webhooks:
             store.outbox.delivered(webhook)
 
     def _send(self, run: StoredRun, body: str) -> str | None:
-        """On a shared queue, from a process of the owner's and by the proxies of the run's own environment."""
-        owner, proxies = self._context.owner(run.submission.member), {}
+        """Posts the body, and returns any error. On a shared queue it does so as the owner, by the run's proxies."""
+        owner, proxies = self._service.owner(run.submission.member), {}
         if not owner.is_known:
             return "its owner has no account on this host"
         if owner.account:
-            environment = self._context.store.staging.environment(run.submission.env_blob)
+            environment = self._service.store.staging.environment(run.submission.env_blob)
             proxies = {name: value for name, value in environment.items() if name.lower().endswith("_proxy")}
         try:
             return owner.calling(post, 3 * ANSWER_S)(str(run.submission.options.notify), body, proxies)
@@ -58,9 +58,9 @@ class Webhooks:
 
     def _body(self, stored: StoredRun, scope: Scope) -> dict[str, object]:
         if stored.sweep is None:
-            run = self._context.run_presenter().run(stored)
+            run = self._service.run_presenter().run(stored)
             return {"event": "run.ended", "text": f"gpuq: run {run.id} {run.state}", "run": run}
-        counts = self._context.store.runs.counts(scope)
+        counts = self._service.store.runs.counts(scope)
         summary = ", ".join(f"{number} {state}" for state, number in counts.items() if number)
         sweep = {"id": stored.sweep, "counts": counts}
         return {"event": "sweep.ended", "text": f"gpuq: sweep {stored.sweep} ended: {summary}", "sweep": sweep}

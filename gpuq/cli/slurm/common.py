@@ -12,11 +12,8 @@ from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse.options import Options
 from gpuq.slurm.parse.request import JobRequest
 
-# Slurm gives -h other meanings.
-SETTINGS = {"help_option_names": ["--help"]}
 
-
-class Unparsed(click.Command):
+class RawArgumentsCommand(click.Command):
     """Takes its words as they are, since directives and the command line share a grammar that is not click's."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -24,9 +21,10 @@ class Unparsed(click.Command):
         return []
 
 
-class Strict(click.Command):
+class SlurmCommand(click.Command):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
+        self.context_settings["help_option_names"] = ["--help"]  # Slurm gives -h other meanings
         click.version_option(__version__, "-V", "--version", message="gpuq %(version)s")(self)
         why = "Has no effect: there is one cluster."
         click.option("-M", "--clusters", "--cluster", metavar="LIST", expose_value=False, help=why)(self)
@@ -40,14 +38,14 @@ class Strict(click.Command):
             ) from None
 
 
-def answer_help(options: Options) -> None:
+def handle_help_and_version(options: Options) -> None:
     context = click.get_current_context()
     if options.flag("help") or options.flag("version"):
         say(context.get_help() if options.flag("help") else f"gpuq {__version__}")
         context.exit()
 
 
-def report(request: JobRequest, warnings: Iterable[str]) -> None:
+def print_warnings(request: JobRequest, warnings: Iterable[str]) -> None:
     command = click.get_current_context().command.name
     if request.ignored and not request.options.flag("quiet"):
         names = (re.sub("^gres:", "gres=", name) for name in request.ignored)

@@ -11,8 +11,8 @@ from gpuq.attempt import record
 from gpuq.base.settings import Home
 from gpuq.base.text import id_ranges, printable
 from gpuq.cli.common import remark, say
-from gpuq.cli.slurm.common import SETTINGS, Strict
-from gpuq.cli.slurm.listings import Filter, Words, listed, me_option, partition_option
+from gpuq.cli.slurm.common import SlurmCommand
+from gpuq.cli.slurm.listings import Filter, Words, list_option, me_option, partition_option
 from gpuq.client import Client
 from gpuq.daemons import shared_queue
 from gpuq.errors import Conflict, InvalidRequest
@@ -24,6 +24,7 @@ from gpuq.slurm.runtime import commands
 from gpuq.slurm.runtime.environment import PARTITION
 from gpuq.slurm.runtime.job import JobDirectory
 from gpuq.views import Run, State
+from gpuq.views.codes import UNENDED_STATES
 
 _VERBS = "show config, show hostnames, show job, show partition, requeue, hold and release"
 _CONFIGURATION = {
@@ -34,13 +35,13 @@ _CONFIGURATION = {
 }
 
 
-@click.command(cls=Strict, context_settings=SETTINGS)
+@click.command(cls=SlurmCommand)
 @click.argument("jobs", nargs=-1)
-@listed("-u", "--user", "users", help="Only these users' jobs.")
+@list_option("-u", "--user", "users", help="Only these users' jobs.")
 @me_option
-@listed("-n", "--name", "--jobname", "names", help="Only jobs with these names.")
-@listed("-t", "--state", "states", help="Only these states.")
-@listed("-w", "--nodelist", "hosts", help="Only jobs on these hosts.")
+@list_option("-n", "--name", "--jobname", "names", help="Only jobs with these names.")
+@list_option("-t", "--state", "states", help="Only these states.")
+@list_option("-w", "--nodelist", "hosts", help="Only jobs on these hosts.")
 @click.option("-s", "--signal", "signal_name", metavar="SIGNAL", help="Send this to the job's steps, and let it run.")
 @click.option("-b", "--batch", is_flag=True, help="Send the signal to the script's shell instead.")
 @click.option("-f", "--full", is_flag=True, help="Send the signal to both.")
@@ -63,19 +64,19 @@ def scancel(jobs: Words, signal_name: str | None, batch: bool, full: bool, quiet
     if jobs:
         named = ids.resolve_all(client, jobs, missing_ok=quiet)
     else:
-        named = list(client.runs(state=ids.UNENDED, mine=not conditions["users"] and client.is_shared()))
+        named = list(client.runs(state=UNENDED_STATES, mine=not conditions["users"] and client.is_shared()))
     runs = [run for run in Filter(**conditions).apply(named) if not run.state.has_ended]
     if not runs and not quiet:
         remark("scancel: no job that matches is waiting or running")
     if number == signal.SIGKILL:
         client.cancel(id_ranges(run.id for run in runs))
         return
-    for run in _only(runs, [State.RUNNING], "only a running job can be signalled"):
-        if not _directory_of(run).signal(number, script=batch or full, steps=full or not batch):
+    for run in _require_state(runs, [State.RUNNING], "only a running job can be signalled"):
+        if not _job_directory_of(run).signal(number, script=batch or full, steps=full or not batch):
             remark(f"scancel: job {ids.job_id(run)} has no srun step to signal: --batch signals its script")
 
 
-def _directory_of(run: Run) -> JobDirectory:
+def _job_directory_of(run: Run) -> JobDirectory:
     if not run.slurm:
         raise Conflict(f"run {run.id} was not started by sbatch, srun or salloc, so it can only be cancelled")
     home = shared_queue.own_directory() if shared_queue.is_chosen() else Home.from_environment()
@@ -87,15 +88,15 @@ def _directory_of(run: Run) -> JobDirectory:
     )
 
 
-def _only(runs: list[Run], states: list[State], needs: str) -> list[Run]:
-    """It is an error only if none is fit: an array usually has tasks in other states."""
+def _require_state(runs: list[Run], states: list[State], needs: str) -> list[Run]:
+    """Keeps the runs in these states. It is an error only if none is: an array usually has tasks in others."""
     fit = [run for run in runs if run.state in states]
     if runs and not fit:
         raise Conflict(f"job {ids.job_id(runs[0])} is {columns.state(runs[0])}: {needs}")
     return fit
 
 
-@click.command(cls=Strict, context_settings=SETTINGS)
+@click.command(cls=SlurmCommand)
 @click.argument("words", metavar="COMMAND...", nargs=-1, required=True)
 @click.option("-o", "--oneliner", is_flag=True, help="One line for each job.")
 @click.option("-d", "--details", is_flag=True, expose_value=False, help="Has no effect here.")
@@ -115,7 +116,7 @@ def scontrol(words: Words, oneliner: bool) -> None:
             _show_hostnames(",".join(rest[1:]) or os.environ.get("SLURM_JOB_NODELIST"))
         case "show" if subject in ("job", "jobs", "jobid"):
             client = Client()
-            runs = ids.resolve_all(client, rest[1:]) if rest[1:] else list(client.runs(state=ids.UNENDED))
+            runs = ids.resolve_all(client, rest[1:]) if rest[1:] else list(client.runs(state=UNENDED_STATES))
             records = [(" " if oneliner else "\n   ").join(_describe(run)) + "\n" * (not oneliner) for run in runs]
             say("\n".join(records) or "No jobs in the system")
         case "show" if subject in ("config", "conf"):
@@ -147,7 +148,7 @@ def _change(verb: str, jobs: list[str]) -> None:
         # A task asks for its own requeue by $SLURM_JOB_ID, which for the first task is also the array's id.
         if jobs == [os.environ.get("SLURM_JOB_ID")]:
             runs = [run for run in runs if str(run.id) == jobs[0]]
-        runs = _only(runs, [State.RUNNING], "only a running job can be requeued, and `gpuq rerun` repeats one")
+        runs = _require_state(runs, [State.RUNNING], "only a running job can be requeued, and `gpuq rerun` repeats one")
         if refused := [run for run in runs if run.slurm and not run.slurm.requeue]:
             raise Conflict(f"job {ids.job_id(refused[0])} can't be requeued: it has --no-requeue, or is interactive")
         # Called from inside the job, this process gets the job's TERM, and its caller would take that for a failure.
@@ -155,7 +156,7 @@ def _change(verb: str, jobs: list[str]) -> None:
         changes = client.requeue(id_ranges(run.id for run in runs))
         why = "it has ended, or is being cancelled"
     else:
-        runs = _only(runs, waiting, "only a job that waits can be held or released")
+        runs = _require_state(runs, waiting, "only a job that waits can be held or released")
         changes = (client.release if verb == "release" else client.hold)(id_ranges(run.id for run in runs))
         why = "it no longer waits"
     if changes.skipped and not changes.run_ids:
@@ -185,9 +186,9 @@ def _describe(run: Run) -> list[str]:
         f"JobState={columns.state(run)} Reason={columns.reason(run)}",
         f"Requeue={int(not details or details.requeue)} Restarts={max(0, run.attempt - bool(run.host))} "
         f"BatchFlag={int(bool(details and details.output))} ExitCode={job.exit_code}",
-        f"RunTime={columns.clock(run.elapsed_s or 0)} TimeLimit={columns.clock(run.time_limit_s)}",
-        f"SubmitTime={columns.moment(run.submitted_at, 'Unknown')}",
-        f"StartTime={columns.moment(run.started_at, 'Unknown')} EndTime={columns.end(run, 'Unknown')}",
+        f"RunTime={columns.format_duration(run.elapsed_s or 0)} TimeLimit={columns.format_duration(run.time_limit_s)}",
+        f"SubmitTime={columns.format_time(run.submitted_at, 'Unknown')}",
+        f"StartTime={columns.format_time(run.started_at, 'Unknown')} EndTime={columns.end(run, 'Unknown')}",
         f"Partition={PARTITION} NodeList={run.host or '(null)'} BatchHost={run.host or '(null)'}",
         f"NumNodes=1 NumCPUs={job.cpus} NumTasks={job.tasks}",
         f"TRES={job.tres}",

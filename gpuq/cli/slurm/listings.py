@@ -10,13 +10,14 @@ import click
 
 from gpuq.base import settings
 from gpuq.cli.common import say, split_commas
-from gpuq.cli.slurm.common import SETTINGS, Strict
+from gpuq.cli.slurm.common import SlurmCommand
 from gpuq.client import Client
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.listing import columns, formats, ids
 from gpuq.slurm.listing.columns import Job, Nodes
 from gpuq.slurm.parse import values
 from gpuq.views import Run
+from gpuq.views.codes import UNENDED_STATES
 
 F = TypeVar("F", bound=Callable[..., Any])
 Words = tuple[str, ...]
@@ -25,20 +26,20 @@ _QUEUE = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 _LONG_QUEUE = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
 _ACCOUNTING = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
 _PARTITIONS = "%9P %.5a %.10l %.6D %.6t %N"
-_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
+_UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 
 
-def listed(*names: str, help: str) -> Callable[[F], F]:
+def list_option(*names: str, help: str) -> Callable[[F], F]:
     return click.option(*names, multiple=True, metavar="LIST", help=help)
 
 
-def without_effect(*names: str, is_flag: bool = True) -> Callable[[F], F]:
+def ignored_option(*names: str, is_flag: bool = True) -> Callable[[F], F]:
     why = "Has no effect here." if is_flag else "Has no effect: there is one partition."
     return click.option(*names, is_flag=is_flag, expose_value=False, help=why)
 
 
 me_option = click.option("--me", is_flag=True, help="Only your jobs.")
-partition_option = without_effect("-p", "--partition", is_flag=False)
+partition_option = ignored_option("-p", "--partition", is_flag=False)
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,15 @@ def _print(lines: list[str]) -> None:
         say("\n".join(lines))
 
 
-@click.command(cls=Strict, context_settings=SETTINGS)
-@listed("-j", "--jobs", "--job", "jobs", help="Only these jobs.")
-@listed("-u", "--user", "--users", "users", help="Only these users' jobs.")
+@click.command(cls=SlurmCommand)
+@list_option("-j", "--jobs", "--job", "jobs", help="Only these jobs.")
+@list_option("-u", "--user", "--users", "users", help="Only these users' jobs.")
 @me_option
-@listed("-n", "--name", "names", help="Only jobs with these names.")
-@listed("-t", "--states", "--state", "states", help="Only these states, or all. Default: those that have not ended.")
-@listed("-w", "--nodelist", "hosts", help="Only jobs on these hosts.")
+@list_option("-n", "--name", "names", help="Only jobs with these names.")
+@list_option(
+    "-t", "--states", "--state", "states", help="Only these states, or all. Default: those that have not ended."
+)
+@list_option("-w", "--nodelist", "hosts", help="Only jobs on these hosts.")
 @click.option("-o", "--format", "letters", metavar="FORMAT", envvar="SQUEUE_FORMAT", help="Such as '%.10i %j %T'.")
 @click.option("-O", "--Format", "named", metavar="FIELDS", help="Such as JobID,Name:30,State.")
 @click.option("-S", "--sort", metavar="CODES", help="Format codes to sort by, such as t,-i.")
@@ -101,8 +104,8 @@ def _print(lines: list[str]) -> None:
 @click.option("-r", "--array", "unfolded", is_flag=True, help="A line for each waiting task of an array.")
 @click.option("-h", "--noheader", is_flag=True, help="No header.")
 @partition_option
-@without_effect("-a", "--all")
-@without_effect("--noconvert")
+@ignored_option("-a", "--all")
+@ignored_option("--noconvert")
 def squeue(
     jobs: Words,
     letters: str | None,
@@ -120,9 +123,11 @@ def squeue(
       gpuq squeue -h -j 9 -o %T
     """
     layout = letters or (_LONG_QUEUE if long else _QUEUE)
-    fields = formats.by_names(named, columns.SQUEUE) if named else formats.by_letters(layout, columns.SQUEUE)
+    fields = formats.parse_names(named, columns.SQUEUE) if named else formats.parse_codes(layout, columns.SQUEUE)
     client, wanted = Client(), Filter(**conditions)
-    runs = ids.resolve_all(client, jobs) if jobs else list(client.runs(state=() if wanted.wants_ended else ids.UNENDED))
+    runs = (
+        ids.resolve_all(client, jobs) if jobs else list(client.runs(state=() if wanted.wants_ended else UNENDED_STATES))
+    )
     runs = wanted.apply([run for run in runs if wanted.wants_ended or not run.state.has_ended])
     rows = columns.jobs(runs, fold=not unfolded)
     rows.sort(key=lambda job: (columns.state(job.run) != "PENDING", -job.run.priority))
@@ -132,7 +137,7 @@ def squeue(
 
 
 def _sort(rows: list[Job], code: str) -> None:
-    field = formats.by_letters("%" + code.lstrip("+-"), columns.SQUEUE)[1]
+    field = formats.parse_codes("%" + code.lstrip("+-"), columns.SQUEUE)[1]
 
     def naturally(job: Job) -> tuple[int, str]:
         text = field.text(job)
@@ -142,12 +147,12 @@ def _sort(rows: list[Job], code: str) -> None:
     rows.sort(key=lambda job: naturally(job)[0 if is_duration else 1 :], reverse=code.startswith("-"))
 
 
-@click.command(cls=Strict, context_settings=SETTINGS)
-@listed("-j", "--jobs", "--job", "jobs", help="Only these jobs, however old.")
-@listed("-u", "--user", "--uid", "users", help="Only these users' jobs.")
-@listed("--name", "names", help="Only jobs with these names.")
-@listed("-s", "--state", "states", help="Only these states.")
-@listed("-N", "--nodelist", "hosts", help="Only jobs on these hosts.")
+@click.command(cls=SlurmCommand)
+@list_option("-j", "--jobs", "--job", "jobs", help="Only these jobs, however old.")
+@list_option("-u", "--user", "--uid", "users", help="Only these users' jobs.")
+@list_option("--name", "names", help="Only jobs with these names.")
+@list_option("-s", "--state", "states", help="Only these states.")
+@list_option("-N", "--nodelist", "hosts", help="Only jobs on these hosts.")
 @click.option("-S", "--starttime", metavar="TIME", help="Not jobs that ended before this. Default: midnight.")
 @click.option("-E", "--endtime", metavar="TIME", help="Not jobs submitted after this.")
 @click.option(
@@ -159,10 +164,10 @@ def _sort(rows: list[Job], code: str) -> None:
 @click.option("--delimiter", default="|", metavar="TEXT", help="In place of |.")
 @click.option("--array", "unfolded", is_flag=True, help="A line for each waiting task of an array.")
 @click.option("-n", "--noheader", is_flag=True, help="No header.")
-@without_effect("-X", "--allocations")
-@without_effect("-a", "--allusers")
-@without_effect("--noconvert")
-@without_effect("-r", "--partition", is_flag=False)
+@ignored_option("-X", "--allocations")
+@ignored_option("-a", "--allusers")
+@ignored_option("--noconvert")
+@ignored_option("-r", "--partition", is_flag=False)
 def sacct(
     jobs: Words,
     starttime: str | None,
@@ -183,7 +188,7 @@ def sacct(
       gpuq sacct -j 9 -o JobID,State,Elapsed --parsable2
     """
     fields = formats.accounting_fields("JobID,State,ExitCode" if brief else layout or _ACCOUNTING)
-    since, until = _moment(starttime or ("" if jobs else "today")), _moment(endtime or "")
+    since, until = _parse_time(starttime or ("" if jobs else "today")), _parse_time(endtime or "")
     client = Client()
     # There are no rows for steps, so a step such as 9.0 or 9.batch selects nothing.
     whole_jobs = [re.sub(r"(?<![^,\s])[0-9_]+\.\w+", "", word) for word in jobs]
@@ -201,7 +206,7 @@ def sacct(
         _print(formats.accounting_lines(fields, rows, header=not noheader))
 
 
-def _moment(text: str) -> datetime | None:
+def _parse_time(text: str) -> datetime | None:
     if not text:
         return None
     now = datetime.now().astimezone()
@@ -209,24 +214,24 @@ def _moment(text: str) -> datetime | None:
         if text.lower() in ("today", "midnight"):
             return now.replace(hour=0, minute=0, second=0, microsecond=0)
         if ago := re.fullmatch(r"now(?:([-+][0-9]{1,9})([a-z]*))?", text.lower()):
-            unit = next(size for name, size in _SECONDS.items() if name.startswith(ago[2] or ""))
+            unit = next(size for name, size in _UNIT_SECONDS.items() if name.startswith(ago[2] or ""))
             return now + timedelta(seconds=int(ago[1] or 0) * unit)
         return datetime.fromisoformat(f"{now:%Y-%m-%d}T{text}" if text[2:3] == ":" else text).astimezone()
     except (ValueError, OverflowError, StopIteration):
         raise InvalidRequest(f"{text[:40]!r} is not a time: write 2026-01-31, 2026-01-31T09:00 or now-2days") from None
 
 
-@click.command(cls=Strict, context_settings=SETTINGS)
-@listed("-n", "--nodes", "hosts", help="Only these hosts.")
-@listed("-t", "--states", "states", help="Only these states: idle, mix, alloc, drain, down.")
+@click.command(cls=SlurmCommand)
+@list_option("-n", "--nodes", "hosts", help="Only these hosts.")
+@list_option("-t", "--states", "states", help="Only these states: idle, mix, alloc, drain, down.")
 @click.option("-N", "--Node", "by_node", is_flag=True, help="A line for each host.")
 @click.option("-o", "--format", "letters", metavar="FORMAT", envvar="SINFO_FORMAT", help="Such as '%N %G %f'.")
 @click.option("-O", "--Format", "named", metavar="FIELDS", help="Such as NodeList,Gres,GresUsed.")
 @click.option("-l", "--long", is_flag=True, help="Also the GPUs and their types.")
 @click.option("-h", "--noheader", is_flag=True, help="No header.")
 @partition_option
-@without_effect("-a", "--all")
-@without_effect("--noconvert")
+@ignored_option("-a", "--all")
+@ignored_option("--noconvert")
 def sinfo(
     hosts: Words, states: Words, by_node: bool, letters: str | None, named: str | None, long: bool, noheader: bool
 ) -> None:
@@ -244,7 +249,7 @@ def sinfo(
     ]
     width = max([8, *(len(row.hosts[0]) for row in rows)])
     layout = letters or (f"%{width}N %.6D %.9P %6t" if by_node else _PARTITIONS) + " %G %f" * long
-    fields = formats.by_names(named, columns.SINFO) if named else formats.by_letters(layout, columns.SINFO)
+    fields = formats.parse_names(named, columns.SINFO) if named else formats.parse_codes(layout, columns.SINFO)
     alike: dict[object, Nodes] = {}
     apart = by_node or any(field.column is columns.SINFO["n"] for field in fields)
     for row in rows:

@@ -9,7 +9,7 @@ import click
 
 from gpuq.base.text import id_ranges
 from gpuq.cli.common import print_json, remark, say_staged
-from gpuq.cli.slurm.common import Unparsed, answer_help, report
+from gpuq.cli.slurm.common import RawArgumentsCommand, handle_help_and_version, print_warnings
 from gpuq.client import Client
 from gpuq.daemons import shared_queue
 from gpuq.errors import InvalidRequest
@@ -23,7 +23,7 @@ from gpuq.wire.requests import MAX_SCRIPT_BYTES
 HELD_POLL_S = 1
 
 
-@click.command(cls=Unparsed, options_metavar="[OPTIONS] [SCRIPT [ARGUMENTS]...]")
+@click.command(cls=RawArgumentsCommand, options_metavar="[OPTIONS] [SCRIPT [ARGUMENTS]...]")
 def sbatch(words: list[str]) -> None:
     """Stage a Slurm batch script.
 
@@ -46,7 +46,7 @@ def sbatch(words: list[str]) -> None:
     """
     given, operands = Grammar("sbatch").parse(words)
     typed = Options(given)
-    answer_help(typed)
+    handle_help_and_version(typed)
     if (line := typed.read("wrap", str)) is not None:
         if operands or not line.strip():
             typed.refuse("wrap", "it takes the place of a script: put the whole command in one pair of quotes")
@@ -71,7 +71,7 @@ def sbatch(words: list[str]) -> None:
             job.check_nodes()
         except InvalidRequest as error:
             warnings.append(f"it would be refused: {error}")
-        report(job, warnings)
+        print_warnings(job, warnings)
         print_json(job.explanation())
         return
 
@@ -79,7 +79,7 @@ def sbatch(words: list[str]) -> None:
     if text:
         script.check_interpreter(text, fields["cwd"], fields["env"].get("PATH", os.defpath))
     if test_only:
-        report(job, warnings)
+        print_warnings(job, warnings)
         remark("sbatch: the script is valid, and nothing was staged")
         return
     parents, differences = ids.parents(client, job)
@@ -90,7 +90,9 @@ def sbatch(words: list[str]) -> None:
     else:
         first = client.submit(**fields)
         run_ids = [first.id]
-    report(job, warnings + differences + first.warnings + [str(first.reason)] * (first.state is State.CANCELLED))
+    print_warnings(
+        job, warnings + differences + first.warnings + [str(first.reason)] * (first.state is State.CANCELLED)
+    )
     say_staged(str(first.id) if parsable else f"Submitted batch job {first.id}", run_ids)
     if wait:
         sys.exit(_wait(client, id_ranges(run_ids)))
@@ -106,7 +108,7 @@ def _read_script(name: str) -> Script:
 
 
 def _wait(client: Client, runs: list[str]) -> int:
-    """The highest exit code, where a job that ended without one counts as 1."""
+    """Waits for the runs, and returns the highest exit code. A job that ended without one counts as 1."""
     while client.wait(runs).counts[State.HELD]:
         time.sleep(HELD_POLL_S)
     return max((run.exit_code or 1 for run in client.runs(runs, state=["failed", "cancelled"])), default=0)

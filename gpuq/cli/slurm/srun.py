@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 
-from gpuq.cli.slurm.common import Unparsed, answer_help, report
+from gpuq.cli.slurm.common import RawArgumentsCommand, handle_help_and_version, print_warnings
 from gpuq.slurm.parse import request
 from gpuq.slurm.parse.options import Grammar, Options
 from gpuq.slurm.parse.request import JobRequest
@@ -14,7 +14,7 @@ from gpuq.slurm.runtime.job import JobDirectory
 from gpuq.slurm.runtime.step import Step, StepOptions
 
 
-@click.command(cls=Unparsed, options_metavar="[OPTIONS] COMMAND...")
+@click.command(cls=RawArgumentsCommand, options_metavar="[OPTIONS] COMMAND...")
 def srun(words: list[str]) -> None:
     """Start tasks in a job, or wait for GPUs and start them.
 
@@ -33,10 +33,10 @@ def srun(words: list[str]) -> None:
     """
     given, command = Grammar("srun").parse(words)
     options = Options(given)
-    answer_help(options)
+    handle_help_and_version(options)
     if not command:
         raise click.UsageError("name a command: gpuq srun --gpus=1 python train.py")
-    if directory := JobDirectory.around_us():
+    if directory := JobDirectory.current():
         sys.exit(Step(directory, options).run(command))
     StepOptions.read(options)
     job = request.allocation(options, os.path.basename(command[0]))
@@ -44,7 +44,7 @@ def srun(words: list[str]) -> None:
     _attach(replace(job, chdir=None), ["srun", *words])
 
 
-@click.command(cls=Unparsed, options_metavar="[OPTIONS] [COMMAND]...")
+@click.command(cls=RawArgumentsCommand, options_metavar="[OPTIONS] [COMMAND]...")
 def salloc(words: list[str]) -> None:
     """Wait for GPUs, then hold them for a shell that has srun.
 
@@ -55,7 +55,7 @@ def salloc(words: list[str]) -> None:
     """
     given, command = Grammar("salloc").parse(words)
     options = Options(given)
-    answer_help(options)
+    handle_help_and_version(options)
     options.refuse("no-shell", "it is not supported: GPUs are held only while a command runs")
     job = request.allocation(options, os.path.basename(command[0]) if command else "interactive")
     _attach(job, command or [os.environ.get("SHELL") or "/bin/sh"])
@@ -71,5 +71,5 @@ def _attach(job: JobRequest, command: list[str]) -> None:
     if client.is_shared():
         fields |= job.host_needs()
     parents, differences = ids.parents(client, job)
-    report(job, job.warnings() + differences)
+    print_warnings(job, job.warnings() + differences)
     sys.exit(run_attached(client, **fields, **parents))

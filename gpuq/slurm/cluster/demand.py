@@ -1,25 +1,26 @@
-"""How many more jobs the backlog can fill. It is asked of `place` itself, on a board with those jobs imagined."""
+"""How many more jobs the backlog can fill. It asks `place` itself, on a board with those jobs imagined."""
 
 import bisect
+import math
 from dataclasses import dataclass, replace
 
 from gpuq.model import Allocation, Board, Bucket, Hardware, Host, Lane, Shape, StoredGpu, Waiting, WorkerInfo
 from gpuq.scheduling.placement import place
-from gpuq.slurm.cluster.options import Asked
+from gpuq.slurm.cluster.options import RequestedResources
 from gpuq.slurm.cluster.this_job import MARGIN_S
 
 # One job takes longer to start its workers than another.
 START_S = 5
 # What a node is taken to have until one has been seen.
-USUAL_GPUS = 8
-MANY_CORES = 1024
-MANY_MIB = 2**20
+ASSUMED_GPUS = 8
+ASSUMED_CORES = 1024
+ASSUMED_MIB = 2**20
 
 
 @dataclass(frozen=True)
 class Node:
     gpus: tuple[Hardware, ...]
-    cores: int = MANY_CORES
+    cores: int = ASSUMED_CORES
     memory_mib: int | None = None
 
 
@@ -32,10 +33,12 @@ class JobSize:
     is_seen: bool = False  # or else it is guessed from the options
 
     @classmethod
-    def guessed(cls, asked: Asked) -> "JobSize":
-        each = -(-asked.gpus // asked.nodes) if asked.gpus else USUAL_GPUS
-        gpus = tuple(Hardware(str(index), str(index), memory_total_mib=MANY_MIB) for index in range(each))
-        return cls((Node(gpus),) * asked.nodes, None if asked.time_s is None else asked.time_s - MARGIN_S - START_S)
+    def guessed(cls, requested: RequestedResources) -> "JobSize":
+        each = math.ceil(requested.gpus / requested.nodes) if requested.gpus else ASSUMED_GPUS
+        gpus = tuple(Hardware(str(index), str(index), memory_total_mib=ASSUMED_MIB) for index in range(each))
+        return cls(
+            (Node(gpus),) * requested.nodes, None if requested.time_s is None else requested.time_s - MARGIN_S - START_S
+        )
 
     @classmethod
     def seen(cls, gpus: list[StoredGpu], board: Board) -> "JobSize":
@@ -48,34 +51,34 @@ class JobSize:
         return cls(nodes, max(spans) - START_S if spans else None, is_seen=True)
 
 
-def jobs_wanted(board: Board, size: JobSize, most: int) -> int:
-    """The fewest jobs, up to `most`, with which as many runs would start now as with `most`."""
-    if not board.lanes or most < 1:
+def jobs_wanted(board: Board, size: JobSize, max_jobs: int) -> int:
+    """Returns the fewest jobs with which as many runs would start now as with `max_jobs`."""
+    if not board.lanes or max_jobs < 1:
         return 0
-    gpus = len(board.gpus) + most * sum(len(node.gpus) for node in size.nodes)
-    lanes = tuple(_in_full(lane, gpus, size) for lane in board.lanes)
+    gpus = len(board.gpus) + max_jobs * sum(len(node.gpus) for node in size.nodes)
+    lanes = tuple(_with_full_buckets(lane, gpus, size) for lane in board.lanes)
 
     def starts(jobs: int) -> int:
         return len(place(_with_jobs(replace(board, lanes=lanes), size, jobs)).grants)
 
-    return bisect.bisect_left(range(most), starts(most), key=starts)
+    return bisect.bisect_left(range(max_jobs), starts(max_jobs), key=starts)
 
 
-def _in_full(lane: Lane, gpus: int, size: JobSize) -> Lane:
-    """The board has only the head of each bucket. Its last run stands in for the rest, as many as might start."""
+def _with_full_buckets(lane: Lane, gpus: int, size: JobSize) -> Lane:
+    """Repeats each bucket's last run for as many as might start, since the board has only its head."""
 
     def filled(bucket: Bucket) -> Bucket:
         shape = bucket.shape
         may_share = shape.per_gpu or shape.vram_mib or shape.auto or not shape.gpus
         count = min(bucket.size, gpus * (shape.per_gpu or 16 if may_share else 1))
         head: tuple[Waiting, ...] = (bucket.head + bucket.head[-1:] * count)[:count]
-        return Bucket(_as_far_as_known(shape, size), count, head)
+        return Bucket(_without_unknown_gpu_type(shape, size), count, head)
 
-    return Lane(_as_far_as_known(lane.least, size), tuple(map(filled, lane.buckets)))
+    return Lane(_without_unknown_gpu_type(lane.least, size), tuple(map(filled, lane.buckets)))
 
 
-def _as_far_as_known(shape: Shape, size: JobSize) -> Shape:
-    """Until a job has been seen, its GPUs are taken to be of the type that a run asks for."""
+def _without_unknown_gpu_type(shape: Shape, size: JobSize) -> Shape:
+    """Drops the GPU type until a job has been seen: its GPUs are taken to be what a run asks for."""
     return shape if size.is_seen else replace(shape, gpu_type=None)
 
 

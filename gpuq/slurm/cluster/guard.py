@@ -28,7 +28,7 @@ DRAIN = signal.SIGUSR2
 
 
 def ensure(home: Home, job: str, script: Process) -> Process | None:
-    """The guard of this state directory in this job, started if need be. None if Slurm starts no step."""
+    """Returns the guard of this state directory in this job, started if need be. None if Slurm starts no step."""
     with (
         open(files.open_to_append(home.path / "slurm-guard.lock"), "ab") as lock,
         open(files.open_to_append(log_path(home)), "ab") as log,  # not ours, which may be a pipe that has to close
@@ -48,7 +48,7 @@ def ensure(home: Home, job: str, script: Process) -> Process | None:
 
 
 def find(home: Home, job: str) -> Process | None:
-    """The guard, if it is alive and on this node."""
+    """Returns the guard, if it is alive and on this node."""
     match files.read_if_usable(_path(home, job)).split():
         case [boot, pid, born] if boot == procs.boot_id() and pid.isdecimal() and born.isdecimal():
             guard = Process(int(pid), int(born))

@@ -2,35 +2,36 @@
 
 import os
 import re
+import secrets
 import time
 from collections.abc import Iterable
 from dataclasses import replace
 
 from gpuq.base import files
-from gpuq.slurm.cluster import judging, programs
+from gpuq.slurm.cluster import job_states, programs
 from gpuq.slurm.cluster.layout import JobFiles, Layout
 from gpuq.slurm.cluster.ledger import PENDING, Dismissal, Job, Order
 from gpuq.slurm.cluster.programs import SlurmError
 
 
 def new_ticket() -> str:
-    return os.urandom(8).hex()
+    return secrets.token_hex(8)
 
 
 def try_options(layout: Layout, order: Order) -> None:
-    """Raises SlurmError if sbatch would refuse them."""
-    trial = JobFiles(layout, new_ticket())
+    """Raises SlurmError if sbatch would refuse the options."""
+    test_files = JobFiles(layout, new_ticket())
     try:
-        trial.create(order.idle_s)
-        _sbatch(order, trial, "--test-only")
+        test_files.create(order.idle_s)
+        _sbatch(order, test_files, "--test-only")
     except SlurmError as error:
         raise SlurmError(f"sbatch refuses these options: {error}") from None
     finally:
-        trial.remove()
+        test_files.remove()
 
 
 def submit(layout: Layout, order: Order, job: Job) -> Job:
-    """For a job that is in the ledger. If no id comes back, only squeue can tell whether there is a job."""
+    """Calls sbatch for a job that is in the ledger. If no id comes back, only squeue can tell whether there is one."""
     job_files = JobFiles(layout, job.ticket)
     job_files.create(order.idle_s)
     try:
@@ -41,7 +42,7 @@ def submit(layout: Layout, order: Order, job: Job) -> Job:
     if replies := re.findall(r"^([0-9]+)(?:;(\S+))?$", output, re.MULTILINE):
         job_id, cluster = replies[-1]
         return replace(job, id=int(job_id), state=PENDING, clusters=cluster or job.clusters)
-    return replace(job, refusal=f"it printed no job id: {output.strip()[-programs.MAX_WORDS :]}")
+    return replace(job, refusal=f"it printed no job id: {output.strip()[-programs.MAX_ERROR_CHARACTERS :]}")
 
 
 def _sbatch(order: Order, job_files: JobFiles, *own: str) -> str:
@@ -55,15 +56,15 @@ def _sbatch(order: Order, job_files: JobFiles, *own: str) -> str:
 
 
 def poll(layout: Layout, order: Order, jobs: Iterable[Job]) -> list[Job]:
-    """The jobs as Slurm has them now, but for any whose sbatch has outlived the last service and is still at work."""
+    """Returns the jobs as Slurm has them now, but for any whose sbatch has outlived the last service and still runs."""
     asked = [job for job in jobs if job.id or not files.is_locked(JobFiles(layout, job.ticket).sbatch_lock)]
     clusters = {job.clusters for job in asked}
     listings = {each: programs.list_jobs(order.squeue, order.env, each) for each in clusters}
-    return [judging.as_listed(job, listings[job.clusters], time.time()) for job in asked]
+    return [job_states.update_from_listing(job, listings[job.clusters], time.time()) for job in asked]
 
 
 def cancel(order: Order, jobs: Iterable[Job]) -> None:
-    """One that is only given back is spared if it has started meanwhile."""
+    """Calls scancel. A job that is only given back is spared if it has started meanwhile."""
     alike: dict[tuple[str | None, Dismissal | None], list[str]] = {}
     for job in jobs:
         if job.id and (job.dismissal is Dismissal.CANCEL or job.state == PENDING):

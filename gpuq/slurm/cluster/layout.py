@@ -27,7 +27,7 @@ class Layout:
     def log(self, job: int | str) -> Path:
         return self.path / f"job-{job}.log"
 
-    def last_words(self, job: int) -> str:
+    def log_tail(self, job: int) -> str:
         lines = read_end(self.log(job), 1000).decode(errors="replace").strip().splitlines()
         return "; ".join(lines[-LAST_LINES:])
 
@@ -38,7 +38,7 @@ class Layout:
 
 
 class JobFiles:
-    """Of one job, under a ticket that it has before Slurm has given it an id."""
+    """The files of one job, under a ticket that it has before Slurm has given it an id."""
 
     def __init__(self, layout: Layout, ticket: str) -> None:
         self._layout, self.ticket = layout, ticket
@@ -59,7 +59,7 @@ class JobFiles:
         self.script.write_text(script, errors="surrogateescape")
 
     def default_options(self) -> list[str]:
-        """For sbatch, ahead of the user's, which overrule them."""
+        """Returns the options for sbatch that go ahead of the user's, which overrule them."""
         output = str(self._layout.log("\0")).replace("%", "%%").replace("\0", "%j")
         return ["--parsable", "--job-name=gpuq", "--no-requeue", f"--output={output}", "--open-mode=append"]
 
@@ -77,6 +77,6 @@ class JobFiles:
         return home_id.startswith(f"{self._layout.home.id}.{self.ticket}.")
 
     def remove(self) -> None:
-        """But not if a snapshot's directory is left: the run's warning says that its results are there."""
+        """Deletes the files, unless a snapshot's directory is left: a run's warning says that its results are there."""
         if not any(self.path.glob("nodes/*/trees/*")):
             shutil.rmtree(self.path, ignore_errors=True)

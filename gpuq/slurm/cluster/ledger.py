@@ -53,7 +53,7 @@ class Job:
         return self.state in ENDED or self.state == UNLISTED
 
     @property
-    def is_coming(self) -> bool:
+    def is_expected(self) -> bool:
         return not (self.has_connected or self.dismissal or self.is_over)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse import resources, values
-from gpuq.slurm.parse.options import Given, Grammar, Options, from_variables
+from gpuq.slurm.parse.options import GivenOption, Grammar, Options, from_variables
 from gpuq.slurm.parse.resources import Resources
 
 _REFUSED = {
@@ -19,8 +19,8 @@ _FOR_EACH_TASK = ("gpus-per-task", "ntasks-per-gpu")
 
 
 @dataclass(frozen=True)
-class Asked:
-    """None is what the options don't say, or say in a way that gpuq can't read."""
+class RequestedResources:
+    """What the options ask for. None is what they don't say, or say in a way that gpuq can't read."""
 
     nodes: int = 1
     gpus: int | None = None
@@ -28,8 +28,8 @@ class Asked:
     clusters: str | None = None
 
 
-def read(words: Sequence[str], env: Mapping[str, str]) -> Asked:
-    """Refuses those with which one call of sbatch would not be one job that runs gpuq's script."""
+def read(words: Sequence[str], env: Mapping[str, str]) -> RequestedResources:
+    """Reads the options. Refuses those with which one call of sbatch would not be one job that runs gpuq's script."""
     options = Options([*from_variables(env), *_given(words)])
     for name, why in _REFUSED.items():
         options.refuse(name, why)
@@ -37,13 +37,13 @@ def read(words: Sequence[str], env: Mapping[str, str]) -> Asked:
     with contextlib.suppress(InvalidRequest):
         time_s = options.read("time", values.time_limit)
     clusters = options.text("clusters") or env.get("SBATCH_CLUSTERS") or env.get("SLURM_CLUSTERS")
-    return Asked(found.nodes, found.gpus or None, time_s, clusters)
+    return RequestedResources(found.nodes, found.gpus or None, time_s, clusters)
 
 
-def _given(words: Sequence[str]) -> list[Given]:
-    """Leaves out each option that gpuq can't parse, which may be a spelling that only this Slurm knows."""
+def _given(words: Sequence[str]) -> list[GivenOption]:
+    """Parses the options, leaving out any that gpuq can't: it may be a spelling that only this Slurm knows."""
     grammar, found = Grammar("sbatch"), []
-    for option in _one_by_one(words):
+    for option in _split_options(words):
         try:
             given, operands = grammar.parse(option, "the sbatch options", is_directive=True)
         except InvalidRequest:
@@ -57,8 +57,8 @@ def _given(words: Sequence[str]) -> list[Given]:
     return found
 
 
-def _one_by_one(words: Sequence[str]) -> list[list[str]]:
-    """Each option, with the words that follow it."""
+def _split_options(words: Sequence[str]) -> list[list[str]]:
+    """Groups each option with the words that follow it."""
     options: list[list[str]] = []
     for word in words:
         if word.startswith("-") or not options:
@@ -68,13 +68,13 @@ def _one_by_one(words: Sequence[str]) -> list[list[str]]:
 
 
 def _resources(options: Options) -> Resources:
-    """From the options whose values gpuq can read. If it finds that they disagree, those for each task give way."""
+    """Reads resources from the options that gpuq can read. If they disagree, those for each task give way."""
     readable = [each for each in options.given.values() if _try_resources([each])]
     for_the_job = [each for each in readable if each.name not in _FOR_EACH_TASK]
     return _try_resources(readable) or _try_resources(for_the_job) or resources.read(Options([]))
 
 
-def _try_resources(given: list[Given]) -> Resources | None:
+def _try_resources(given: list[GivenOption]) -> Resources | None:
     try:
         return resources.read(Options(given))
     except InvalidRequest:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from gpuq.base import settings
 from gpuq.errors import Conflict, GpuqError
 
-ANSWER_S = 25
-MAX_WORDS = 1000
+TIMEOUT_S = 25
+MAX_ERROR_CHARACTERS = 1000
 # COMPLETING is not among them: Slurm is still ending the job's processes then.
 ENDED = frozenset(
     {"COMPLETED", "CANCELLED", "TIMEOUT", "PREEMPTED", "DEADLINE", "FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"}
@@ -26,16 +26,14 @@ _FILTERS = ("SQUEUE_", "SCANCEL_")
 
 
 class SlurmError(GpuqError):
-    """With Slurm's own words."""
+    """One of Slurm's programs has failed. The message has its own words."""
 
     status = 409
     code = "slurm_error"
 
 
 @dataclass(frozen=True)
-class Listed:
-    """A line of squeue."""
-
+class SqueueRow:
     id: int
     state: str
     reason: str
@@ -44,7 +42,7 @@ class Listed:
 
 
 def find(name: str, env: Mapping[str, str]) -> str:
-    """The first on PATH that is not gpuq's, by whatever link or wrapper that is reached."""
+    """Returns the first such program on PATH that is not gpuq's own, by whatever link or wrapper that is reached."""
     directories = filter(os.path.isabs, os.get_exec_path(env))
     found = dict.fromkeys(filter(None, (shutil.which(name, path=directory) for directory in directories)))
     for program in found:
@@ -61,7 +59,7 @@ def _is_gpuqs(program: str, env: Mapping[str, str]) -> bool:
 
 
 def run(command: Sequence[str], env: Mapping[str, str], cwd: str = "/", lock: int | None = None) -> str:
-    """Returns its output. It inherits `lock`, and so holds it even if this process is killed meanwhile."""
+    """Runs a program and returns its output. It inherits `lock`, and so holds it even if this process is killed."""
     name = os.path.basename(command[0])
     try:
         result = subprocess.run(
@@ -71,22 +69,22 @@ def run(command: Sequence[str], env: Mapping[str, str], cwd: str = "/", lock: in
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=ANSWER_S,
+            timeout=TIMEOUT_S,
             pass_fds=[] if lock is None else [lock],
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise SlurmError(f"{name} did not answer in {ANSWER_S} s") from None
+        raise SlurmError(f"{name} did not answer in {TIMEOUT_S} s") from None
     except OSError as error:
         raise SlurmError(f"{command[0]} can't be run: {error.strerror}") from None
     if result.returncode:
-        words = "; ".join((result.stderr.strip() or result.stdout.strip()).splitlines())[-MAX_WORDS:]
+        words = "; ".join((result.stderr.strip() or result.stdout.strip()).splitlines())[-MAX_ERROR_CHARACTERS:]
         raise SlurmError(words or f"{name} exited with code {result.returncode}")
     return result.stdout
 
 
-def list_jobs(squeue: str, env: Mapping[str, str], clusters: str | None = None) -> list[Listed]:
-    """All of this user's that Slurm remembers, those in hidden partitions included."""
+def list_jobs(squeue: str, env: Mapping[str, str], clusters: str | None = None) -> list[SqueueRow]:
+    """Lists all of this user's jobs that Slurm remembers, those in hidden partitions included."""
     options = ["--all", "--states=all", f"--user={settings.user()}", "--format=%A|%T|%r|%o"]
     # With several clusters, only the headers tell which has the job.
     output = run([squeue, *(on_clusters(clusters) or ["--noheader"]), *options], env)
@@ -95,7 +93,7 @@ def list_jobs(squeue: str, env: Mapping[str, str], clusters: str | None = None) 
         if line.startswith("CLUSTER: "):
             cluster = line.removeprefix("CLUSTER: ").strip()
         elif fields := re.fullmatch(r"([0-9]+)\|([A-Z_]+)\|([^|]*)\|(.*)", line):
-            jobs.append(Listed(int(fields[1]), fields[2], fields[3], fields[4], cluster))
+            jobs.append(SqueueRow(int(fields[1]), fields[2], fields[3], fields[4], cluster))
     return jobs
 
 
@@ -104,7 +102,7 @@ def on_clusters(clusters: str | None) -> list[str]:
 
 
 def cluster_name(env: Mapping[str, str]) -> str | None:
-    """Of the cluster that Slurm's programs talk to from here."""
+    """Returns the name of the cluster that Slurm's programs talk to from here."""
     if name := env.get("SLURM_CLUSTER_NAME"):
         return name
     match = re.search(r"^ClusterName\s*=\s*(\S+)", run([find("scontrol", env), "show", "config"], env), re.MULTILINE)

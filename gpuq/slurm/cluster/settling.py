@@ -13,7 +13,7 @@ from gpuq.store.jobs import Jobs
 
 
 def settle(store: Store, home: Home, lease: Lease) -> bool:
-    """By the attempt's record, so a run that ended first keeps its result. False while a shim still holds that."""
+    """Finishes a lease by its record, so a run that ended first keeps its result. False while a shim holds that."""
     store.leases.revoke(lease.id)  # unless it has been claimed
     assignment = store.leases.assignment(lease.id)
     if assignment is None:
@@ -28,7 +28,7 @@ def settle(store: Store, home: Home, lease: Lease) -> bool:
 
 
 def forget(store: Store, gpus: Iterable[StoredGpu]) -> bool:
-    """Returns whether all are gone. One that has a worker or a run stays."""
+    """Drops the GPUs that have no worker and no run. Returns whether all are gone."""
     jobs, are_gone = Jobs(store.connection), True
     for gpu in gpus:
         if store.gpus.forget(gpu.key, with_host=True):

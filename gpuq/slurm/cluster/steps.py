@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 NOTICES = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 # srun takes most other variables of Slurm's as options, and they describe the whole job.
-_KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JOB_ID", "SLURM_JWT")
+_KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JOB_ID", "SLURM_JWT")
 
 
 def start_step(command: Sequence[str], stdin: int, output: IO[bytes] | None = None) -> subprocess.Popen[bytes] | None:
@@ -37,7 +37,7 @@ def start_step(command: Sequence[str], stdin: int, output: IO[bytes] | None = No
 
 
 def _is_for_a_step(variable: str) -> bool:
-    return variable in _KEPT or not (variable.startswith(("SLURM_", "SRUN_")) or variable in settings.SECRETS)
+    return variable in _KEPT_VARIABLES or not (variable.startswith(("SLURM_", "SRUN_")) or variable in settings.SECRETS)
 
 
 class NoticeStep:

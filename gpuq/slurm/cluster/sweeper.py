@@ -27,7 +27,7 @@ HAND_OVER_S = 30
 
 
 def start(home: Home) -> None:
-    """For a service, before it starts Redis. Refuses if the job is over already."""
+    """Starts this watcher for a service, which does so before it starts Redis. Refuses if the job is over already."""
     if leader := slurm_job.leader():
         words = map(str, [home.path, slurm_job.job_id(), *leader, *procs.identify(os.getpid())])
         command = [sys.executable, "-P", "-m", __name__, *words]
@@ -38,7 +38,7 @@ def start(home: Home) -> None:
 
 
 def await_earlier_job(home: Home) -> None:
-    """Slurm may start the next job of a state directory while the queue of the last is still being ended."""
+    """Waits until the last job's queue has ended: Slurm may start a state directory's next job before that."""
     own = _lock_path(home, str(slurm_job.job_id()))
 
     def others() -> list[Path]:
@@ -60,8 +60,8 @@ def _wait(is_done: Callable[[], bool], most_s: float) -> None:
         time.sleep(POLL_S)
 
 
-def _has_nothing_to_end(home: Home, service: Process) -> bool:
-    """As after `gpuq down`. A service that has taken this one's place has a sweeper of its own."""
+def _is_queue_down(home: Home, service: Process) -> bool:
+    """Whether this service is gone for good: after `gpuq down`, or for another with a watcher of its own."""
     if procs.is_alive(service):
         return False
     return control.service_pid_file(home).holder() is not None or not files.is_locked(home.redis / "lock")
@@ -88,7 +88,7 @@ def main(path: str, job: str, *numbers: str) -> None:
     lock = None
     try:
         while procs.is_alive(leader) or guard.find(home, job):
-            if _has_nothing_to_end(home, service):
+            if _is_queue_down(home, service):
                 return
             with contextlib.suppress(OSError):
                 lock = files.try_lock(_lock_path(home, job)) if lock is None else lock

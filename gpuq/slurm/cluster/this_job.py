@@ -50,7 +50,7 @@ def note_end() -> None:
 
 
 def allocation(store_now: float, gpus: int) -> Allocation | None:
-    """After `note_end`."""
+    """Describes the job that this process is in, if any. `note_end` must have been called."""
     if not is_real():
         return None
     end, nodes = os.environ.get(END, ""), os.environ.get("SLURM_JOB_NUM_NODES", "")
@@ -70,7 +70,7 @@ def allocation(store_now: float, gpus: int) -> Allocation | None:
 
 
 def have_all_joined(gpus: list[StoredGpu]) -> bool:
-    """Whether these are all of their job's, on all of its nodes."""
+    """Whether these GPUs are all that their job has, on all of its nodes."""
     by_host = {gpu.host: gpu.worker.allocation for gpu in gpus}
     nodes = [allocation for allocation in by_host.values() if allocation]
     return bool(nodes) and len(nodes) >= nodes[0].nodes and len(gpus) >= sum(node.gpus for node in nodes)

@@ -69,7 +69,7 @@ def name(run: Run) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def clock(seconds: float | None, *, short: bool = False) -> str:
+def format_duration(seconds: float | None, *, short: bool = False) -> str:
     if seconds is None:
         return "UNLIMITED"
     minutes, second = divmod(max(0, int(seconds)), 60)
@@ -80,7 +80,7 @@ def clock(seconds: float | None, *, short: bool = False) -> str:
     return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute}:{second:02}"
 
 
-def moment(timestamp: str | None, unknown: str, plus_s: float = 0) -> str:
+def format_time(timestamp: str | None, unknown: str, plus_s: float = 0) -> str:
     if timestamp is None:
         return unknown
     return f"{(datetime.fromisoformat(timestamp) + timedelta(seconds=plus_s)).astimezone():%Y-%m-%dT%H:%M:%S}"
@@ -88,8 +88,8 @@ def moment(timestamp: str | None, unknown: str, plus_s: float = 0) -> str:
 
 def end(run: Run, unknown: str) -> str:
     if run.ended_at or not run.time_limit_s:
-        return moment(run.ended_at, unknown)
-    return moment(run.started_at, unknown, run.time_limit_s)
+        return format_time(run.ended_at, unknown)
+    return format_time(run.started_at, unknown, run.time_limit_s)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Column:
 
 
 def _time_left(run: Run) -> str:
-    return clock(run.time_limit_s and run.time_limit_s - (run.elapsed_s or 0), short=True)
+    return format_duration(run.time_limit_s and run.time_limit_s - (run.elapsed_s or 0), short=True)
 
 
 def _size(mib: int | None) -> str:
@@ -181,8 +181,8 @@ SQUEUE = {
     "u": Column("USER", lambda job: job.run.owner or "", names="username"),
     "t": Column("ST", lambda job: STATE_CODES[state(job.run)], names="statecompact"),
     "T": Column("STATE", lambda job: state(job.run), names="state"),
-    "M": Column("TIME", lambda job: clock(job.run.elapsed_s or 0, short=True), names="timeused"),
-    "l": Column("TIME_LIMIT", lambda job: clock(job.run.time_limit_s, short=True), names="timelimit"),
+    "M": Column("TIME", lambda job: format_duration(job.run.elapsed_s or 0, short=True), names="timeused"),
+    "l": Column("TIME_LIMIT", lambda job: format_duration(job.run.time_limit_s, short=True), names="timelimit"),
     "L": Column("TIME_LEFT", lambda job: _time_left(job.run), names="timeleft"),
     "D": Column("NODES", lambda _: 1, names="numnodes"),
     "C": Column("CPUS", lambda job: job.cpus, names="numcpus"),
@@ -192,9 +192,9 @@ SQUEUE = {
     "R": Column("NODELIST(REASON)", lambda job: job.run.host or f"({reason(job.run)})", names="reasonlist"),
     "r": Column("REASON", lambda job: reason(job.run), names="reason"),
     "b": Column("TRES_PER_NODE", _gres, names="tres-per-node gres"),
-    "V": Column("SUBMIT_TIME", lambda job: moment(job.run.submitted_at, "N/A"), names="submittime"),
+    "V": Column("SUBMIT_TIME", lambda job: format_time(job.run.submitted_at, "N/A"), names="submittime"),
     "S": Column(
-        "START_TIME", lambda job: moment(job.run.started_at or job.run.expected_start_at, "N/A"), names="starttime"
+        "START_TIME", lambda job: format_time(job.run.started_at or job.run.expected_start_at, "N/A"), names="starttime"
     ),
     "e": Column("END_TIME", lambda job: end(job.run, "N/A"), names="endtime"),
     "Q": Column("PRIORITY", lambda job: job.run.priority, names="prioritylong priority"),
@@ -220,13 +220,13 @@ SACCT = [
     Column("State", lambda job: state(job.run).replace("COMPLETING", "RUNNING")),
     Column("Reason", lambda job: reason(job.run), 22),
     Column("ExitCode", lambda job: job.exit_code, 8),
-    Column("Submit", lambda job: moment(job.run.submitted_at, "Unknown"), 19),
-    Column("Start", lambda job: moment(job.run.started_at, "Unknown"), 19),
-    Column("End", lambda job: moment(job.run.ended_at, "Unknown"), 19),
-    Column("Elapsed", lambda job: clock(job.total_s)),
+    Column("Submit", lambda job: format_time(job.run.submitted_at, "Unknown"), 19),
+    Column("Start", lambda job: format_time(job.run.started_at, "Unknown"), 19),
+    Column("End", lambda job: format_time(job.run.ended_at, "Unknown"), 19),
+    Column("Elapsed", lambda job: format_duration(job.total_s)),
     Column("ElapsedRaw", lambda job: int(job.total_s)),
     Column("Comment", lambda job: job.comment or "", 14),
-    Column("Timelimit", lambda job: clock(job.run.time_limit_s)),
+    Column("Timelimit", lambda job: format_duration(job.run.time_limit_s)),
     Column("AllocTRES", lambda job: job.tres if job.run.host else ""),
     Column("ReqTRES", lambda job: job.tres),
     Column("WorkDir", lambda job: job.run.cwd or "", 20),

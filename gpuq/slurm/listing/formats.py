@@ -9,7 +9,7 @@ from gpuq.base.text import printable
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.listing.columns import SACCT, Column
 
-_USERS_TEXT = ("JobName", "Comment", "WorkDir")
+_USER_TEXT_COLUMNS = ("JobName", "Comment", "WorkDir")
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Field:
         return printable(str(self.column.value(row)))
 
     def cells(self, rows: Sequence[object]) -> list[str]:
-        """Each distinct value is laid out once."""
+        """Lays out the column for all rows, each distinct value once."""
         values = list(map(self.column.value, rows))
         fitted = {value: self.fit(printable(str(value))) for value in set(values)}
         return [fitted[value] for value in values]
 
 
-def by_letters(layout: str, columns: Mapping[str, Column]) -> list[Field]:
+def parse_codes(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     """Reads `%.18i %j`, as -o takes it."""
     lead, *parts = re.split(r"%(\.?)([0-9]{0,4})(.?)", layout)
     fields = [Field(Column("", lambda _: ""), suffix=lead)]
@@ -46,7 +46,7 @@ def by_letters(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     return fields
 
 
-def by_names(layout: str, columns: Mapping[str, Column]) -> list[Field]:
+def parse_names(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     """Reads `JobID:.10,Name`, as -O takes it."""
     named = {name: column for column in columns.values() for name in column.names.split()}
     fields = []
@@ -85,11 +85,13 @@ def accounting_lines(fields: list[Field], rows: Sequence[object], *, header: boo
 
 
 def parsable_lines(fields: list[Field], rows: Sequence[object], delimiter: str, *, header: bool) -> list[str]:
-    """Where a user's text holds the delimiter, that is written as an escape, so that the columns hold."""
+    """Joins each row with the delimiter. In a user's text that is escaped, so that the columns hold."""
     escape = "".join(f"\\x{byte:02x}" for byte in os.fsencode(delimiter))
 
     def cell(field: Field, row: object) -> str:
-        return field.text(row).replace(delimiter, escape) if field.column.title in _USERS_TEXT else field.text(row)
+        return (
+            field.text(row).replace(delimiter, escape) if field.column.title in _USER_TEXT_COLUMNS else field.text(row)
+        )
 
     titles = [delimiter.join(field.column.title for field in fields)] * header
     return titles + [delimiter.join(cell(field, row) for field in fields) for row in rows]

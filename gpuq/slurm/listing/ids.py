@@ -10,9 +10,8 @@ from gpuq.client import Client
 from gpuq.errors import InvalidRequest, NotFound
 from gpuq.slurm.parse import values
 from gpuq.slurm.parse.request import JobRequest
-from gpuq.views import Run, State
-
-UNENDED = [state for state in State if not state.has_ended]
+from gpuq.views import Run
+from gpuq.views.codes import UNENDED_STATES
 
 
 def job_id(run: Run) -> str:
@@ -42,7 +41,7 @@ def resolve(client: Client, word: str, *, missing_ok: bool = False) -> list[Run]
 
 
 def resolve_all(client: Client, words: Iterable[str], *, missing_ok: bool = False) -> list[Run]:
-    items = dict.fromkeys(item for word in words for item in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", word))
+    items = dict.fromkeys(item for word in words for item in values.split_list(word))
     found = {run.id: run for item in items for run in resolve(client, item, missing_ok=missing_ok)}
     return [found[run_id] for run_id in sorted(found)]
 
@@ -59,7 +58,9 @@ def parents(client: Client, request: JobRequest) -> tuple[dict[str, list[str]], 
         field = {"afterok": "after", "aftercorr": "after", "afternotok": "after_failure"}.get(dependency.kind)
         if dependency.kind == "singleton":
             runs = [
-                run for run in client.runs(state=UNENDED) if (run.name, run.owner) == (request.name, settings.user())
+                run
+                for run in client.runs(state=UNENDED_STATES)
+                if (run.name, run.owner) == (request.name, settings.user())
             ]
         elif dependency.kind == "after" and (runs := [run for run in runs if not run.attempts]):
             warnings.append("--dependency=after waits here for a job that has not started to end, not only to start")

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # `name=` needs a value, `name?` may have one attached, and `/x` is its letter. Options that gpuq ignores are
 # listed too, since they decide what an abbreviation means and whether the next word is a value.
-_SHARED = """
+_COMMON_OPTIONS = """
     account=/A acctg-freq= bb= bbf= begin=/b chdir=/D cluster-constraint= clusters=/M comment= constraint=/C
     container= contiguous core-spec=/S cores-per-socket= cpu-freq= cpus-per-gpu= cpus-per-task=/c deadline=
     delay-boot= dependency=/d distribution=/m exclude=/x exclusive? extra= extra-node-info=/B gid= gpu-bind=
@@ -23,16 +23,16 @@ _SHARED = """
     profile= qos=/q quiet/Q reboot reservation= signal= sockets-per-node= spread-job switches= thread-spec=
     threads-per-core= time=/t time-min= tmp= tres-per-task= uid= use-min-nodes verbose/v version/V wckey=
 """
-_STREAMS = "error=/e export= input=/i open-mode= output=/o propagate? test-only"
-_OWN = {
-    "sbatch": f"""{_STREAMS} array=/a batch= explain export-file= get-user-env? ignore-pbs kill-on-invalid-dep=
+_STREAM_OPTIONS = "error=/e export= input=/i open-mode= output=/o propagate? test-only"
+_OPTIONS_BY_COMMAND = {
+    "sbatch": f"""{_STREAM_OPTIONS} array=/a batch= explain export-file= get-user-env? ignore-pbs kill-on-invalid-dep=
         no-requeue parsable requeue wait/W wait-all-nodes= wrap=""",
-    "srun": f"""{_STREAMS} accel-bind= bcast? cpu-bind= disable-status/X epilog= exact immediate?/I jobid=
+    "srun": f"""{_STREAM_OPTIONS} accel-bind= bcast? cpu-bind= disable-status/X epilog= exact immediate?/I jobid=
         kill-on-bad-exit?/K label/l mpi= multi-prog overlap preserve-env/E prolog= pty? quit-on-interrupt
         relative=/r resv-ports? slurmd-debug= task-epilog= task-prolog= unbuffered/u wait=/W whole x11?""",
     "salloc": "bell get-user-env? immediate?/I kill-command?/K no-bell no-shell wait-all-nodes= x11?",
 }
-_OLD_NAMES = {
+_ALIASES = {
     "tasks": "ntasks",
     "tasks-per-node": "ntasks-per-node",
     "workdir": "chdir",
@@ -40,24 +40,20 @@ _OLD_NAMES = {
     "cpu_bind": "cpu-bind",
     "usage": "help",
 }
+_WITH_A_VARIABLE = """
+    account constraint cpus-per-gpu error exclusive export gpu-bind gpus gpus-per-node gpus-per-task gres input job-name
+    mem-per-cpu mem-per-gpu no-requeue open-mode output partition qos requeue reservation signal wait wckey
+"""
 _VARIABLES = {
     "ARRAY_INX": "array",
     "MEM_PER_NODE": "mem",
     "TIMELIMIT": "time",
-    **{
-        name.upper().replace("-", "_"): name
-        for name in re.findall(
-            r"\S+",
-            """account constraint cpus-per-gpu error exclusive export gpu-bind gpus gpus-per-node gpus-per-task gres
-            input job-name mem-per-cpu mem-per-gpu no-requeue open-mode output partition qos requeue reservation
-            signal wait wckey""",
-        )
-    },
+    **{name.upper().replace("-", "_"): name for name in _WITH_A_VARIABLE.split()},
 }
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenOption:
     """An option, and the place to name if it is wrong. An option with no value has an empty one."""
 
     name: str
@@ -72,8 +68,8 @@ class Given:
 class Options:
     """The last of each option, in the order given. It notes which were read: the others are the ignored ones."""
 
-    def __init__(self, given: Iterable[Given]) -> None:
-        self.given: dict[str, Given] = {}
+    def __init__(self, given: Iterable[GivenOption]) -> None:
+        self.given: dict[str, GivenOption] = {}
         self._read: set[str] = set()
         for each in given:
             self.given.pop(each.name, None)
@@ -108,16 +104,16 @@ class Options:
 
 class Grammar:
     def __init__(self, command: str) -> None:
-        entries = re.findall(r"([\w-]+)([=?]?)(?:/(\w))?", f"{_SHARED} {_OWN[command]}")
+        entries = re.findall(r"([\w-]+)([=?]?)(?:/(\w))?", f"{_COMMON_OPTIONS} {_OPTIONS_BY_COMMAND[command]}")
         self.kinds: dict[str, str] = {name: kind for name, kind, _ in entries}
         self._letters = {letter: name for name, _, letter in entries if letter}
         self._names = {name: name for name in self.kinds}
-        self._names |= {old: name for old, name in _OLD_NAMES.items() if name in self.kinds}
+        self._names |= {old: name for old, name in _ALIASES.items() if name in self.kinds}
 
     def parse(
         self, words: list[str], where: str = "the command line", *, is_directive: bool = False
-    ) -> tuple[list[Given], list[str]]:
-        """The options up to the first word that is none, and the words from there on."""
+    ) -> tuple[list[GivenOption], list[str]]:
+        """Returns the options up to the first word that is none, and the words from there on."""
         found, rest = [], words[::-1]
         while rest and rest[-1].startswith("-") and rest[-1] != "-":
             word = rest.pop()
@@ -130,7 +126,7 @@ class Grammar:
                     value = rest.pop()
                 elif value is None and name not in self.kinds and is_directive and rest and rest[-1][:1] != "-":
                     value = rest.pop()  # a site's own option, whose value this must be
-                found.append(Given(name, value or "", where))
+                found.append(GivenOption(name, value or "", where))
         return found, rest[::-1]
 
     def _long(self, word: str, where: str) -> list[tuple[str, str | None]]:
@@ -160,8 +156,10 @@ class Grammar:
         return found
 
 
-def from_variables(environment: Mapping[str, str]) -> list[Given]:
+def from_variables(environment: Mapping[str, str]) -> list[GivenOption]:
     found = ((name, f"SBATCH_{suffix}") for suffix, name in _VARIABLES.items())
-    given = [Given(name, environment[variable], variable) for name, variable in found if environment.get(variable)]
+    given = [
+        GivenOption(name, environment[variable], variable) for name, variable in found if environment.get(variable)
+    ]
     switches = ("wait", "requeue", "no-requeue")
     return [each for each in given if each.name not in switches or each.value.lower() not in ("0", "no")]

@@ -1,5 +1,6 @@
 """From the options of sbatch, srun or salloc to the fields of an ordinary run."""
 
+import math
 import os
 import re
 import time
@@ -16,7 +17,7 @@ from gpuq.slurm.parse.options import Grammar, Options
 from gpuq.slurm.parse.resources import Resources
 from gpuq.slurm.parse.script import Script
 from gpuq.slurm.runtime import environment
-from gpuq.slurm.runtime.files import Identity, default_output
+from gpuq.slurm.runtime.output_files import JobIdentity, default_output
 from gpuq.wire.requests import MAX_COMMENT, SlurmJob
 
 MAX_NAME = 200
@@ -68,7 +69,7 @@ class JobRequest:
         if not gpus:
             found.append("the job asks for no GPU, so it will see none: add --gpus=1 if it needs one")
         elif 1 < gpus < job.tasks and not job.gpu_bind:
-            spread = f"--ntasks-per-gpu={-(-job.tasks // gpus)}"
+            spread = f"--ntasks-per-gpu={math.ceil(job.tasks / gpus)}"
             found.append(f"each of the {job.tasks} tasks will see all {gpus} GPUs: {spread} gives each task one")
         if job.signal and not self.time_s:
             found.append("--signal is sent ahead of the time limit, and there is none: add --time")
@@ -86,7 +87,7 @@ class JobRequest:
     def _shared_files(self) -> list[str]:
         if not self.array or len(self.array.indices) < 2 or self.job.append:
             return []
-        first, second = (Identity(1 + task, self.name, "", None, 1, task) for task in (0, 1))
+        first, second = (JobIdentity(1 + task, self.name, "", None, 1, task) for task in (0, 1))
         return [
             f"every task of the array empties {pattern}, so only the output of the last is kept: put %a in --{name}, "
             "or add --open-mode=append"
@@ -105,7 +106,7 @@ class JobRequest:
         return found
 
     def fields(self, command: list[str], submitter: Mapping[str, str]) -> dict[str, Any]:
-        """Of a RunSpec, or of a SweepSpec if it is an array, but for the runs that it waits for."""
+        """Returns the fields of a RunSpec, or of a SweepSpec for an array, but for the runs that it waits for."""
         self.check_nodes()
         try:
             here = os.getcwd()
@@ -137,7 +138,7 @@ class JobRequest:
         return fields
 
     def host_needs(self) -> dict[str, Any]:
-        """The fields for its cores and memory, which count only on a shared queue. A size of 0 asks for no amount."""
+        """Returns the fields for cores and memory, which count only on a shared queue. A size of 0 asks for none."""
         read, job = self.options.read, self.job
         cpus = [read(name, values.count) for name in ("cpus-per-task", "cpus-per-gpu")]
         times = {"mem": 1, "mem-per-cpu": job.cpus, "mem-per-gpu": self.resources.gpus or 0}
@@ -146,7 +147,7 @@ class JobRequest:
         return {"cpus": job.cpus if any(cpus) else None, "mem": last_given or None}
 
     def _variables(self, submit_directory: str) -> dict[str, str]:
-        """Those that are known at submit. The worker adds the rest."""
+        """Returns the SLURM_* variables that are known at submit. The worker adds the rest."""
         peek, tasks = self.options.peek, self.resources.tasks
         found: dict[str, object] = {
             "SUBMIT_DIR": submit_directory,
@@ -168,7 +169,7 @@ class JobRequest:
         if array := self.array:
             facts = {"COUNT": len(array.indices), "MIN": array.indices[0], "MAX": array.indices[-1], "STEP": array.step}
             found |= {f"ARRAY_TASK_{name}": value for name, value in facts.items()}
-        return {f"SLURM_{name}": str(value) for name, value in found.items() if value is not None}
+        return environment.slurm_variables(found)
 
 
 def allocation(options: Options, default_name: str) -> JobRequest:
@@ -200,7 +201,7 @@ def allocation(options: Options, default_name: str) -> JobRequest:
 def batch(options: Options, script: Script | None, default_name: str) -> JobRequest:
     options.refuse("export-file", "it is not supported: export the variables before sbatch, or use --export")
     request = allocation(options, default_name)
-    array, notice = options.read("array", values.array), options.read("signal", values.notice)
+    array, early_signal = options.read("array", values.array), options.read("signal", values.time_limit_signal)
     requeues = [name == "requeue" for name in options.given if name in ("requeue", "no-requeue") and options.flag(name)]
     job = replace(
         request.job,
@@ -212,6 +213,8 @@ def batch(options: Options, script: Script | None, default_name: str) -> JobRequ
         truncate=options.read("open-mode", values.appends) is False,
         requeue=requeues[-1] if requeues else None,
     )
-    if notice:
-        job = replace(job, signal=notice.signal, signal_before_s=notice.before_s, signal_script=notice.to_script)
+    if early_signal:
+        job = replace(
+            job, signal=early_signal.signal, signal_before_s=early_signal.before_s, signal_script=early_signal.to_script
+        )
     return replace(request, job=job, array=array, export=options.read("export", values.export))

@@ -9,7 +9,7 @@ from gpuq.slurm.parse import values
 from gpuq.slurm.parse.options import Options
 from gpuq.slurm.parse.values import Resource
 
-# A Slurm site chooses this number. gpuq needs the same one on every card.
+# A Slurm site chooses this number. gpuq needs the same one on every GPU.
 SHARDS_PER_GPU = 8
 _WHOLE = {"shard": SHARDS_PER_GPU, "mps": 100}
 _MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
@@ -17,7 +17,7 @@ _MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Resources:
-    """None stands for what was not asked for."""
+    """What a job or a step asks for. None stands for what it leaves open."""
 
     nodes: int
     tasks: int | None
@@ -29,8 +29,8 @@ class Resources:
 
 
 def read(options: Options, default_tasks: int | None = None) -> Resources:
-    """A step's `default_tasks` is its job's."""
-    nodes = options.read("nodes", values.least_nodes) or 1
+    """Reads the resources of a job, or of a step, whose `default_tasks` is its job's number."""
+    nodes = options.read("nodes", values.min_nodes) or 1
     per_node = options.read("ntasks-per-node", values.count)
     tasks = options.read("ntasks", values.count) or (per_node and per_node * nodes)
     if tasks and per_node and "nodes" not in options.given:
@@ -62,7 +62,7 @@ def read(options: Options, default_tasks: int | None = None) -> Resources:
                 options.refuse("gres", f"ask for whole GPUs, or for up to {name}:{whole}, which is all of one")
             gpus, gpu_type, per_gpu = nodes, share.type, whole // share.count
 
-    # Sites put the card's name before a MIG profile, each in a spelling of its own.
+    # Sites put the GPU's name before a MIG profile, each in a spelling of its own.
     profile = _MIG_PROFILE.search(gpu_type or "")
     gpu_bind = options.read("gpu-bind", values.binding)
     ignored = [f"gres:{name}" for name, resource in gres.items() if resource is None]
@@ -72,7 +72,7 @@ def read(options: Options, default_tasks: int | None = None) -> Resources:
 
 
 def _total(options: Options, in_gres: Resource | None, nodes: int) -> Resource | None:
-    """Of several spellings the last counts, so that the command line can overrule the script in any of them."""
+    """Returns the GPUs in all. The last of several spellings counts, so the command line can overrule the script."""
     read = partial(options.read, parse=values.gpus)
     spellings = {name: read(name) for name in ("gpus", "gpus-per-node", "gpus-per-socket")} | {"gres": in_gres}
     if options.text("gres") is not None and options.given["gres"].value.lower() == "none":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
-from gpuq.slurm.parse.options import Given, Grammar
+from gpuq.slurm.parse.options import GivenOption, Grammar
 from gpuq.wire.requests import MAX_SCRIPT_BYTES
 
 _DIRECTIVE = "#SBATCH"
@@ -19,7 +19,7 @@ _ASSIGNS_MASK = re.compile(r"""(?:^|[;&|(]|\b(?:export|env|then|do)\s)\s*(?:\w+=
 class Script:
     label: str
     text: str
-    directives: list[Given]
+    directives: list[GivenOption]
     warnings: list[str]
 
 
@@ -56,7 +56,7 @@ def read(label: str, data: bytes) -> Script:
     return Script(label, text, directives, warnings)
 
 
-def _directive(grammar: Grammar, line: str, where: str) -> list[Given]:
+def _directive(grammar: Grammar, line: str, where: str) -> list[GivenOption]:
     lexer = shlex.shlex(line.rstrip().removesuffix("\\"), posix=True)
     lexer.whitespace_split = True
     lexer.whitespace += "\u00a0"  # as pasted from a web page

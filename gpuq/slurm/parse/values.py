@@ -23,7 +23,7 @@ def count(text: str, least: int = 1) -> int:
     return int(text)
 
 
-def least_nodes(text: str) -> int:
+def min_nodes(text: str) -> int:
     low, dash, high = text.partition("-")
     if dash and count(high) < count(low):
         raise ValueError("write the smaller number first")
@@ -37,7 +37,7 @@ def nice(text: str) -> int:
 
 
 def time_limit(text: str) -> int | None:
-    """Seconds, rounded up to a minute. None is no limit."""
+    """Reads --time as seconds, rounded up to a minute. None is no limit."""
     if text.upper() in ("UNLIMITED", "INFINITE", "-1"):
         return None
     match = re.fullmatch(rf"(?:({_N})-)?({_N}(?::{_N}){{0,2}})", text)
@@ -98,8 +98,8 @@ def signal_number(text: str) -> int:
 
 
 @dataclass(frozen=True)
-class Notice:
-    """A signal ahead of the time limit."""
+class TimeLimitSignal:
+    """The signal that --signal sends ahead of the time limit."""
 
     signal: int
     before_s: int
@@ -107,7 +107,7 @@ class Notice:
 
 
 def begin(text: str) -> str:
-    """As gpuq's own --begin takes it. Slurm also has dates that begin with the month: MM/DD/YY, MM.DD and MMDDYY."""
+    """Rewrites --begin for gpuq's own. Slurm also has dates that begin with the month: MM/DD/YY, MM.DD and MMDDYY."""
     if dated := re.fullmatch(r"([0-9]{2})[/.]?([0-9]{2})(?:[/.]?([0-9]{2}))?(?:[-T]([0-9:]+))?", text):
         today, day = date.today(), (int(dated[1]), int(dated[2]))
         year = 2000 + int(dated[3]) if dated[3] else today.year + (1 if day < (today.month, today.day) else 0)
@@ -119,11 +119,11 @@ def begin(text: str) -> str:
     return text
 
 
-def notice(text: str) -> Notice:
+def time_limit_signal(text: str) -> TimeLimitSignal:
     match = re.fullmatch(r"(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", text, re.IGNORECASE)
     if not match:
         raise ValueError("write SIGNAL@SECONDS, such as USR1@90, with B: before it to signal the script itself")
-    return Notice(signal_number(match[2]), int(match[3] or 60), "B" in (match[1] or "").upper())
+    return TimeLimitSignal(signal_number(match[2]), int(match[3] or 60), "B" in (match[1] or "").upper())
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def gpus(text: str) -> Resource:
 
 
 def gres(text: str) -> dict[str, Resource | None]:
-    """By name. What is not a GPU or a share of one is a site's own, and stands as None."""
+    """Reads --gres, by name. What is not a GPU or a share of one is a site's own, and stands as None."""
     found: dict[str, Resource | None] = {}
     for item in [] if text.lower() in ("", "none") else filter(None, text.split(",")):
         name, colon, rest = re.sub("^gres[:/]", "", item).partition(":")
@@ -159,7 +159,7 @@ def gres(text: str) -> dict[str, Resource | None]:
 
 
 def binding(text: str) -> str | None:
-    """`single:N`, `per_task:N`, `map_gpu:LIST` or `none`. The others depend on CPUs, which are not bound."""
+    """Reads --gpu-bind. The kinds that depend on CPUs give None, as CPUs are not bound."""
     kind, _, rest = text.lower().removeprefix("verbose").removeprefix(",").partition(":")
     if kind in ("single", "per_task"):
         return f"{kind}:{count(rest)}"
@@ -171,7 +171,7 @@ def binding(text: str) -> str | None:
 
 
 def _gpu_map(text: str) -> list[int]:
-    """`0*2,1` is 0,0,1."""
+    """Expands `0*2,1` to 0,0,1."""
     gpus: list[int] = []
     for gpu, star, times in (item.partition("*") for item in text.split(",")):
         gpus += [count(gpu, 0)] * (count(times) if star else 1)
@@ -220,10 +220,15 @@ def dependencies(text: str) -> list[JobDependency]:
     return found
 
 
+def split_list(text: str) -> list[str]:
+    """Splits at commas and spaces, but not within brackets."""
+    return re.findall(r"(?:\[[^\]]*\]|[^,\s])+", text)
+
+
 def hostnames(text: str) -> list[str]:
     """Expands `node[01-03,7],other`."""
     hosts: list[str] = []
-    for item in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", text):
+    for item in split_list(text):
         pieces = [_numbers(each) if at % 2 else [each] for at, each in enumerate(re.split(r"\[([^\]]*)\]", item))]
         if item.count("[") != item.count("]") or len(hosts) + math.prod(map(len, pieces)) > MAX_COUNT:
             raise ValueError(f"write up to {MAX_COUNT:,} names such as node[1-3,7]")

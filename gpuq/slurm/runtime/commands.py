@@ -24,7 +24,7 @@ def install(home: Path) -> Path:
 
 
 def install_fallbacks(home: Path) -> Path:
-    """For the end of a PATH, where a real `module`, program or shell function, comes first."""
+    """Installs stand-ins for `module` and `ml`. They go at the end of PATH, so that real ones come first."""
     return _install(home / FALLBACK_DIRECTORY, dict.fromkeys(["module", "ml"], _NO_MODULES))
 
 

@@ -12,17 +12,22 @@ MARKER = "GPUQ_SLURM_JOB"
 TASK_PARAMETER = "array_task_id"
 PARTITION = "gpuq"
 
-_OF_A_JOB = re.compile(r"SLURMD?_(?!CONF|TMPDIR$|TIME_FORMAT$)")
-_OF_AN_ALLOCATION = re.compile(
+_JOB_VARIABLE = re.compile(r"SLURMD?_(?!CONF|TMPDIR$|TIME_FORMAT$)")
+_ALLOCATION_VARIABLE = re.compile(
     r"SLURM_(JOB_|JOBID$|NODELIST$|CLUSTER_NAME$|SUBMIT_|CPUS_|MEM_|TASK_PID$)|SLURMD_NODENAME$"
 )
 _ALWAYS_EXPORTED = re.compile(r"(HOME|USER|LOGNAME|SHELL|LANG|TERM|GPUQ_\w+)$")
 _PLAIN_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
+def slurm_variables(values: Mapping[str, object]) -> dict[str, str]:
+    """Puts SLURM_ before each name, and leaves out those whose value is None."""
+    return {f"SLURM_{name}": str(value) for name, value in values.items() if value is not None}
+
+
 def outside_any_job(environment: Mapping[str, str]) -> dict[str, str]:
-    """Without the variables of the job that it comes from, be that Slurm's or gpuq's."""
-    kept = {name: value for name, value in environment.items() if name != MARKER and not _OF_A_JOB.match(name)}
+    """Returns the environment without the variables of the job that it comes from, be that Slurm's or gpuq's."""
+    kept = {name: value for name, value in environment.items() if name != MARKER and not _JOB_VARIABLE.match(name)}
     if MARKER in environment and "PATH" in kept:
         home = os.path.dirname(os.path.dirname(environment[MARKER]))
         entries = kept["PATH"].split(":")
@@ -33,15 +38,15 @@ def outside_any_job(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_ordinary_run(environment: dict[str, str], of_worker: Mapping[str, str]) -> dict[str, str]:
-    """Without the job that it was submitted from. It sees the allocation that it runs in, but as no step or task.
+    """Replaces the variables of the job that a run was submitted from by those of the allocation that it runs in.
 
-    A framework that finds a task count waits for tasks that don't exist.
+    Those of a step or task are left out: a framework that finds a task count waits for tasks that don't exist.
     """
     if MARKER in environment or "SLURM_JOB_ID" in environment:
         environment = outside_any_job(environment)
     if MARKER in of_worker or "SLURM_JOB_ID" not in of_worker:
         return environment
-    return environment | {name: value for name, value in of_worker.items() if _OF_AN_ALLOCATION.match(name)}
+    return environment | {name: value for name, value in of_worker.items() if _ALLOCATION_VARIABLE.match(name)}
 
 
 def exported(export: Export | None, environment: Mapping[str, str]) -> dict[str, str]:

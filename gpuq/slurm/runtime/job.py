@@ -15,7 +15,7 @@ from gpuq.linux import procs
 from gpuq.linux.procs import Process
 from gpuq.model import StoredRun
 from gpuq.slurm.runtime import commands, environment
-from gpuq.slurm.runtime.files import Identity
+from gpuq.slurm.runtime.output_files import JobIdentity
 from gpuq.slurm.translation import job_of
 from gpuq.views import SlurmDetails
 from gpuq.wire.requests import SlurmJob
@@ -23,10 +23,10 @@ from gpuq.wire.requests import SlurmJob
 JOBS_DIRECTORY = "slurm-jobs"
 
 
-def identity_of(run: StoredRun, host: str | None) -> Identity:
+def identity_of(run: StoredRun, host: str | None) -> JobIdentity:
     options, task = run.submission.options, run.row.params.get(environment.TASK_PARAMETER, "")
     array = (run.siblings[0], int(task)) if task.isdecimal() and len(task) <= 10 else (None, None)
-    return Identity(run.id, options.name or os.path.basename(options.command[0]), options.owner or "", host, *array)
+    return JobIdentity(run.id, options.name or os.path.basename(options.command[0]), options.owner or "", host, *array)
 
 
 def details_of(run: StoredRun, host: str | None) -> SlurmDetails | None:
@@ -49,22 +49,22 @@ def details_of(run: StoredRun, host: str | None) -> SlurmDetails | None:
 
 
 @dataclass(frozen=True)
-class Facts:
+class JobFacts:
     """What the worker tells the job's own programs. A job outlives upgrades, so later versions must read this."""
 
-    identity: Identity
+    identity: JobIdentity
     job: SlurmJob
     mask: list[str]
     gpus: list[str]
     time_s: float | None = None
 
 
-def facts_of(run: StoredRun, host: str, mask: list[str], gpus: list[str]) -> Facts:
-    """A job that starts again keeps what its earlier attempts wrote to its output files, unless it asks not to."""
+def facts_of(run: StoredRun, host: str, mask: list[str], gpus: list[str]) -> JobFacts:
+    """Collects a job's facts. A job that starts again appends to its output files, unless it asks not to."""
     options = run.submission.options
     job = job_of(options) or SlurmJob()
     job = replace(job, append=job.append or (len(run.attempts) > 1 and not job.truncate))
-    return Facts(identity_of(run, host), job, mask, gpus, options.time_s)
+    return JobFacts(identity_of(run, host), job, mask, gpus, options.time_s)
 
 
 class JobDirectory:
@@ -80,14 +80,14 @@ class JobDirectory:
         return cls(record_path.parent.parent / JOBS_DIRECTORY / record_path.name)
 
     @classmethod
-    def around_us(cls) -> "JobDirectory | None":
+    def current(cls) -> "JobDirectory | None":
         if not (named := os.environ.get(environment.MARKER)):
             return None
         if not cls(Path(named)).record.exists():
             raise GpuqError(f"job {os.environ.get('SLURM_JOB_ID')} has ended: unset {environment.MARKER} to start one")
         return cls(Path(named))
 
-    def create(self, facts: Facts, script: str | None) -> None:
+    def create(self, facts: JobFacts, script: str | None) -> None:
         repair_directory(self.path.parent)
         for other in map(JobDirectory, self.path.parent.iterdir()):
             if not other.record.exists() and not other.is_running():
@@ -102,20 +102,20 @@ class JobDirectory:
         shutil.rmtree(self.path, ignore_errors=True)
 
     def is_running(self) -> bool:
-        """By its own account, which holds also while its record is missing."""
-        return self.path.is_dir() and bool(self._living("shell"))
+        """Whether the script's shell is alive. This works also while the attempt's record is missing."""
+        return self.path.is_dir() and bool(self._live_processes("shell"))
 
-    def facts(self) -> Facts:
-        return codec.loads(Facts, (self.path / "facts").read_text())
+    def facts(self) -> JobFacts:
+        return codec.loads(JobFacts, (self.path / "facts").read_text())
 
     def shim(self) -> Process:
-        """No living process, if the record is damaged just now."""
+        """Returns the job's shim, or a process that does not exist if the record is damaged just now."""
         return Process(*record.read(self.record).shim or (0, 0))
 
-    def note_script(self, pid: int) -> None:
+    def record_script(self, pid: int) -> None:
         (self.path / "shell").symlink_to(json.dumps(procs.identify(pid)))
 
-    def note_step(self) -> int:
+    def record_step(self) -> int:
         """Makes this process the job's next step, and returns its number."""
         for number in itertools.count():
             try:
@@ -127,18 +127,18 @@ class JobDirectory:
 
     def signal(self, number: int, *, script: bool, steps: bool) -> bool:
         """Signals the script's shell, or every process of the steps, or both. Returns whether there was any."""
-        targets = self._living("shell") if script else []
+        targets = self._live_processes("shell") if script else []
         if steps:
-            targets += procs.descendants([step.pid for step in self._living("step-*")], procs.table())
+            targets += procs.descendants([step.pid for step in self._live_processes("step-*")], procs.table())
         procs.send(targets, number)
         return bool(targets)
 
-    def _living(self, pattern: str) -> list[Process]:
+    def _live_processes(self, pattern: str) -> list[Process]:
         links = (path for path in self.path.iterdir() if path.match(pattern))
         return list(filter(procs.is_alive, (Process(*json.loads(os.readlink(link))) for link in links)))
 
 
-def lay_out(directory: JobDirectory, facts: Facts, script: str | None, attempt: int, path: str) -> dict[str, str]:
+def lay_out(directory: JobDirectory, facts: JobFacts, script: str | None, attempt: int, path: str) -> dict[str, str]:
     """Makes the directory, installs the commands, and returns the variables that only the worker knows."""
     directory.create(facts, script)
     identity, job = facts.identity, facts.job
@@ -160,7 +160,7 @@ def lay_out(directory: JobDirectory, facts: Facts, script: str | None, attempt: 
     }
     entries = [commands.install(directory.home), path, commands.install_fallbacks(directory.home)]
     return {
-        **{f"SLURM_{name}": str(value) for name, value in found.items() if value is not None},
+        **environment.slurm_variables(found),
         "SLURMD_NODENAME": str(identity.host),
         "PATH": ":".join(map(str, entries)),
         environment.MARKER: str(directory.path),

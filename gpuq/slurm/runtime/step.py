@@ -11,19 +11,19 @@ import time
 from dataclasses import dataclass
 from typing import IO
 
-from gpuq.base import files as locks
+from gpuq.base import files
 from gpuq.base.text import count
 from gpuq.errors import GpuqError, InvalidRequest
 from gpuq.linux import procs
 from gpuq.slurm.parse import resources, values
 from gpuq.slurm.parse.options import Options
-from gpuq.slurm.runtime import environment, files, mirror
+from gpuq.slurm.runtime import environment, log_mirror, output_files
 from gpuq.slurm.runtime.job import JobDirectory
 
 POLL_S = 0.05
 GRACE_S = 30
-_PASSED_ON = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
-_OF_THE_JOB = ("SLURM", "CUDA_", "MASTER_", "PYTHONUNBUFFERED")
+_FORWARDED_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+_JOB_VARIABLE_PREFIXES = ("SLURM", "CUDA_", "MASTER_", "PYTHONUNBUFFERED")
 
 
 @dataclass(frozen=True)
@@ -87,9 +87,9 @@ class Step:
         self._labelled: list[tuple[IO[bytes], int, bytes]] = []
 
     def run(self, command: list[str]) -> int:
-        """Returns the highest status of the tasks."""
-        places, number = self._take_gpus(), self._directory.note_step()
-        signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+        """Runs the tasks, and returns their highest status."""
+        places, number = self._take_gpus(), self._directory.record_step()
+        signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED_SIGNALS, signal.SIGCHLD})
         try:
             for rank in range(self._size):
                 self._start(command, number, rank, places)
@@ -111,7 +111,7 @@ class Step:
         return max(task.returncode if task.returncode >= 0 else 128 - task.returncode for task in self._tasks)
 
     def _take_gpus(self) -> list[int]:
-        """Places in the job's mask. Each is a lock, held until this process ends."""
+        """Waits for free GPUs, and returns their places in the job's mask. Each is locked until this process ends."""
         places = range(len(self._facts.mask))
         if self._wanted is None or self._options.overlap or not self._wanted:
             return list(places[: self._wanted])
@@ -124,7 +124,7 @@ class Step:
             while True:
                 for place in places:
                     lock = self._directory.path / f"gpu-{family}-{place}"
-                    if place not in taken and locks.try_lock(lock) is not None:
+                    if place not in taken and files.try_lock(lock) is not None:
                         taken.append(place)
                         if len(taken) == self._wanted:
                             return sorted(taken)
@@ -156,8 +156,8 @@ class Step:
     def _output(self, path: str, *, is_error: bool) -> int:
         if path not in self._outputs:
             append = self._facts.job.append if self._options.append is None else self._options.append
-            self._outputs[path] = files.open_output(path, append=append)
-            mirror.announce(self._directory.outputs, path, self._outputs[path], is_error=is_error)
+            self._outputs[path] = output_files.open_output(path, append=append)
+            log_mirror.announce(self._directory.outputs, path, self._outputs[path], is_error=is_error)
         return self._outputs[path]
 
     def _variables(self, number: int, rank: int, places: list[int]) -> dict[str, str]:
@@ -177,9 +177,9 @@ class Step:
         }
         mask = resources.bind(self._bind, rank, [facts.mask[place] for place in places])
         return {
-            **{name: value for name, value in os.environ.items() if name.startswith(_OF_THE_JOB)},
+            **{name: value for name, value in os.environ.items() if name.startswith(_JOB_VARIABLE_PREFIXES)},
             **environment.exported(self._options.export, os.environ),
-            **{f"SLURM_{name}": str(value) for name, value in found.items() if value is not None},
+            **environment.slurm_variables(found),
             **({"PYTHONUNBUFFERED": "1"} if self._options.unbuffered else {}),
             "CUDA_VISIBLE_DEVICES": ",".join(mask),
         }
@@ -189,12 +189,12 @@ class Step:
         due = time.monotonic() + limit if limit < (self._facts.time_s or math.inf) else math.inf
         next_signal = signal.SIGTERM
         while None in (codes := [task.poll() for task in self._tasks]):
-            is_spoilt = self._options.kill_on_bad_exit and any(codes) and next_signal == signal.SIGTERM
-            if is_spoilt or time.monotonic() >= due:
+            has_failed_task = self._options.kill_on_bad_exit and any(codes) and next_signal == signal.SIGTERM
+            if has_failed_task or time.monotonic() >= due:
                 self._signal(next_signal)
                 due, next_signal = time.monotonic() + GRACE_S, signal.SIGKILL
-            caught = signal.sigtimedwait({*_PASSED_ON, signal.SIGCHLD}, 1)
-            if caught and caught.si_signo in _PASSED_ON:
+            caught = signal.sigtimedwait({*_FORWARDED_SIGNALS, signal.SIGCHLD}, 1)
+            if caught and caught.si_signo in _FORWARDED_SIGNALS:
                 # The shim and a terminal's keys reach the tasks by themselves, and twice would cut a clean-up short.
                 is_from_keys = not caught.si_pid and caught.si_signo != signal.SIGHUP
                 if caught.si_pid != shim.pid and not is_from_keys:

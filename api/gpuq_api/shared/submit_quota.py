@@ -1,4 +1,4 @@
-"""Refusing runs for which their owner has no room left: in the store, or in their directory."""
+"""Refuses new runs that would pass their owner's limits on runs, stored bytes or directory size."""
 
 import threading
 from collections import defaultdict
@@ -12,20 +12,20 @@ from gpuq.model import Limits
 from gpuq.store import Store
 from gpuq.store.staging import Batch, blob_name
 from gpuq.sweeps.totals import rows_size
-from gpuq_api.shared.directories import Directories
+from gpuq_api.shared.directory_quota import DirectoryQuota
 
 _MAKE_ROOM = "`gpuq prune --older-than 30d` or `gpuq rm` makes room"
 
 
-class Room:
-    def __init__(self, store: Store, directories: Directories) -> None:
-        self._store, self._directories = store, directories
+class SubmitQuota:
+    def __init__(self, store: Store, directory_quota: DirectoryQuota) -> None:
+        self._store, self._directory_quota = store, directory_quota
         # By member. Held from a check until the runs are staged, or many requests at once would all pass.
         self.locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def check(self, member: str, limits: Limits, batches: Sequence[Batch]) -> None:
         """Raises InvalidRequest unless all of the batches fit."""
-        if refusal := self._directories.refusals.get(member):
+        if refusal := self._directory_quota.refusals.get(member):
             raise InvalidRequest(f"{refusal}: delete some, or wait until their runs have ended")
         kept, runs = self._store.people.kept(member), sum(len(batch.rows) for batch in batches)
         if limits.max_waiting is not None and kept.waiting + runs > limits.max_waiting:
@@ -48,7 +48,7 @@ class Room:
                 )
 
     def _added_bytes(self, member: str, batches: Sequence[Batch]) -> int:
-        """An environment or a snapshot that the member has in the store already adds nothing."""
+        """Counts the bytes to be stored. An environment or a snapshot that the member has there adds nothing."""
         blobs = {blob_name(blob, member): len(blob) for blob in {blob for batch in batches for blob in batch.blobs}}
         of_blobs = sum(blobs[name] for name in self._store.people.missing_blobs(list(blobs)))
         return of_blobs + sum(len(codec.dumps(batch.submission)) + rows_size(batch.rows) for batch in batches)

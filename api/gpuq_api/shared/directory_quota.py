@@ -1,4 +1,4 @@
-"""Holding each member's directory on this host to `max_directory`."""
+"""Enforces `max_directory` on each member's directory on this host."""
 
 import logging
 import subprocess
@@ -21,7 +21,7 @@ MEASURE_S = 60
 LEEWAY = 0.01
 
 
-class Directories:
+class DirectoryQuota:
     """Past the limit, a member's submits are refused, their runs wait, and a run that goes on adding is cancelled."""
 
     def __init__(self, store: Store, home: Home) -> None:
@@ -29,12 +29,12 @@ class Directories:
         self.refusals: dict[str, str] = {}  # by member
         self._bytes_when_full: dict[int, int] = {}  # by lease: its own files, when the directory was first seen full
 
-    def tend(self) -> None:
+    def enforce(self) -> None:
         board, host, refusals = self._store.board.read(), settings.host(), {}
         full_leases: set[int] = set()
         for name, person in board.people.items():
             limit_mib, owner = board.policy.limits_of(name).max_directory_mib, Owner.named(self._home, name)
-            if limit_mib is not None and owner.is_known and _is_past(owner.home.path, limit_mib):
+            if limit_mib is not None and owner.is_known and _exceeds(owner.home.path, limit_mib):
                 refusals[name] = (
                     f"the files of {name} in {owner.home.path} on {host} are past their limit of "
                     f"{show_mib(limit_mib)} (max_directory)"
@@ -62,14 +62,14 @@ def _leases_here(board: Board, name: str) -> list[Lease]:
     return [lease for lease in own if lease.claim and not lease.stop]
 
 
-def _is_past(directory: Path, limit_mib: int) -> bool:
-    """Also true of more files than can be counted in time."""
+def _exceeds(directory: Path, limit_mib: int) -> bool:
+    """Whether the directory is over the limit, or has more files than can be counted in time."""
     size = _disk_bytes(directory) if directory.is_dir() else 0
     return size is None or size > limit_mib * 2**20
 
 
 def _disk_bytes(*paths: Path) -> int | None:
-    """What the files take on their disk, or None if counting takes too long.
+    """Returns what the files take on their disk, or None if counting takes too long.
 
     `du` runs as root, so that a member can hide nothing from it. It opens no file, and follows no link below a path.
     """

@@ -12,7 +12,7 @@ def default_output(*, is_array: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Identity:
+class JobIdentity:
     """What the codes of a file name stand for. A job that waits has no host yet."""
 
     id: int
@@ -54,7 +54,7 @@ def has_job_id(pattern: str) -> bool:
 
 
 def open_output(path: str, *, append: bool) -> int:
-    """Writes always go to the end, so that tasks which share a file don't write over each other."""
+    """Opens a file so that writes always go to its end: tasks which share it must not write over each other."""
     if not os.path.lexists(os.path.dirname(path)):
         os.makedirs(os.path.dirname(path), exist_ok=True)
     keeps = append or path in ("/dev/stdout", "/dev/stderr")

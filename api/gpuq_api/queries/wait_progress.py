@@ -6,16 +6,13 @@ from gpuq.model import StoredRun
 from gpuq.store import Store
 from gpuq.store.scope import Scope
 from gpuq.views import State, Tally
+from gpuq.views.codes import ENDED_STATES
 
 MAX_ENDED = 1000
 
 
-def tally(store: Store, scope: Scope, names_ended: bool = False) -> Tally:
-    ended = (
-        store.runs.first_ids(scope.only(*(state for state in State if state.has_ended)), MAX_ENDED)
-        if names_ended
-        else []
-    )
+def wait_progress(store: Store, scope: Scope, lists_ended_runs: bool = False) -> Tally:
+    ended = store.runs.first_ids(scope.only(*ENDED_STATES), MAX_ENDED) if lists_ended_runs else []
     counts = store.runs.counts(scope)
     is_stuck = bool(counts[State.STAGED]) and not counts[State.RUNNING] and _only_wait_for_held_runs(store, scope)
     is_stuck = is_stuck and counts == store.runs.counts(scope)
@@ -46,7 +43,7 @@ def _only_wait_for_held_runs(store: Store, scope: Scope) -> bool:
 
 
 def _one_of_each_submission(store: Store, scope: Scope) -> Iterator[StoredRun]:
-    """The runs of a submission all wait for the same parents."""
+    """Yields one run of each submission, since all of its runs wait for the same parents."""
     while scope.ranges and (ids := store.runs.first_ids(scope, 1)):
         last = ids[0]
         for run in store.runs.read(ids):

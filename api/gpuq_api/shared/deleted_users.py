@@ -1,4 +1,4 @@
-"""Telling a user who has been deleted from one whose directory server is down. A look-up fails alike for both."""
+"""Tells a user who has been deleted from one whose directory server is down. A look-up fails alike for both."""
 
 import time
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ LOCAL_DELETED_AFTER_S = 30
 DELETED_AFTER_S = 7 * 86400
 
 
-class Absences:
+class DeletedUsers:
     def __init__(self) -> None:
         self._local = _local_names()  # those that were in LOCAL_USERS when they were last known
         self._missing_since: dict[str, float] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpuq.slurm.cluster.ledger import PENDING, RUNNING, UNLISTED, Dismissal, Job, Ledger
-from gpuq.slurm.cluster.programs import REQUEUED, Listed
+from gpuq.slurm.cluster.programs import REQUEUED, SqueueRow
 
 MAX_FAILURES = 3
 # A job that can't reach the store gives up by itself. This is for one that hangs.
@@ -13,21 +13,21 @@ _FAILED = ("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY")
 # Slurm's reasons for a pending job that it has requeued and will not start by itself.
 _HELD_AFTER_REQUEUE = ("requeued held", "requeued in held state", "JobHoldMaxRequeue")
 # Slurm's words for a cap on queued jobs, which passes as the user's other jobs end.
-_AT_THE_CAP = ("MaxSubmitJob", "GrpSubmitJob")
+_JOB_CAP_ERRORS = ("MaxSubmitJob", "GrpSubmitJob")
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobEnd:
     """What is known of a job that is over, beside Slurm's state."""
 
     had_a_run: bool
     are_jobs_wanted: bool
-    last_words: str
+    log_tail: str
     log: str
 
 
-def as_listed(job: Job, listing: Sequence[Listed], now: float) -> Job:
-    """`job` is as it was before squeue was asked. Its script names it even if its id was never heard."""
+def update_from_listing(job: Job, listing: Sequence[SqueueRow], now: float) -> Job:
+    """Returns the job as squeue lists it. Its script's name identifies it even if its id was never heard."""
     found = [each for each in listing if f"gpuq-{job.ticket}.sh" in each.script]
     found = found or [each for each in listing if each.id == job.id and each.cluster in (None, job.clusters)]
     # In a federation, the clusters that did not get to run the job list it as revoked.
@@ -47,18 +47,18 @@ def as_listed(job: Job, listing: Sequence[Listed], now: float) -> Job:
     return job
 
 
-def _is_requeued(job: Job, listed: Listed) -> bool:
-    """Such a job would hold a place and bring no GPUs: it may never start again, and leaves at once if it does."""
+def _is_requeued(job: Job, listed: SqueueRow) -> bool:
+    """Whether Slurm has requeued the job, which then holds a place in vain: it leaves at once if it starts again."""
     if listed.state != PENDING:
         return listed.state in REQUEUED
     has_run = job.has_connected or job.running_since is not None
     return has_run or any(words in listed.reason for words in _HELD_AFTER_REQUEUE)
 
 
-def after_the_end(ledger: Ledger, job: Job, ending: Ending) -> Ledger:
-    """The ledger without the job. After too many failures in a row, it asks for no more."""
+def record_job_end(ledger: Ledger, job: Job, ending: JobEnd) -> Ledger:
+    """Returns the ledger without the job. After too many failures in a row, it asks for no more."""
     ledger = ledger.without(job)
-    if job.refusal and any(words in job.refusal for words in _AT_THE_CAP):
+    if job.refusal and any(words in job.refusal for words in _JOB_CAP_ERRORS):
         return replace(ledger, error=f"waiting for room under Slurm's cap on jobs: {job.refusal}")
     if not ledger.is_active:
         return ledger
@@ -67,12 +67,12 @@ def after_the_end(ledger: Ledger, job: Job, ending: Ending) -> Ledger:
         return replace(ledger, failures=0, error=None) if ending.had_a_run else ledger
     if ledger.failures + 1 < MAX_FAILURES:
         return replace(ledger, failures=ledger.failures + 1, error=failure)
-    jobs = tuple(replace(each, dismissal=Dismissal.GIVE_BACK) if each.is_coming else each for each in ledger.jobs)
+    jobs = tuple(replace(each, dismissal=Dismissal.GIVE_BACK) if each.is_expected else each for each in ledger.jobs)
     error = f"stopped after {MAX_FAILURES} jobs in a row failed. The last: {failure}"
     return replace(ledger, is_active=False, jobs=jobs, error=error)
 
 
-def _failure(job: Job, ending: Ending) -> str | None:
+def _failure(job: Job, ending: JobEnd) -> str | None:
     if job.id is None:  # with no refusal, the service was stopped before it could ask
         return job.refusal and f"sbatch refused the job: {job.refusal}"
     if job.dismissal and not job.is_late:
@@ -86,7 +86,7 @@ def _failure(job: Job, ending: Ending) -> str | None:
         what = "could take none of the waiting runs"
     else:
         return None
-    if ending.last_words:
-        return f"job {job.id} {what}: {ending.last_words}"
+    if ending.log_tail:
+        return f"job {job.id} {what}: {ending.log_tail}"
     hint = ". The nodes must be able to write there" if job.state in (*_FAILED, UNLISTED) else ""
     return f"job {job.id} {what}, and left nothing in {ending.log}{hint}"

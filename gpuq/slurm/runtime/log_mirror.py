@@ -34,9 +34,9 @@ class _Source:
     is_error: bool
 
 
-class Mirror:
+class LogMirror:
     def __init__(self, listing: Path, *, is_only_writer: bool) -> None:
-        """A log that the job writes to as well gets copies: a reference could take the place of the job's bytes."""
+        """Makes only copies unless `is_only_writer`: a reference could take the place of the job's own bytes."""
         self._may_refer = is_only_writer
         self._referrer: Referrer | None = None
         self._listing = listing.open("a+b")
@@ -44,7 +44,7 @@ class Mirror:
         self._sources: dict[tuple[int, int], _Source] = {}
 
     def catch_up(self) -> None:
-        """Errors come last, so that a traceback ends the log."""
+        """Adds to the log what the files have gained. Errors come last, so that a traceback ends it."""
         for line in self._listing.readlines():
             with contextlib.suppress(OSError, ValueError):
                 self._add(*json.loads(line))
