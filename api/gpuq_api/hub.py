@@ -8,7 +8,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gpuq.base import codec
 from gpuq.base.settings import Home
@@ -35,13 +35,11 @@ class ChangedRuns:
     is_partial: bool  # others may have changed too
 
 
-@dataclass(eq=False)
 class RunWatcher:
     """Collects the changed runs for one request, so that a slow reader costs no more than a quick one."""
 
-    _runs: set[int] = field(default_factory=set)
-    _is_partial: bool = False
-    _has_changes: asyncio.Event = field(default_factory=asyncio.Event)
+    def __init__(self) -> None:
+        self._runs, self._is_partial, self._has_changes = set[int](), False, asyncio.Event()
 
     def add(self, runs: list[int], is_partial: bool) -> None:
         free = MAX_NAMED_RUNS - len(self._runs)

@@ -59,13 +59,11 @@ class GpuPresenter:
     def _gpu_state(self, gpu: StoredGpu, *, has_runs: bool) -> tuple[GpuState, Why]:
         condition, pause = gpu.condition, gpu.health.pause
         if not gpu.online:
-            return GpuState.OFFLINE, Why(
-                ReasonCode.UNREACHABLE if gpu.silent else ReasonCode.NO_WORKER, wording.offline(gpu)
-            )
+            code = ReasonCode.UNREACHABLE if gpu.silent else ReasonCode.NO_WORKER
+            return GpuState.OFFLINE, Why(code, wording.offline(gpu))
         if gpu.error:
-            return GpuState.ERROR, Why(
-                ReasonCode.HOST_ERROR if condition.host_error else ReasonCode.GPU_ERROR, gpu.error
-            )
+            code = ReasonCode.HOST_ERROR if condition.host_error else ReasonCode.GPU_ERROR
+            return GpuState.ERROR, Why(code, gpu.error)
         if pause:
             words = wording.paused(gpu, self.board, is_for_admin=self._caller.is_admin)
             return GpuState.PAUSED, Why(ReasonCode.DEVICE_ERRORS if pause.strikes else ReasonCode.PAUSED, words)

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 
 from gpuq.base import settings
-from gpuq.model import Board, Lease, Outcome, Phase, Shape, Stop, StoredRun, Waiting
+from gpuq.model import Board, Lease, Phase, Shape, Stop, StoredRun, Waiting
 from gpuq.reasons import wording
 from gpuq.scheduling import waits
 from gpuq.scheduling.placement import Plan, place
@@ -40,9 +40,9 @@ class RunReasons:
             return replace(why, words=wording.after_earlier_attempt(run, why.words or "")) if run.attempts else why
         if run.state in (State.HELD, State.CANCELLED) and run.reason:
             return Why(run.reason.code, wording.stored(run.reason, run) + wording.by_admin(run))
-        outcome = (run.attempts[-1].outcome if run.attempts else None) or Outcome()
+        outcome = run.attempts[-1].outcome if run.attempts else None
         kept_words = run.reason.text if run.reason else None
-        return Why(outcome.cause or ReasonCode.COMPLETED, kept_words or wording.last_attempt(run))
+        return Why((outcome and outcome.cause) or ReasonCode.COMPLETED, kept_words or wording.last_attempt(run))
 
     def of_others_run(self, run: StoredRun, lease: Lease | None) -> Why:
         """As `of_run`, without the words of how an attempt ended, which come from its log or its metrics."""
@@ -84,8 +84,7 @@ class RunReasons:
         """Warns if no run of this shape could start, even once it is released and its parents have ended."""
         if not any(gpu.online for gpu in self._board.gpus):
             return () if self._hub.expects_slurm_jobs() else (wording.NO_WORKER,)
-        wait = waits.hopeless(shape, self._board)
-        if wait:
+        if wait := waits.hopeless(shape, self._board):
             return (wording.wait(wait, self._board),)
         return () if any(gpu.is_working for gpu in self._board.gpus) else tuple(wording.pauses(self._board))
 

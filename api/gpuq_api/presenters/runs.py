@@ -40,8 +40,7 @@ class RunPresenter:
     def __init__(self, store: Store, hub: Hub, caller: Caller) -> None:
         self.caller = caller
         self.board = board = store.board.read()
-        self._hub, self._estimates = hub, Estimates(store, hub, board)
-        self._reasons = RunReasons(board, hub)
+        self._hub, self._estimates, self._reasons = hub, Estimates(store, hub, board), RunReasons(board, hub)
         self._leases = {lease.id: lease for lease in board.leases}
 
     def listed_run(self, run: StoredRun) -> Run:

@@ -78,11 +78,9 @@ def _next_runs(board: Board) -> list[int]:
 def _submitted_last(store: Store, waiting: Scope) -> list[int]:
     """Returns a run of each of the latest submissions: their authors look for them, however long the backlog."""
     found: list[int] = []
-    while (
-        len(found) < LAST_SUBMISSIONS
-        and waiting.ranges
-        and (ids := store.runs.first_ids(waiting, 1, newest_first=True))
-    ):
+    while len(found) < LAST_SUBMISSIONS and waiting.ranges:
+        if not (ids := store.runs.first_ids(waiting, 1, newest_first=True)):
+            break
         found += ids
         waiting = waiting.between(1, next((run.siblings[0] for run in store.runs.read(ids)), ids[0]) - 1)
     return found

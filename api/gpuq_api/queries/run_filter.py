@@ -23,7 +23,8 @@ class TextSelection(Selection):
 def ids_by_state(service: Context, selection: Selection, words: list[re.Pattern[str]]) -> dict[State, list[int]]:
     """Returns the matching runs of each state, in order. A state that the selection leaves out has none."""
     runs, scope = service.store.runs, scope_of(service, selection)
-    ids = _within(service.text_index.search(service.caller, words), scope)
+    with_words = service.text_index.search(service.caller, words)
+    ids = [run for first, last in scope.ranges for run in ids_between(with_words, first, last)]
     if len(ids) <= MAX_ID_LOOKUPS:
         found = replace(scope, ranges=Scope.of_ids(ids).ranges)
         return {state: list(runs.ids(found.only(state))) for state in State}
@@ -34,9 +35,8 @@ def ids_by_state(service: Context, selection: Selection, words: list[re.Pattern[
     return {state: [run for run in runs.ids(scope.only(state)) if run in matches] for state in State}
 
 
-def _within(ids: list[int], scope: Scope) -> list[int]:
-    parts = (ids[bisect.bisect_left(ids, first) : bisect.bisect_right(ids, last)] for first, last in scope.ranges)
-    return [run for part in parts for run in part]
+def ids_between(sorted_ids: list[int], first: int, last: int) -> list[int]:
+    return sorted_ids[bisect.bisect_left(sorted_ids, first) : bisect.bisect_right(sorted_ids, last)]
 
 
 def _group_by_state(runs: Runs, ids: list[int]) -> dict[State, list[int]]:

@@ -16,9 +16,8 @@ def wait_progress(store: Store, scope: Scope, lists_ended_runs: bool = False) ->
     counts = store.runs.counts(scope)
     is_stuck = bool(counts[State.STAGED]) and not counts[State.RUNNING] and _only_wait_for_held_runs(store, scope)
     is_stuck = is_stuck and counts == store.runs.counts(scope)
-    stopped_early = (
-        min(store.runs.count_stopped_early(scope), counts[State.CANCELLED]) if counts[State.CANCELLED] else 0
-    )
+    cancelled = counts[State.CANCELLED]
+    stopped_early = min(store.runs.count_stopped_early(scope), cancelled) if cancelled else 0
     return Tally(counts, [f"{first}-{last}" for first, last in scope.ranges], is_stuck, stopped_early, ended)
 
 

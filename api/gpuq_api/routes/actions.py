@@ -73,8 +73,8 @@ def act_on_runs(service: Service, action: BulkAction, selection: Selection, idem
 @router.post("/runs/{run_id}/rerun", status_code=201, response_model=Run)
 def rerun_run(service: Service, run_id: int, idempotency_key: IdempotencyKey) -> Json:
     service.own_run(run_id)
-    for new_id in rerun(service, Selection([run_id]), idempotency_key, {}).run_ids:
-        return Json(_read_changed_run(service, new_id), 201)
+    if new_ids := rerun(service, Selection([run_id]), idempotency_key, {}).run_ids:
+        return Json(_read_changed_run(service, new_ids[0]), 201)
     raise Conflict(f"run {run_id} is {service.store.runs.get(run_id).state}: only a run that has ended can be rerun")
 
 

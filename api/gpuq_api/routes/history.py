@@ -42,12 +42,8 @@ def get_history(service: Service, seconds: Seconds = HISTORY_POINTS) -> Json:
     """Each GPU's readings, about one a second, oldest first. The service keeps ten minutes of them, in memory."""
     now, gpus = time.time(), []
     for gpu in service.store.board.read().gpus:
-        kept = list(service.hub.history.get(gpu.key, ()))
-        points = [
-            HistoryPoint(timestamp(point.at), point.memory_used_mib, point.utilization)
-            for point in kept
-            if point.at >= now - seconds
-        ]
+        recent = [point for point in list(service.hub.history.get(gpu.key, ())) if point.at >= now - seconds]
+        points = [HistoryPoint(timestamp(point.at), point.memory_used_mib, point.utilization) for point in recent]
         gpus.append(GpuHistory(gpu.host, gpu.hardware.index, points))
     return Json(History(timestamp(now), gpus))
 

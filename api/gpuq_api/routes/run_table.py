@@ -1,6 +1,5 @@
 """The dashboard's table of runs. Its rows, its counts and what a bulk action means all come of one filter."""
 
-import bisect
 import itertools
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +12,7 @@ from gpuq.views.codes import ENDED_STATES
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.queries import text_index
 from gpuq_api.queries.overview import overview
-from gpuq_api.queries.run_filter import TextSelection, ids_by_state
+from gpuq_api.queries.run_filter import TextSelection, ids_between, ids_by_state
 from gpuq_api.queries.selection import scope_of
 from gpuq_api.routes.paging import CURSOR, Order, ids_after, next_cursor
 
@@ -80,9 +79,8 @@ def _table_by_text(service: Context, query: TableQuery) -> RunTable:
         most_waiting = max(PAGE // 2, PAGE - len(ended))
         ids = [*found[State.RUNNING], *waiting[:most_waiting], *ended]
         return RunTable(service.runs(ids[:PAGE]), None, counts, 0)
-    first, last = ids_after(query.cursor, query.order)
     ids = sorted(itertools.chain(*(found[state] for state in _states(query))))
-    ids = ids[bisect.bisect_left(ids, first) : bisect.bisect_right(ids, last)]
+    ids = ids_between(ids, *ids_after(query.cursor, query.order))
     changeable = len(_changeable_among(service, found[query.state], query.state)) if query.state else 0
     return _page(service, ids[::-1] if query.order == "newest" else ids, counts, changeable)
 

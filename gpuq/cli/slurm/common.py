@@ -9,15 +9,23 @@ import click
 from gpuq import __version__
 from gpuq.cli.common import remark, say
 from gpuq.errors import InvalidRequest
-from gpuq.slurm.parse.options import Options
+from gpuq.slurm.parse.options import Grammar, Options
 from gpuq.slurm.parse.request import JobRequest
 
 
-class RawArgumentsCommand(click.Command):
-    """Takes its words as they are, since directives and the command line share a grammar that is not click's."""
+class GetoptCommand(click.Command):
+    """Parses its words by Slurm's grammar, which #SBATCH lines share and click does not have."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.params["words"] = args
+        if ctx.resilient_parsing:  # the shell asks for completions
+            return []
+        given, operands = Grammar(str(self.name)).parse(args)
+        options = Options(given)
+        if options.flag("help") or options.flag("version"):
+            say(ctx.get_help() if options.flag("help") else f"gpuq {__version__}")
+            ctx.exit()
+        ctx.params.update(options=options, operands=operands)
+        ctx.meta["words"] = args
         return []
 
 
@@ -36,13 +44,6 @@ class SlurmCommand(click.Command):
             raise InvalidRequest(
                 f"{self.name} {error.option_name} is not supported: `gpuq {self.name} --help` lists what is"
             ) from None
-
-
-def handle_help_and_version(options: Options) -> None:
-    context = click.get_current_context()
-    if options.flag("help") or options.flag("version"):
-        say(context.get_help() if options.flag("help") else f"gpuq {__version__}")
-        context.exit()
 
 
 def print_warnings(request: JobRequest, warnings: Iterable[str]) -> None:

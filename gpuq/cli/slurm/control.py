@@ -117,7 +117,7 @@ def scontrol(words: Words, oneliner: bool) -> None:
         case "show" if subject in ("job", "jobs", "jobid"):
             client = Client()
             runs = ids.resolve_all(client, rest[1:]) if rest[1:] else list(client.runs(state=UNENDED_STATES))
-            records = [(" " if oneliner else "\n   ").join(_describe(run)) + "\n" * (not oneliner) for run in runs]
+            records = [" ".join(lines) if oneliner else "\n   ".join(lines) + "\n" for lines in map(_describe, runs)]
             say("\n".join(records) or "No jobs in the system")
         case "show" if subject in ("config", "conf"):
             say("\n".join(f"{name:<23} = {value}" for name, value in _CONFIGURATION.items()))

@@ -51,7 +51,7 @@ class Filter:
     hosts: Words = ()
 
     def apply(self, runs: list[Run]) -> list[Run]:
-        users = split_commas(self.users) + [settings.user()] * self.me
+        users = split_commas(self.users) + ([settings.user()] if self.me else [])
         names = [name for word in self.names for name in word.split(",")]
         states, hosts = self._states(), _hosts(self.hosts)
         return [
@@ -201,7 +201,7 @@ def sacct(
     rows = columns.jobs(Filter(**conditions).apply(runs), fold=not unfolded)
     if parsable or parsable2:
         lines = formats.parsable_lines(fields, rows, delimiter, header=not noheader)
-        _print([line + delimiter * (not parsable2) for line in lines])
+        _print(lines if parsable2 else [line + delimiter for line in lines])
     else:
         _print(formats.accounting_lines(fields, rows, header=not noheader))
 
@@ -248,7 +248,7 @@ def sinfo(
         if (not names or row.hosts[0] in names) and (not wanted or row.state.startswith(wanted))
     ]
     width = max([8, *(len(row.hosts[0]) for row in rows)])
-    layout = letters or (f"%{width}N %.6D %.9P %6t" if by_node else _PARTITIONS) + " %G %f" * long
+    layout = letters or (f"%{width}N %.6D %.9P %6t" if by_node else _PARTITIONS) + (" %G %f" if long else "")
     fields = formats.parse_names(named, columns.SINFO) if named else formats.parse_codes(layout, columns.SINFO)
     alike: dict[object, Nodes] = {}
     apart = by_node or any(field.column is columns.SINFO["n"] for field in fields)

@@ -9,13 +9,13 @@ import click
 
 from gpuq.base.text import id_ranges
 from gpuq.cli.common import print_json, remark, say_staged
-from gpuq.cli.slurm.common import RawArgumentsCommand, handle_help_and_version, print_warnings
+from gpuq.cli.slurm.common import GetoptCommand, print_warnings
 from gpuq.client import Client
 from gpuq.daemons import shared_queue
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.listing import ids
 from gpuq.slurm.parse import request, script
-from gpuq.slurm.parse.options import Grammar, Options, from_variables
+from gpuq.slurm.parse.options import Options, from_variables
 from gpuq.slurm.parse.script import Script
 from gpuq.views import State
 from gpuq.wire.requests import MAX_SCRIPT_BYTES
@@ -23,8 +23,8 @@ from gpuq.wire.requests import MAX_SCRIPT_BYTES
 HELD_POLL_S = 1
 
 
-@click.command(cls=RawArgumentsCommand, options_metavar="[OPTIONS] [SCRIPT [ARGUMENTS]...]")
-def sbatch(words: list[str]) -> None:
+@click.command(cls=GetoptCommand, options_metavar="[OPTIONS] [SCRIPT [ARGUMENTS]...]")
+def sbatch(options: Options, operands: list[str]) -> None:
     """Stage a Slurm batch script.
 
     Options come from the command line, then SBATCH_* variables, then #SBATCH lines. Those with no meaning here are
@@ -44,19 +44,16 @@ def sbatch(words: list[str]) -> None:
       gpuq sbatch train.sbatch
       gpuq sbatch --gpus=1 --array=0-9%2 --wrap 'python train.py'
     """
-    given, operands = Grammar("sbatch").parse(words)
-    typed = Options(given)
-    handle_help_and_version(typed)
-    if (line := typed.read("wrap", str)) is not None:
+    if (line := options.read("wrap", str)) is not None:
         if operands or not line.strip():
-            typed.refuse("wrap", "it takes the place of a script: put the whole command in one pair of quotes")
+            options.refuse("wrap", "it takes the place of a script: put the whole command in one pair of quotes")
         text, name, command = None, "wrap", ["/bin/sh", "-c", line]
     else:
         text = _read_script(operands[0] if operands else "-")
         name = os.path.basename(operands[0]) if operands and operands[0] != "-" else "sbatch"
         command = [text.label, *operands[1:]]
 
-    options = Options([*(text.directives if text else []), *from_variables(os.environ), *given])
+    options = Options([*(text.directives if text else []), *from_variables(os.environ), *options.given.values()])
     explain, test_only, parsable, wait = map(options.flag, ("explain", "test-only", "parsable", "wait"))
     if not text:  # in a script, it is ignored
         options.flag("wrap")
@@ -90,9 +87,8 @@ def sbatch(words: list[str]) -> None:
     else:
         first = client.submit(**fields)
         run_ids = [first.id]
-    print_warnings(
-        job, warnings + differences + first.warnings + [str(first.reason)] * (first.state is State.CANCELLED)
-    )
+    if_cancelled = [str(first.reason)] if first.state is State.CANCELLED else []
+    print_warnings(job, warnings + differences + first.warnings + if_cancelled)
     say_staged(str(first.id) if parsable else f"Submitted batch job {first.id}", run_ids)
     if wait:
         sys.exit(_wait(client, id_ranges(run_ids)))

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import click
 
-from gpuq.cli.slurm.common import RawArgumentsCommand, handle_help_and_version, print_warnings
+from gpuq.cli.slurm.common import GetoptCommand, print_warnings
 from gpuq.slurm.parse import request
-from gpuq.slurm.parse.options import Grammar, Options
+from gpuq.slurm.parse.options import Options
 from gpuq.slurm.parse.request import JobRequest
 from gpuq.slurm.runtime.job import JobDirectory
 from gpuq.slurm.runtime.step import Step, StepOptions
 
 
-@click.command(cls=RawArgumentsCommand, options_metavar="[OPTIONS] COMMAND...")
-def srun(words: list[str]) -> None:
+@click.command(cls=GetoptCommand, options_metavar="[OPTIONS] COMMAND...")
+def srun(options: Options, operands: list[str]) -> None:
     """Start tasks in a job, or wait for GPUs and start them.
 
     Outside a job it takes the GPU and job options of sbatch too, and runs attached to this terminal.
@@ -31,21 +31,18 @@ def srun(words: list[str]) -> None:
       gpuq srun --gpus=1 --pty bash
       gpuq srun -n 12 --ntasks-per-gpu=3 python task.py
     """
-    given, command = Grammar("srun").parse(words)
-    options = Options(given)
-    handle_help_and_version(options)
-    if not command:
+    if not operands:
         raise click.UsageError("name a command: gpuq srun --gpus=1 python train.py")
     if directory := JobDirectory.current():
-        sys.exit(Step(directory, options).run(command))
+        sys.exit(Step(directory, options).run(operands))
     StepOptions.read(options)
-    job = request.allocation(options, os.path.basename(command[0]))
+    job = request.allocation(options, os.path.basename(operands[0]))
     # The job's only command is this same srun, which then finds itself inside it, and changes directory itself.
-    _attach(replace(job, chdir=None), ["srun", *words])
+    _attach(replace(job, chdir=None), ["srun", *click.get_current_context().meta["words"]])
 
 
-@click.command(cls=RawArgumentsCommand, options_metavar="[OPTIONS] [COMMAND]...")
-def salloc(words: list[str]) -> None:
+@click.command(cls=GetoptCommand, options_metavar="[OPTIONS] [COMMAND]...")
+def salloc(options: Options, operands: list[str]) -> None:
     """Wait for GPUs, then hold them for a shell that has srun.
 
     It takes the GPU and job options of sbatch. Leaving the shell frees the GPUs.
@@ -53,12 +50,9 @@ def salloc(words: list[str]) -> None:
     \b
       gpuq salloc --gpus=2 --time=1:00:00
     """
-    given, command = Grammar("salloc").parse(words)
-    options = Options(given)
-    handle_help_and_version(options)
     options.refuse("no-shell", "it is not supported: GPUs are held only while a command runs")
-    job = request.allocation(options, os.path.basename(command[0]) if command else "interactive")
-    _attach(job, command or [os.environ.get("SHELL") or "/bin/sh"])
+    job = request.allocation(options, os.path.basename(operands[0]) if operands else "interactive")
+    _attach(job, operands or [os.environ.get("SHELL") or "/bin/sh"])
 
 
 def _attach(job: JobRequest, command: list[str]) -> None:

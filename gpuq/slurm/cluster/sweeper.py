@@ -45,8 +45,8 @@ def await_earlier_job(home: Home) -> None:
         return [path for path in home.path.glob("slurm-job-*.lock") if path != own and files.is_locked(path)]
 
     _wait(lambda: not others(), HAND_OVER_S)
-    for path in others():
-        job = path.stem.removeprefix("slurm-job-")
+    if held := others():
+        job = held[0].stem.removeprefix("slurm-job-")
         raise Conflict(f"{home.path} is in use by Slurm job {job}: give this job a GPUQ_HOME of its own")
 
 

@@ -76,7 +76,7 @@ def format_duration(seconds: float | None, *, short: bool = False) -> str:
     hours, minute = divmod(minutes, 60)
     days, hour = divmod(hours, 24)
     if days or not short:
-        return f"{days}-" * bool(days) + f"{hour:02}:{minute:02}:{second:02}"
+        return (f"{days}-" if days else "") + f"{hour:02}:{minute:02}:{second:02}"
     return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute}:{second:02}"
 
 
@@ -124,13 +124,12 @@ class Job:
     @property
     def tres(self) -> str:
         gpus = self.run.gpus_requested
-        return f"cpu={self.cpus}" + f",gres/gpu={gpus}" * bool(gpus) + ",node=1"
+        return f"cpu={self.cpus},gres/gpu={gpus},node=1" if gpus else f"cpu={self.cpus},node=1"
 
     @property
     def exit_code(self) -> str:
-        return (
-            f"{self.run.exit_code or int(state(self.run) == 'FAILED' and not self.run.signal)}:{self.run.signal or 0}"
-        )
+        default = 1 if state(self.run) == "FAILED" and not self.run.signal else 0
+        return f"{self.run.exit_code or default}:{self.run.signal or 0}"
 
 
 def jobs(runs: list[Run], *, fold: bool) -> list[Job]:

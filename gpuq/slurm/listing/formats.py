@@ -38,7 +38,7 @@ def parse_codes(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     """Reads `%.18i %j`, as -o takes it."""
     lead, *parts = re.split(r"%(\.?)([0-9]{0,4})(.?)", layout)
     fields = [Field(Column("", lambda _: ""), suffix=lead)]
-    for dot, width, letter, suffix in zip(*[iter(parts)] * 4, strict=True):
+    for dot, width, letter, suffix in zip(parts[0::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
         if letter not in columns:
             known = " ".join(f"%{each}" for each in columns if len(each) == 1)
             raise InvalidRequest(f"the format code %{letter} is not supported: there are {known}")
@@ -59,7 +59,7 @@ def parse_names(layout: str, columns: Mapping[str, Column]) -> list[Field]:
 
 
 def lines(fields: list[Field], rows: Sequence[object], *, header: bool) -> list[str]:
-    titles = ["".join(field.fit(field.column.title) for field in fields)] * header
+    titles = ["".join(field.fit(field.column.title) for field in fields)] if header else []
     return titles + list(map("".join, zip(*(field.cells(rows) for field in fields), strict=True)))
 
 
@@ -93,5 +93,5 @@ def parsable_lines(fields: list[Field], rows: Sequence[object], delimiter: str, 
             field.text(row).replace(delimiter, escape) if field.column.title in _USER_TEXT_COLUMNS else field.text(row)
         )
 
-    titles = [delimiter.join(field.column.title for field in fields)] * header
+    titles = [delimiter.join(field.column.title for field in fields)] if header else []
     return titles + [delimiter.join(cell(field, row) for field in fields) for row in rows]

@@ -66,7 +66,8 @@ def read(options: Options, default_tasks: int | None = None) -> Resources:
     profile = _MIG_PROFILE.search(gpu_type or "")
     gpu_bind = options.read("gpu-bind", values.binding)
     ignored = [f"gres:{name}" for name, resource in gres.items() if resource is None]
-    ignored += ["gpu-bind"] * ("gpu-bind" in options.given and not gpu_bind)
+    if "gpu-bind" in options.given and not gpu_bind:
+        ignored.append("gpu-bind")
     gpu_type = (profile[0] if profile else gpu_type) if gpus else None
     return Resources(nodes, tasks, gpus, gpu_type, per_gpu, gpu_bind or implied, ignored)
 

@@ -207,7 +207,7 @@ class Step:
 def _label(source: IO[bytes], target: int, prefix: bytes, writing: threading.Lock) -> None:
     with source:
         while line := source.readline(2**16):
-            rest = prefix + line + b"\n" * (not line.endswith(b"\n"))
+            rest = prefix + line.removesuffix(b"\n") + b"\n"
             with writing:
                 while rest:
                     try:
