@@ -24,9 +24,8 @@ from gpuq_api.routes import (
     history,
     hosts,
     logs,
-    metrics,
-    people,
     preview,
+    prometheus,
     results,
     run_table,
     runs,
@@ -36,7 +35,7 @@ from gpuq_api.routes import (
 )
 
 _OF_RUNS = (submit, runs, results, find, logs, actions)
-_OF_THE_QUEUE = (gpus, hosts, history, health, events, metrics, tokens, people, cluster)
+_OF_THE_QUEUE = (gpus, hosts, history, health, events, prometheus, tokens, cluster)
 _OF_THE_DASHBOARD = (run_table, sweep_page, preview)
 _ERRORS = {
     401: "The token is missing or wrong",

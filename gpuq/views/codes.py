@@ -20,6 +20,10 @@ class State(enum.StrEnum):
         return self in (State.COMPLETED, State.FAILED, State.CANCELLED)
 
 
+ENDED_STATES = tuple(state for state in State if state.has_ended)
+UNENDED_STATES = tuple(state for state in State if not state.has_ended)
+
+
 class Cause(enum.StrEnum):
     """Why an attempt did not complete."""
 
