@@ -1,4 +1,4 @@
-"""gpuq beside its release, stock RQ, task-spooler and pueue, in one run: `python -m benchmarks.speed`."""
+"""gpuq beside stock RQ, task-spooler and pueue, in one run: `python -m benchmarks.speed`."""
 
 import compileall
 import signal
@@ -12,7 +12,7 @@ from benchmarks.measures import MEASURES
 from benchmarks.measures.sampling import Size
 from benchmarks.results import hardware
 from benchmarks.systems import Pueue, TaskSpooler
-from gpuq.redis_server.server import find_binary
+from gpuq.redis_server.binary import find_binary
 from tests.compatibility.release import PACKAGES, current_package
 
 

@@ -15,8 +15,7 @@ import psutil
 import redis
 import rq
 
-from gpuq.redis_server.server import find_binary
-from tests.compatibility.release import COMMIT, Installation, unpack_release
+from gpuq.redis_server.binary import find_binary
 from tests.support.machine import Machine, build_stand_in
 from tests.support.queue import Queue, eventually, is_alive
 
@@ -66,11 +65,10 @@ class System:
 
 class Gpuq(System):
     name = "gpuq"
-    python = Path(sys.executable)
     preempt_after = "10m"
 
     def start(self) -> None:
-        self.queue = Queue(self.directory, python=self.python, LC_ALL="C.UTF-8", GPUQ_PREEMPT_AFTER=self.preempt_after)
+        self.queue = Queue(self.directory, LC_ALL="C.UTF-8", GPUQ_PREEMPT_AFTER=self.preempt_after)
         machine = Machine(self.directory / "machine", build_stand_in(self.directory)).add(SLOTS)
         self.queue.env |= machine.env
         self.queue.cli("up")
@@ -86,7 +84,7 @@ class Gpuq(System):
 
     def command(self, *arguments: object) -> Command:
         """As the installed script starts it."""
-        return [str(self.python), str(Path(sys.executable).with_name("gpuq")), *map(str, arguments)]
+        return [sys.executable, str(Path(sys.executable).with_name("gpuq")), *map(str, arguments)]
 
     def connect(self) -> tuple[http.client.HTTPConnection, dict[str, str]]:
         """A connection to the service, and the headers that it wants."""
@@ -137,16 +135,6 @@ class Gpuq(System):
 
     def workers(self) -> list[psutil.Process]:
         return [psutil.Process(gpu["worker_pid"]) for gpu in self.queue.gpus().values()]
-
-
-class Release(Gpuq):
-    """The released gpuq, from the wheel that the compatibility tests keep."""
-
-    name = COMMIT
-
-    def start(self) -> None:
-        self.python = Installation(self.directory / "venv", unpack_release(self.directory / "release")).python
-        super().start()
 
 
 class StockRq(System):
@@ -224,5 +212,4 @@ class Pueue(System):
         return ["pueue", "status"]
 
 
-SYSTEMS: tuple[type[System], ...] = (Gpuq, Release, StockRq, TaskSpooler, Pueue)
-VERSIONS: tuple[type[Gpuq], ...] = (Gpuq, Release)
+SYSTEMS: tuple[type[System], ...] = (Gpuq, StockRq, TaskSpooler, Pueue)

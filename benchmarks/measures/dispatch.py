@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.harness import Harness, harness_of
 from benchmarks.measures.sampling import SETTLE_S, Size, call_ms, hand_over_ms, harnesses_of, medians
 from benchmarks.results import Row, Target
-from benchmarks.systems import VERSIONS
+from benchmarks.systems import Gpuq
 
 
 def hand_over(size: Size) -> Iterator[Row]:
@@ -51,19 +51,18 @@ def distinct_vram(size: Size) -> Iterator[Row]:
 
 
 def _distinct_values(size: Size, option: str, value_of: Callable[[int], int]) -> Iterator[Row]:
-    """Two queues of each version have as many waiting runs, with many values of an option and with one."""
+    """Two queues have as many waiting runs, with many values of an option and with one."""
     with contextlib.ExitStack() as stack:
         harnesses = {}
-        for kind in VERSIONS:
-            for name, values in ((kind.name, size.distinct_values), (f"{kind.name}-with-one", 1)):
-                harnesses[name] = harness = stack.enter_context(harness_of(kind))
-                for number in range(size.distinct_values):
-                    body = {"command": ["true"], "priority": -1, "hold": True, option: value_of(number % values)}
-                    harness.system.post("/v1/runs", body)
-                # They were held so that staging them is not slowed by what is to be measured.
-                harness.system.post("/v1/actions/release", {"states": ["held"]})
-                harness.system.await_count("staged", size.distinct_values)
-                harness.system.await_rewrite()
+        for name, values in (("gpuq", size.distinct_values), ("gpuq-with-one", 1)):
+            harnesses[name] = harness = stack.enter_context(harness_of(Gpuq))
+            for number in range(size.distinct_values):
+                body = {"command": ["true"], "priority": -1, "hold": True, option: value_of(number % values)}
+                harness.system.post("/v1/runs", body)
+            # They were held so that staging them is not slowed by what is to be measured.
+            harness.system.post("/v1/actions/release", {"states": ["held"]})
+            harness.system.await_count("staged", size.distinct_values)
+            harness.system.await_rewrite()
         many, targets = f"{size.distinct_values:,} distinct `--{option}` values", [Target(1.5, "gpuq-with-one")]
         yield Row(f"Hand-over with {many}, median ms", hand_over_ms(harnesses, size), targets)
         posts = call_ms(harnesses, size, lambda system: system.add(["true"]))

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from benchmarks.measures.sampling import MB, Size, cpu_percent, harnesses_of
 from benchmarks.results import Row, Target
-from benchmarks.systems import SLOTS, VERSIONS, StockRq
+from benchmarks.systems import SLOTS, Gpuq, StockRq
 
 
 def idle(size: Size) -> Iterator[Row]:
     """Four workers that have each done some work. Those of gpuq differ if one of them has a role besides."""
-    with harnesses_of([*VERSIONS, StockRq]) as harnesses:
+    with harnesses_of([Gpuq, StockRq]) as harnesses:
         for harness in harnesses.values():
             harness.drain_rate(size.drained // 10)
             harness.unblock()

@@ -8,30 +8,29 @@ from pathlib import Path
 
 from benchmarks.harness import harness_of
 from benchmarks.measures.sampling import MB, Size
-from benchmarks.results import Row, Target
-from benchmarks.systems import VERSIONS, Gpuq, Release
+from benchmarks.results import Row
+from benchmarks.systems import Gpuq
 
-FIVE_TIMES_QUICKER = [Target(0.2, Release.name)]
 PAGE_OF_DASHBOARD = 50
 
 
 def report(size: Size) -> Iterator[Row]:
     title = f"`gpuq report` of {size.backlog:,} ended runs"
-    return _compare(title, size, size.backlog, _command("report"), FIVE_TIMES_QUICKER, are_ended=True)
+    return _measure(title, size, size.backlog, _command("report"), are_ended=True)
 
 
 def ls_all(size: Size) -> Iterator[Row]:
     title = f"`gpuq ls --all` of {size.backlog:,} runs"
-    return _compare(title, size, size.backlog, _command("ls", "--all"), FIVE_TIMES_QUICKER)
+    return _measure(title, size, size.backlog, _command("ls", "--all"))
 
 
 def squeue(size: Size) -> Iterator[Row]:
     title = f"`gpuq squeue` of {size.squeue_runs:,} runs"
-    return _compare(title, size, size.squeue_runs, _command("squeue"), FIVE_TIMES_QUICKER)
+    return _measure(title, size, size.squeue_runs, _command("squeue"))
 
 
 def text_filter(size: Size) -> Iterator[Row]:
-    return _compare(f"Finding by text among {size.backlog:,} runs", size, size.backlog, _find_oldest, [])
+    return _measure(f"Finding by text among {size.backlog:,} runs", size, size.backlog, _find_oldest)
 
 
 def _command(*arguments: str) -> Callable[[Gpuq], object]:
@@ -51,27 +50,24 @@ def _find_oldest(system: Gpuq) -> None:
         raise RuntimeError(f"the filter of {system.name} found {found}")
 
 
-def _compare(
-    title: str, size: Size, runs: int, listing: Callable[[Gpuq], object], targets: list[Target], are_ended: bool = False
+def _measure(
+    title: str, size: Size, runs: int, listing: Callable[[Gpuq], object], *, are_ended: bool = False
 ) -> Iterator[Row]:
     """Each listing has a service of its own, which has done nothing else: a process keeps memory that it has freed."""
-    seconds, peaks, growths = {}, {}, {}
-    for kind in VERSIONS:
-        with harness_of(kind) as harness:
-            system = harness.system
-            sweep = system.add_backlog(runs)
-            if are_ended:
-                system.post("/v1/actions/cancel", {"sweep": sweep})
-            system.await_count("cancelled" if are_ended else "staged", runs, sweep=sweep)
-            system.await_rewrite()
-            system.restart_service()
-            before = _peak_mb(system)
-            seconds[kind.name] = statistics.median(_seconds(listing, system) for _ in range(size.rounds))
-            peaks[kind.name] = _peak_mb(system)
-            growths[kind.name] = peaks[kind.name] - before
-    yield Row(f"{title}, median s", seconds, targets)
-    yield Row("The service's peak meanwhile, resident MB", peaks)
-    yield Row("Of which the listing added, MB", growths)
+    with harness_of(Gpuq) as harness:
+        system = harness.system
+        sweep = system.add_backlog(runs)
+        if are_ended:
+            system.post("/v1/actions/cancel", {"sweep": sweep})
+        system.await_count("cancelled" if are_ended else "staged", runs, sweep=sweep)
+        system.await_rewrite()
+        system.restart_service()
+        before = _peak_mb(system)
+        seconds = statistics.median(_seconds(listing, system) for _ in range(size.rounds))
+        peak = _peak_mb(system)
+    yield Row(f"{title}, median s", {Gpuq.name: seconds})
+    yield Row("The service's peak meanwhile, resident MB", {Gpuq.name: peak})
+    yield Row("Of which the listing added, MB", {Gpuq.name: peak - before})
 
 
 def _seconds(listing: Callable[[Gpuq], object], system: Gpuq) -> float:

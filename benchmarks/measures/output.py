@@ -9,7 +9,7 @@ import psutil
 from benchmarks.harness import Gate, Harness, harness_of
 from benchmarks.measures.sampling import MB, SETTLE_S, Size, cpu_percent
 from benchmarks.results import Row, Target
-from benchmarks.systems import VERSIONS, Gpuq
+from benchmarks.systems import Gpuq
 
 # Python's allocator takes memory from the system 1 MiB at a time.
 NO_GROWTH_MB = 2
@@ -17,20 +17,18 @@ NO_GROWTH_MB = 2
 
 def followers(size: Size) -> Iterator[Row]:
     """Each follows the log of a running run that writes nothing."""
-    shares = {}
-    for kind in VERSIONS:
-        with harness_of(kind) as harness, contextlib.ExitStack() as stack:
-            system = harness.system
-            runs = [run["id"] for run in system.post("/v1/search", {"states": ["running"]})["runs"]]
-            for number in range(size.followers):
-                connection, headers = system.connect()
-                stack.callback(connection.close)
-                connection.request("GET", f"/v1/runs/{runs[number % len(runs)]}/logs?follow=true", headers=headers)
-                if (response := stack.enter_context(connection.getresponse())).status != 200:
-                    raise RuntimeError(f"a follower was refused: {response.read()!r}")
-            time.sleep(SETTLE_S)
-            server = psutil.Process(system.redis.info()["process_id"])
-            shares |= cpu_percent({kind.name: [system.service, server]}, size.idle_s)
+    with harness_of(Gpuq) as harness, contextlib.ExitStack() as stack:
+        system = harness.system
+        runs = [run["id"] for run in system.post("/v1/search", {"states": ["running"]})["runs"]]
+        for number in range(size.followers):
+            connection, headers = system.connect()
+            stack.callback(connection.close)
+            connection.request("GET", f"/v1/runs/{runs[number % len(runs)]}/logs?follow=true", headers=headers)
+            if (response := stack.enter_context(connection.getresponse())).status != 200:
+                raise RuntimeError(f"a follower was refused: {response.read()!r}")
+        time.sleep(SETTLE_S)
+        server = psutil.Process(system.redis.info()["process_id"])
+        shares = cpu_percent({Gpuq.name: [system.service, server]}, size.idle_s)
     yield Row(f"The service and Redis with {size.followers} idle log followers, % of a core", shares)
 
 
