@@ -1,6 +1,6 @@
-"""The little of a run's metrics that is kept with it. None stands for a value that is not finite."""
+"""The summary of a run's metrics that is stored with the run. None stands for a value that is not finite."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Score:
-    """A run by its ranking metric."""
+    """How a run did by its ranking metric."""
 
     name: str
     maximize: bool = False
@@ -44,16 +44,13 @@ class Score:
 
 @dataclass(frozen=True)
 class MetricSummary:
+    """What listings need of a run's curves."""
+
     latest: dict[str, float | None] = field(default_factory=dict)
     score: Score | None = None
     is_behind: bool = False  # its attempt has ended, and not all that it wrote has been read yet
     at_best: dict[str, float | None] = field(default_factory=dict)  # at the step of the ranking metric's best value
     left_out: tuple[str, ...] = ()  # a sentence for each limit that has dropped something
-
-    def __post_init__(self) -> None:
-        score = self.score  # as version 0.2 stored it, it does not say whether the run has diverged
-        if score and not score.diverged and self.latest.get(score.metric or "", 0) is None:
-            object.__setattr__(self, "score", replace(score, diverged=True))
 
 
 @dataclass(frozen=True)
@@ -67,6 +64,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Decision:
+    """Whether early stopping ends a setting at a rung, and the facts behind that."""
+
     stop: bool
     rung: int
     rank: int  # 1 is the best, and equals share a rank

@@ -16,7 +16,7 @@ def with_source(spec: S) -> S:
 
 
 def has_source(spec: RunSpec) -> bool:
-    """Whether it has all that it is going to have."""
+    """Whether there is nothing left to fill in."""
     return spec.cwd is None or bool(spec.source and (spec.source.archive or not spec.snapshot))
 
 

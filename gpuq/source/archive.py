@@ -19,7 +19,7 @@ class DamagedTree(GpuqError):
 
 
 def members(archive: str) -> Iterator[tuple["TarInfo", bytes]]:
-    """Each file with its content."""
+    """Yields each file of an archive with its content. Raises DamagedTree if the archive is damaged."""
     import gzip  # a worker that never meets a snapshot is spared their memory
     import tarfile
 

@@ -7,7 +7,6 @@ from gpuq.base.text import some
 from gpuq.errors import GpuqError
 from gpuq.model import CodeVersion, StoredSource
 from gpuq.source import git, state
-from gpuq.source.code import is_code
 from gpuq.source.state import Blobs, CodeState, Fingerprint
 from gpuq.source.version import ID_DIGITS, submitted_version
 
@@ -24,7 +23,7 @@ class CodeNow:
 
 
 def compare(root: Path, submitted: StoredSource | None) -> CodeNow:
-    """Raises GpuqError or OSError if the code can't be read."""
+    """Compares a directory's code with what was submitted. Raises GpuqError or OSError if it can't be read."""
     now, before = state.read(root, git.WORKER_WAIT_S), submitted_version(submitted)
     if now is None:
         return CodeNow(CodeVersion() if submitted else None)
@@ -37,32 +36,20 @@ def compare(root: Path, submitted: StoredSource | None) -> CodeNow:
 
 
 def _warning_of_change(submitted: StoredSource, now: CodeState) -> str | None:
+    """Says that the code has changed, and names the files where they can be told. None if it has not."""
     fingerprint = Fingerprint.loads(submitted.digest)
-    if fingerprint is None:
-        return _change_since_bare_digest(submitted, now)
-    if fingerprint.code == state.digest(state.only_code(now.blobs)):
+    if fingerprint is None or fingerprint.code == state.digest(state.only_code(now.blobs)):
         return None
-    committed = _committed(submitted)
-    if committed is None or fingerprint.uncommitted is None:
-        return _warning("the code", submitted, now, [])
-    names = _changed_code(committed | fingerprint.uncommitted, now.blobs)
-    return _warning("the code", submitted, now, names)
-
-
-def _change_since_bare_digest(submitted: StoredSource, now: CodeState) -> str | None:
-    """Such a digest covers data too, so the commit has to stand in for the data as it was."""
-    if state.digest(now.blobs) == submitted.digest:
-        return None
-    if not now.is_repository:
-        return _warning("the code", submitted, now, [])
-    if committed := _committed(submitted):
-        if state.digest(committed) == submitted.digest:
-            names = _changed_code(committed, now.blobs)
-            return _warning("the code", submitted, now, names) if names else None
-        data = {name: blob for name, blob in committed.items() if not is_code(name)}
-        if state.digest(data | state.only_code(now.blobs)) == submitted.digest:
+    details = []
+    if fingerprint.uncommitted is not None and (committed := _committed(submitted)) is not None:
+        names = _changed_code(committed | fingerprint.uncommitted, now.blobs)
+        if not names:  # the digest was taken of other kinds of files
             return None
-    return _warning("code or tracked data", submitted, now, [])
+        details.append(some(names, MAX_NAMED))
+    if submitted.commit and now.commit and now.commit != submitted.commit:
+        details.append(f"commit {submitted.commit[:8]} then, {now.commit[:8]} now")
+    which = f" ({'; '.join(details)})" if details else ""
+    return f"the code in {submitted.root} changed between submit and start{which}: --snapshot would have frozen it"
 
 
 def _committed(submitted: StoredSource) -> Blobs | None:
@@ -81,11 +68,3 @@ def _committed(submitted: StoredSource) -> Blobs | None:
 def _changed_code(before: Blobs, after: Blobs) -> list[str]:
     before, after = state.abbreviated(state.only_code(before)), state.abbreviated(state.only_code(after))
     return sorted(name for name in before | after if before.get(name, "") != after.get(name, ""))
-
-
-def _warning(what: str, submitted: StoredSource, now: CodeState, names: list[str]) -> str:
-    details = [some(names, MAX_NAMED)] if names else []
-    if submitted.commit and now.commit and now.commit != submitted.commit:
-        details.append(f"commit {submitted.commit[:8]} then, {now.commit[:8]} now")
-    which = f" ({'; '.join(details)})" if details else ""
-    return f"{what} in {submitted.root} changed between submit and start{which}: --snapshot would have frozen it"

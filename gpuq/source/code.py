@@ -28,7 +28,7 @@ _CONFIGURATION_DIRECTORY = re.compile(r"(?:^|/)(?:conf|configs?)/")
 
 
 def is_code(name: str) -> bool:
-    """Of a tracked file. One with no suffix is taken for a script or a submodule."""
+    """Whether a tracked file is code. One with no suffix is taken for a script or a submodule."""
     if name.endswith(SCRIPTS + _OTHER_CODE):
         return True
     if _PROSE.search(name) or not (name.endswith(CONFIGURATION) or "." not in name.rpartition("/")[2]):
@@ -39,7 +39,7 @@ def is_code(name: str) -> bool:
 
 
 def is_untracked_code(name: str) -> bool:
-    """Of a file that git does not track. Most of those are what earlier runs wrote, so fewer kinds count."""
+    """Whether a file that git does not track is code. Most are what earlier runs wrote, so fewer kinds count."""
     if name.endswith(CONFIGURATION):
         return bool(_CONFIGURATION_DIRECTORY.search(name) or _CONFIGURATION_FILE.fullmatch(name))
     return name.endswith(SCRIPTS + _OTHER_CODE) and not name.endswith(_OFTEN_WRITTEN)

@@ -51,7 +51,7 @@ def deliver(transfers: Sequence[Transfer], may_replace: Callable[[Transfer], boo
 
 
 def _draft_path(target: Path, tag: str) -> Path:
-    """Its length does not depend on the target's, which may be the most that a name can have."""
+    """The hidden name beside a target. It has a fixed length, since the target's may be the most that is allowed."""
     return target.with_name(f".gpuq-{tag}-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}")
 
 
@@ -63,7 +63,7 @@ def _remove_drafts(drafts: dict[Transfer, Path]) -> None:
 
 
 def _write_draft(transfer: Transfer, draft: Path) -> None:
-    """A draft that an earlier try has left is whole, since it gets its name last."""
+    """Writes and syncs the draft, unless an earlier try has. That one is whole, since it gets its name last."""
     if os.path.lexists(draft):
         return
     draft.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ def _try_hard_link(source: Path, name: Path) -> bool:
 
 
 def _copy(source: Path, copy: Path) -> None:
-    """Nobody else can read the copy until it has the source's mode."""
+    """Copies a file. Nobody else can read the copy until it has the source's mode."""
     copy.touch(0o600, exist_ok=False)
     shutil.copyfile(source, copy)
     with contextlib.suppress(PermissionError):  # a file system that keeps no modes or times

@@ -43,7 +43,7 @@ def run(root: Path, *commands: list[str], wait_s: float = WAIT_S) -> list[str]:
 
 
 def entries(output: str) -> list[str]:
-    """Of a command that was given -z."""
+    """Splits the output of a command that was given -z."""
     return output.split("\0")[:-1]
 
 

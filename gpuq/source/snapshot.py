@@ -54,11 +54,11 @@ def freeze(spec: RunSpec, environment: Mapping[str, str]) -> Source:
 def source_files(root: Path) -> Iterator[str]:
     """The names that a snapshot of the directory would have, if they are files of a size to freeze."""
     names, home = _tracked(root) if git.repository_of(root) else _walked(root), Home.from_environment().path
-    return (name for name in names if not _is_gpuqs(root / name, root, home))
+    return (name for name in names if not _is_in_state_directory(root / name, root, home))
 
 
-def _is_gpuqs(path: Path, root: Path, home: Path) -> bool:
-    """A state directory inside the project holds the token and the store, which are nobody's source."""
+def _is_in_state_directory(path: Path, root: Path, home: Path) -> bool:
+    """Whether a path is in a state directory inside the project. That holds the token and the store."""
     return home.is_relative_to(root) and path.is_relative_to(home)
 
 
@@ -121,7 +121,7 @@ def _is_elsewhere(path: str, root: Path) -> bool:
 
 
 def _editable_installs(spec: RunSpec, environment: Mapping[str, str], root: Path) -> tuple[list[str], list[str]]:
-    """Of the run's Python: import paths within the root, and the installs that lie outside it."""
+    """Finds the editable installs of the run's Python: import paths within the root, and installs outside it."""
     program = spec.command[0] if spec.command and "/" in spec.command[0] and not spec.shell else "python3"
     found = (
         os.path.join(spec.cwd or "", program) if "/" in program else shutil.which(program, path=environment.get("PATH"))

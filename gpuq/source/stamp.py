@@ -30,7 +30,7 @@ def stamp_of(root: Path, names: Collection[str]) -> int | None:
 
 
 def _change_time(path: str) -> int:
-    """Unlike the time of modification, no program can set it back."""
+    """The file's ctime, or 0. Unlike the time of modification, no program can set it back."""
     try:
         return os.stat(path).st_ctime_ns
     except FileNotFoundError:
@@ -38,7 +38,7 @@ def _change_time(path: str) -> int:
 
 
 def _git_paths(root: Path) -> list[str]:
-    """git makes its lock files in its directory. In a submodule or a second work tree, `.git` only points there."""
+    """The paths that change with git's commit or index. In a submodule or second work tree, `.git` points there."""
     directory = root / ".git"
     if directory.is_file():
         with directory.open("rb") as pointer:
@@ -47,7 +47,7 @@ def _git_paths(root: Path) -> list[str]:
 
 
 def _new_code(top: str, directory: str, known: frozenset[str]) -> Iterator[str]:
-    """Its other files that may be code, and its directories, which may hold some."""
+    """A directory's other files that may be code, and its directories, which may hold some."""
     with os.scandir(top + directory) as listing:
         for entry in itertools.islice(listing, MAX_LISTED):
             name = directory + entry.name

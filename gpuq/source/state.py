@@ -17,9 +17,9 @@ MAX_FILE_BYTES = 2**20
 MAX_NOTED_FILES = 300
 NOTED_DIGITS = 8
 MAX_LISTED = 20_000  # entries of one directory
-_MAX_LOOSE_FILES = 2000
+_MAX_FILES_OUTSIDE_GIT = 2000
 _MAX_HASHED_BYTES = 64 * 2**20
-_GLANCE = 200  # entries in which a directory outside git has to show that it holds code
+_MAX_SAMPLED = 200  # entries in which a directory outside git has to show that it holds code
 
 # For each file's name, the name that git would give its content: empty if it is gone.
 Blobs = dict[str, str]
@@ -50,7 +50,7 @@ class Fingerprint:
 
     @classmethod
     def loads(cls, text: str) -> "Fingerprint | None":
-        """None for any other text: version 0.1 stored a bare digest of all tracked files."""
+        """Reads a fingerprint. None for any other text, which a client may have sent."""
         try:
             fields = json.loads(text)
             uncommitted = fields["uncommitted"]
@@ -60,7 +60,7 @@ class Fingerprint:
 
 
 def inspect(directory: Path) -> Source | None:
-    """None if there is no code here, or git can't tell."""
+    """The state of a directory's code, for a submit. None if there is no code here, or git can't tell."""
     try:
         state = read(directory)
     except (GpuqError, OSError):
@@ -73,9 +73,9 @@ def inspect(directory: Path) -> Source | None:
 
 
 def read(directory: Path, wait_s: float = git.WAIT_S) -> CodeState | None:
-    """None if there is no code here. Raises GpuqError or OSError if it can't be read."""
+    """Reads a directory's files. None if there is no code here. Raises GpuqError or OSError if it can't be read."""
     root = git.repository_of(directory)
-    return _of_repository(root, wait_s) if root else _of_directory(directory)
+    return _read_repository(root, wait_s) if root else _read_directory(directory)
 
 
 def only_code(blobs: Blobs) -> Blobs:
@@ -87,12 +87,12 @@ def abbreviated(blobs: Blobs) -> Blobs:
 
 
 def digest(blobs: Blobs) -> str:
-    """Of content alone, so committing what was submitted does not change it."""
+    """A digest of names and content alone, so committing what was submitted does not change it."""
     listing = "\0".join(f"{name}\0{blob}" for name, blob in sorted(blobs.items()) if blob)
     return hashlib.sha256(os.fsencode(listing)).hexdigest()[:32]
 
 
-def _of_repository(root: Path, wait_s: float) -> CodeState:
+def _read_repository(root: Path, wait_s: float) -> CodeState:
     index, status = git.run(
         root,
         ["ls-files", "-z", "--stage"],
@@ -108,13 +108,13 @@ def _of_repository(root: Path, wait_s: float) -> CodeState:
             changed.append(entry.split(" ", 8 if entry[0] == "1" else 10)[-1])
         elif entry[0] == "?" and is_untracked_code(entry[2:]):
             untracked.append(entry[2:])
-    uncommitted = {name: _submodule(root / name, wait_s) or _blob(root / name) for name in changed}
-    uncommitted |= _own_code(root, untracked, staged | uncommitted)
+    uncommitted = {name: _submodule_name(root / name, wait_s) or _blob(root / name) for name in changed}
+    uncommitted |= _untracked_code(root, untracked, staged | uncommitted)
     return CodeState(root, staged | uncommitted, uncommitted, commit, is_repository=True)
 
 
-def _own_code(root: Path, untracked: list[str], tracked: Blobs) -> Blobs:
-    """Of the files that git does not track, those that runs have not written."""
+def _untracked_code(root: Path, untracked: list[str], tracked: Blobs) -> Blobs:
+    """The files that git does not track, without those that runs have written."""
     blobs = {name: _blob(root / name) for name in _without_outputs(untracked, tracked)}
     return _without_copies(blobs, tracked) if blobs else {}
 
@@ -127,7 +127,7 @@ def _without_copies(untracked: Blobs, tracked: Blobs) -> Blobs:
         depths[key] = min(depths.get(key, len(name)), name.count("/"))
     copies = {name for name, blob in untracked.items() if name.count("/") > depths[os.path.basename(name), blob]}
     # An empty __init__.py is like every other, and a copy only among copies.
-    of_copies = {os.path.dirname(name) for name in copies if untracked[name] != _name_of(b"")}
+    of_copies = {os.path.dirname(name) for name in copies if untracked[name] != _blob_name(b"")}
     return {
         name: blob for name, blob in untracked.items() if not (name in copies and os.path.dirname(name) in of_copies)
     }
@@ -142,20 +142,20 @@ def _without_outputs(untracked: list[str], tracked: Iterable[str]) -> list[str]:
     return [name for name in untracked if output_directory_of(name) in of_code]
 
 
-def _submodule(path: Path, wait_s: float) -> str | None:
-    """git names only a submodule's commit, and so gives all edits within it the same name."""
+def _submodule_name(path: Path, wait_s: float) -> str | None:
+    """A name for a submodule's content. git names only its commit, and so gives all edits within it the same name."""
     if path.is_symlink() or not os.path.exists(path / ".git"):
         return None
-    inner = _of_repository(path, wait_s)
+    inner = _read_repository(path, wait_s)
     return digest(only_code(inner.blobs)) if only_code(inner.uncommitted) else inner.commit
 
 
-def _of_directory(directory: Path) -> CodeState | None:
-    blobs = _own_code(directory, list(itertools.islice(_loose_code(directory), _MAX_LOOSE_FILES)), {})
+def _read_directory(directory: Path) -> CodeState | None:
+    blobs = _untracked_code(directory, list(itertools.islice(_code_outside_git(directory), _MAX_FILES_OUTSIDE_GIT)), {})
     return CodeState(directory, blobs, blobs) if blobs else None
 
 
-def _loose_code(root: Path, inside: str = "") -> Iterator[str]:
+def _code_outside_git(root: Path, inside: str = "") -> Iterator[str]:
     """Outside git: the directory's own code, and that of the directories in it that hold code."""
     with os.scandir(root / inside) as listing:
         entries = sorted(itertools.islice(listing, MAX_LISTED), key=lambda entry: entry.name)
@@ -163,18 +163,18 @@ def _loose_code(root: Path, inside: str = "") -> Iterator[str]:
         name = inside + entry.name
         if entry.is_dir(follow_symlinks=False):
             if not entry.name.startswith(".") and _holds_code(root, f"{name}/"):
-                yield from _loose_code(root, f"{name}/")
+                yield from _code_outside_git(root, f"{name}/")
         elif is_untracked_code(name):
             yield name
 
 
 def _holds_code(root: Path, directory: str) -> bool:
-    """Another repository or a Python environment is no part of the code around it."""
+    """Whether a directory is part of the code around it. Another repository or a Python environment is not."""
     if os.path.exists(f"{root}/{directory}__init__.py"):
         return True
     try:
         with os.scandir(root / directory) as listing:
-            names = {entry.name for entry in itertools.islice(listing, _GLANCE)}
+            names = {entry.name for entry in itertools.islice(listing, _MAX_SAMPLED)}
     except OSError:
         return False
     if output_directory_of(directory) or names & {".git", "pyvenv.cfg", "conda-meta"}:
@@ -190,8 +190,8 @@ def _blob(path: Path) -> str:
     found = path.stat()
     if found.st_size > (_MAX_HASHED_BYTES if path.suffix and is_code(path.name) else MAX_FILE_BYTES):
         return f"{found.st_size}:{found.st_mtime_ns}"
-    return _name_of(path.read_bytes())
+    return _blob_name(path.read_bytes())
 
 
-def _name_of(content: bytes) -> str:
+def _blob_name(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

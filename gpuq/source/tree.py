@@ -17,7 +17,7 @@ from pathlib import Path
 from gpuq.base import files
 from gpuq.base.text import count, some
 from gpuq.model import StoredSource
-from gpuq.source import checkout
+from gpuq.source import worktree
 from gpuq.source.archive import DamagedTree, members
 from gpuq.source.delivery import Transfer, deliver
 from gpuq.source.state import MAX_FILE_BYTES
@@ -59,7 +59,7 @@ class Tree:
         return str(self.root / resolved.relative_to(self._original)) if is_inside else path
 
     def build(self, archive: str, cwd: str) -> None:
-        """Replaces whatever was there. Raises DamagedTree for a bad archive, and OSError for the host's trouble."""
+        """Lays the tree out anew. Raises DamagedTree for a bad archive, and OSError for the host's trouble."""
         self.remove()
         try:
             self.root.mkdir(parents=True)
@@ -68,9 +68,9 @@ class Tree:
             Path(self.translate(cwd)).mkdir(parents=True, exist_ok=True)
             directories = [Path(name) for name, _, _ in os.walk(self._top)]
             if self._commit and os.path.exists(self._original / ".git"):
-                checkout.detach(self.root, self._original, self._commit)
+                worktree.detach(self.root, self._original, self._commit)
             for directory in directories:
-                self._link_the_rest(directory)
+                self._link_unfrozen(directory)
             if self._original.is_dir():
                 self._had_original.touch()
             self._unfinished.unlink()  # first, so that the manifest's sync makes this last too
@@ -97,12 +97,12 @@ class Tree:
             return HandBack(failure=f"what it wrote could not be listed ({error}): look for it in {self.root}")
         if written and not os.path.isdir(self._original):
             if os.path.exists(self._had_original):
-                return self._keep(written, "the directory is gone")
+                return self._keep_in_tree(written, "the directory is gone")
             return HandBack([f"{self._original} does not exist on its host, so what it wrote is in {self.root} there"])
         try:
             renamed = self._deliver(written, frozen, run_id, has_completed, age_s)
         except OSError as error:
-            return self._keep(written, error.strerror or str(error))
+            return self._keep_in_tree(written, error.strerror or str(error))
         self.remove()
         if not renamed:
             return HandBack()
@@ -110,7 +110,7 @@ class Tree:
         return HandBack([f"files that it wrote could not safely replace yours, so they are kept as {names}"])
 
     def remove(self) -> None:
-        """It is moved aside first, so that what a crash leaves of it is not taken for a damaged tree."""
+        """Removes the tree. It is moved aside first, so that what a crash leaves is not taken for a damaged tree."""
         aside = self._directory.with_name(f"{self._directory.name}.removed")
         shutil.rmtree(aside, ignore_errors=True)
         with contextlib.suppress(OSError):
@@ -122,7 +122,7 @@ class Tree:
             self._unfinished.touch()  # if it could not be moved
 
     def _unpack(self, archive: str) -> dict[str, int]:
-        """Returns each file's checksum."""
+        """Writes the frozen files, and returns each one's checksum."""
         frozen = {}
         for member, data in members(archive):
             path = self.root / member.name
@@ -151,14 +151,14 @@ class Tree:
             problem = "is empty or cut short"
         raise DamagedTree(f"its snapshot's manifest {self._manifest} {problem}, so what it wrote stays in {self.root}")
 
-    def _counterpart(self, path: Path) -> Path:
+    def _users_path(self, path: Path) -> Path:
         return self._original.parent / path.relative_to(self._top)
 
-    def _link_the_rest(self, directory: Path) -> None:
-        counterpart = self._counterpart(directory)
-        if os.access(counterpart, os.R_OK) and counterpart.is_dir():
-            for name in set(os.listdir(counterpart)) - {_BYTECODE, *os.listdir(directory)}:
-                (directory / name).symlink_to(counterpart / name)
+    def _link_unfrozen(self, directory: Path) -> None:
+        users_path = self._users_path(directory)
+        if os.access(users_path, os.R_OK) and users_path.is_dir():
+            for name in set(os.listdir(users_path)) - {_BYTECODE, *os.listdir(directory)}:
+                (directory / name).symlink_to(users_path / name)
 
     def _written(self, frozen: dict[str, int]) -> list[Path]:
         written = []
@@ -169,22 +169,22 @@ class Tree:
                 written.append(directory)
             for path in (directory / each for each in [*subdirectories, *names]):
                 if path.is_symlink():
-                    if path.readlink() != self._counterpart(path):
+                    if path.readlink() != self._users_path(path):
                         written.append(path)
                 elif path.is_file() and not _is_as_frozen(path, frozen.get(str(path.relative_to(self._top)))):
                     written.append(path)
         return written
 
     def _is_scratch(self, directory: Path) -> bool:
-        is_checkout = directory == self.root / ".git" and (directory / "commondir").exists()
-        return is_checkout or directory.name == _BYTECODE
+        is_worktree = directory == self.root / ".git" and (directory / "commondir").exists()
+        return is_worktree or directory.name == _BYTECODE
 
     def _deliver(
         self, written: list[Path], frozen: dict[str, int], run_id: int, has_completed: bool, age_s: float
     ) -> list[Path]:
-        """Returns the names that files had to take instead of their own."""
+        """Copies what the run wrote to the user's directory. Returns the names that files took instead of their own."""
         empty_directories = {path for path in written if not path.is_symlink() and path.is_dir()}
-        sources = {self._counterpart(path): path for path in written if path not in empty_directories}
+        sources = {self._users_path(path): path for path in written if path not in empty_directories}
         transfers = [self._transfer(path, sources) for path in sources.values()]
         transfers.sort(key=lambda transfer: not transfer.must_copy)  # a backup is in place before its file is replaced
         # As by `mv out out.old`, which only renames the link: the run meant to keep what is in there.
@@ -210,11 +210,11 @@ class Tree:
             return max(target.stat().st_ctime, target.lstat().st_ctime) < started_at
 
         for directory in empty_directories:
-            self._counterpart(directory).mkdir(parents=True, exist_ok=True)
+            self._users_path(directory).mkdir(parents=True, exist_ok=True)
         return deliver(transfers, may_replace, self._directory.name, f"run{run_id}")
 
     def _transfer(self, path: Path, sources: dict[Path, Path]) -> Transfer:
-        target = self._counterpart(path)
+        target = self._users_path(path)
         if not path.is_symlink():
             return Transfer(path, target)
         # As after `mv best.pt old.pt`, which only renames the link, and a new best.pt.
@@ -223,7 +223,7 @@ class Tree:
         link = os.readlink(path).replace(str(self._top), str(self._original.parent).rstrip("/"), 1)
         return Transfer(path, target, link)
 
-    def _keep(self, written: list[Path], why: str) -> HandBack:
+    def _keep_in_tree(self, written: list[Path], why: str) -> HandBack:
         """Leaves only what the run wrote in the tree, so that its owner can move all of that and no old code."""
         wanted = {each for path in written for each in (path, *path.parents)}
         for name, subdirectories, names in os.walk(self._top):
@@ -253,5 +253,5 @@ def _is_remnant(copy: Path, original: Path) -> bool:
 
 
 def _raise(error: OSError) -> None:
-    """A directory that can't be listed may hold results, and must not be removed as if it held none."""
+    """Has `os.walk` fail at a directory that can't be listed, which may hold results."""
     raise error

@@ -26,7 +26,7 @@ def submitted_version(source: StoredSource | None) -> CodeVersion:
 
 @functools.lru_cache(maxsize=8)  # a listing asks for each run of a sweep
 def _id_in(digest: str) -> str | None:
-    """A client may have sent any text for a digest."""
+    """The short id in a digest. None unless it is one of gpuq's: a client may have sent any text."""
     fingerprint = Fingerprint.loads(digest)
-    found = re.match(f"[0-9a-f]{{{ID_DIGITS}}}", str(fingerprint.code) if fingerprint else digest)
+    found = fingerprint and re.match(f"[0-9a-f]{{{ID_DIGITS}}}", str(fingerprint.code))
     return found[0] if found else None

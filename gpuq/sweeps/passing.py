@@ -16,12 +16,12 @@ def arguments(params: Mapping[str, str], params_as: ParamsAs | None) -> list[str
 
 
 def in_shell(words: list[str]) -> str:
-    """As they are appended to a shell line."""
+    """Quotes words for appending to a shell line."""
     return f" {shlex.join(words)}" if words else ""
 
 
 def looks_like_an_option(value: str) -> bool:
-    """To argparse, which then finds the option before it without a value."""
+    """Whether argparse takes a value for an option, and so finds the option before it without one."""
     return value.startswith("-") and value != "-" and " " not in value and not _NEGATIVE_NUMBER.fullmatch(value)
 
 
@@ -30,13 +30,13 @@ def _words(name: str, value: str, params_as: ParamsAs | None) -> list[str]:
         return []
     if params_as == "hydra":
         return [f"{name}={_for_hydra(value)}"]
-    if params_as == "equals" or (params_as == "flags" and looks_like_an_option(value)):
+    if params_as == "equals" or looks_like_an_option(value):
         return [f"--{name}={value}"]
     return [f"--{name}", value]
 
 
 def _for_hydra(value: str) -> str:
-    """Quoted where Hydra would refuse the value or split it. Only before a quote does it read a backslash."""
+    """Quotes a value where Hydra would refuse or split it. Only before a quote does it read a backslash."""
     if value == value.strip() and _HYDRA_VALUE.fullmatch(value):
         return value
     doubled = re.sub(r"(?<!\\)\\++(?='|\Z)", lambda match: match[0] * 2, value)

@@ -18,9 +18,10 @@ NAME = re.compile(r"(?:\+\+?|~)?\w[\w.\-/@]{0,99}")  # with the marks of Hydra's
 _ESCAPED_NAME = r"\w{0,99}(?:%[0-9A-F]{2}\w{0,99}){1,400}"
 
 PLACEHOLDER = re.compile(rf"(?<!\$)\{{(?P<name>\^?{NAME.pattern}|{_ESCAPED_NAME})(?::(?P<format>{formats.FORMAT}))?\}}")
-PLACEHOLDER_OF_0_1 = re.compile(rf"\{{(?P<name>{PLAIN_NAME.pattern})\}}")
 
+_SHELL_TOKEN = rf"\$\{{\w+\}}|{PLACEHOLDER.pattern}|\$\(\(?|\$\{{|\$'|<<|(?<!\S)#|."
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "$((": ")", "${": "}", "$'": "'", "#": "\n"}
+# Within these, no quoting keeps a value one word.
 _HAZARDS = ("`", "$((", "${", "$'", "#")
 
 
@@ -48,24 +49,25 @@ class Piece(NamedTuple):
 
 
 @functools.lru_cache(maxsize=128)
-def pieces_of(word: str, pattern: re.Pattern[str] = PLACEHOLDER) -> list[Piece]:
+def pieces_of(word: str) -> list[Piece]:
+    """Splits a text into plain parts and placeholders."""
     pieces, position = [], 0
-    for match in pattern.finditer(word):
+    for match in PLACEHOLDER.finditer(word):
         pieces += [Piece(word[position : match.start()]), _placeholder(match, None)]
         position = match.end()
     return [piece for piece in (*pieces, Piece(word[position:])) if piece.text]
 
 
 @functools.lru_cache(maxsize=16)
-def shell_pieces_of(line: str, pattern: re.Pattern[str] = PLACEHOLDER) -> list[Piece]:
-    """Each placeholder knows what it stands in. The last piece is always plain text."""
-    if not pattern.search(line):
+def shell_pieces_of(line: str) -> list[Piece]:
+    """Splits a shell line. Each placeholder notes what it stands in, and the last piece is always plain text."""
+    if not PLACEHOLDER.search(line):
         return [Piece(line)]
     pieces: list[Piece] = []
     stack: list[str] = []
     plain: list[str] = []
     is_escaped = in_heredoc = False
-    for match in re.finditer(rf"\$\{{\w+\}}|{pattern.pattern}|\$\(\(?|\$\{{|\$'|<<|(?<!\S)#|.", line, re.DOTALL):
+    for match in re.finditer(_SHELL_TOKEN, line, re.DOTALL):
         token, top = match[0], stack[-1] if stack else ""
         if match["name"] and not is_escaped:
             hazards = [opener for opener in stack if opener in _HAZARDS]
@@ -102,7 +104,7 @@ def spelled(name: str) -> str:
 
 
 def _placeholder(match: re.Match[str], within: str | None) -> Piece:
-    return Piece(match[0], name_in(match), match.groupdict().get("format") or "", within)
+    return Piece(match[0], name_in(match), match["format"] or "", within)
 
 
 def _quoted(name: str, value: str, where: str) -> str:

@@ -15,7 +15,7 @@ from gpuq.wire.requests import RUN_DIRS
 
 
 def working_directory(run: StoredRun) -> str | None:
-    """Not known before its first attempt, if it runs in the worker's."""
+    """Where the run starts. If that is its worker's directory, it is None until its first attempt."""
     return run.submission.options.cwd or next((attempt.cwd for attempt in run.attempts if attempt.cwd), None)
 
 
@@ -32,7 +32,7 @@ def identity_of(run: StoredRun) -> RunIdentity:
 
 
 def check(run: StoredRun) -> None:
-    """Raises InvalidRequest if its template can't take the run's own id or parameters."""
+    """Raises InvalidRequest if its --run-dir can't take the run's own id or parameters."""
     path_of(run.submission.options.run_dir or "", run.row, RunIdentity(run.id, run.sweep))
 
 
@@ -62,26 +62,26 @@ def check_apart(template: str, rows: list[Row], drawn_later: SearchSpace | None)
         path = os.path.normpath(path_of(template, row, RunIdentity(number, 1)))
         if (other := first_with.get(path)) is not None:
             differing = [name for name, value in row.params.items() if other.params.get(name) != value]
-            raise InvalidRequest(_shared(template, [name for name in differing if name not in placed]))
+            raise InvalidRequest(_sharing_refusal(template, [name for name in differing if name not in placed]))
         first_with[path] = row
     if drawn_later and len(rows) > 1 and "gpuq.id" not in placed:
         dimensions = drawn_later.dimensions
         varying = [each.name for each in dimensions if each.distribution is not Distribution.CHOICE or each.values[1:]]
         if missing := [name for name in varying if name not in placed]:
-            raise InvalidRequest(_shared(template, missing))
+            raise InvalidRequest(_sharing_refusal(template, missing))
 
 
-def _shared(template: str, missing: list[str]) -> str:
+def _sharing_refusal(template: str, missing: list[str]) -> str:
     advice = "add {gpuq.id} to it" + (f", or {some(f'{{{name}}}' for name in missing)}" if missing else "")
     return f"runs would share the --run-dir {template[:200]}, and overwrite each other's files: {advice}"
 
 
 def make(path: str, umask: int | None) -> None:
-    """git is told to ignore the default parent, or outputs would count as code and be frozen in snapshots."""
+    """Makes the directory. git is told to ignore the default parent, or outputs would be frozen in snapshots."""
     missing = list(itertools.takewhile(lambda each: not os.path.isdir(each), (Path(path), *Path(path).parents)))
     for directory in reversed(missing):
         if directory.parent.name == RUN_DIRS:
-            _have_git_ignore(directory.parent)
+            _write_gitignore(directory.parent)
         with contextlib.suppress(FileExistsError):
             directory.mkdir()
             if umask is not None:
@@ -90,8 +90,8 @@ def make(path: str, umask: int | None) -> None:
             raise NotADirectoryError(f"{directory} is not a directory")
 
 
-def _have_git_ignore(directory: Path) -> None:
-    """Only while it holds no run's directory: so a full disk or a kill is made up for, and a user's edit stays."""
+def _write_gitignore(directory: Path) -> None:
+    """Writes `.gitignore` while the directory holds nothing else. So a kill is made up for, and a user's edit stays."""
     with os.scandir(directory) as entries:
         if any(entry.name != ".gitignore" or entry.stat().st_size for entry in entries):
             return

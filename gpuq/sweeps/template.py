@@ -3,7 +3,6 @@
 Only the template and the parameters are stored, so these rules belong to the store's format.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,8 +10,8 @@ from typing import Protocol
 from gpuq.base.text import MAX_SHOWN_COMMAND, shown_command, shown_name, shown_text
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
-from gpuq.sweeps import passing, placeholders
-from gpuq.sweeps.placeholders import Piece
+from gpuq.sweeps import passing
+from gpuq.sweeps.placeholders import Piece, pieces_of, shell_pieces_of
 from gpuq.views.codes import ParamsAs
 
 OWN_NAMES = ("gpuq.id", "gpuq.sweep", "gpuq.dir")
@@ -34,11 +33,11 @@ class Template(Protocol):
 
     @property
     def has_placeholders(self) -> bool:
-        """If not, parameters change nothing."""
+        """Whether parameters apply to the command at all."""
 
     @property
     def params_as(self) -> ParamsAs | None:
-        """None in what version 0.1 stored, which keeps its rules: it knew only `{NAME}` and `--NAME VALUE`."""
+        """How parameters with no placeholder are passed. None means `flags`."""
 
     @property
     def env_templates(self) -> Sequence[str] | None:
@@ -61,7 +60,7 @@ def command_of(template: Template, row: Row, run: RunIdentity | None = None) -> 
 def shown_command_of(
     template: Template, row: Row, run: RunIdentity | None = None, most: int = MAX_SHOWN_COMMAND
 ) -> list[str]:
-    """For listings: as `command_of`, but it refuses nothing, and fills in no more than `most` characters."""
+    """The command for listings. It refuses nothing, and fills in no more than `most` characters."""
     typed = "".join(template.command)
     if template.has_placeholders and not is_shell(template, row.line) and "{" not in typed:  # the usual, and quick
         words = [*template.command, *passing.arguments(row.params, template.params_as)]
@@ -73,12 +72,12 @@ def shown_command_of(
 
 
 def name_of(template: Template, row: Row, run: RunIdentity | None = None) -> str | None:
-    """Bounded, and it refuses nothing, whatever the store holds."""
+    """The run's name, cut to a bounded length. It refuses nothing, whatever the store holds."""
     if not template.name:
         return template.name
     values = values_of(template, row, run)
     try:
-        return shown_name(piece.filled(values) for piece in pieces_of(template, template.name))
+        return shown_name(piece.filled(values) for piece in pieces_of(template.name))
     except InvalidRequest:  # a format can't take the run's id or directory, which the run says when it starts
         return shown_name(template.name)
 
@@ -92,12 +91,12 @@ def env_of(template: Template, row: Row, env: Mapping[str, str], run: RunIdentit
 
 
 def text_of(text: str, row: Row, run: RunIdentity | None = None) -> str:
-    """Any other text in which placeholders apply."""
+    """Fills in the placeholders of any other text."""
     return "".join(_filled_pieces(text, row, run))
 
 
 def path_of(text: str, row: Row, run: RunIdentity | None = None) -> str:
-    """Likewise, for a path or a glob. One that grows too long is refused before it is built."""
+    """Fills in a path or a glob. One that grows too long is refused before it is built."""
     path = shown_text(_filled_pieces(text, row, run), MAX_PATH)
     if len(path) > MAX_PATH:
         raise InvalidRequest(f"a path has over {MAX_PATH:,} characters once its placeholders are filled in")
@@ -106,7 +105,7 @@ def path_of(text: str, row: Row, run: RunIdentity | None = None) -> str:
 
 def _filled_pieces(text: str, row: Row, run: RunIdentity | None) -> Iterator[str]:
     values = row.params | _own_values(run)
-    return (piece.filled(values) for piece in placeholders.pieces_of(text))
+    return (piece.filled(values) for piece in pieces_of(text))
 
 
 def names_run_dir(template: Template, rows: Iterable[Row], env: Mapping[str, str]) -> bool:
@@ -120,14 +119,14 @@ def names_run_dir(template: Template, rows: Iterable[Row], env: Mapping[str, str
         return True
     if not template.has_placeholders:
         return False
-    return "gpuq.dir" in names_in(pieces_of(template, text) for text in texts if "{gpuq.dir" in text)
+    return "gpuq.dir" in names_in(pieces_of(text) for text in texts if "{gpuq.dir" in text)
 
 
 def values_of(template: Template, row: Row, run: RunIdentity | None) -> dict[str, str]:
     """What each placeholder stands for."""
     if not template.has_placeholders:
         return {}
-    return row.params | _own_values(run) if run and template.params_as else row.params
+    return row.params | _own_values(run) if run else row.params
 
 
 def is_shell(template: Template, line: str | None) -> bool:
@@ -137,12 +136,8 @@ def is_shell(template: Template, line: str | None) -> bool:
 def words_of(template: Template, line: str | None) -> list[list[Piece]]:
     """The template's arguments. A shell line is one."""
     if is_shell(template, line):
-        return [placeholders.shell_pieces_of(_shell_line(template, line), _pattern(template))]
-    return [pieces_of(template, word) for word in template.command]
-
-
-def pieces_of(template: Template, text: str) -> list[Piece]:
-    return placeholders.pieces_of(text, _pattern(template))
+        return [shell_pieces_of(_shell_line(template, line))]
+    return [pieces_of(word) for word in template.command]
 
 
 def env_templates_of(template: Template, env: Mapping[str, str]) -> dict[str, str]:
@@ -165,10 +160,6 @@ def _own_values(run: RunIdentity | None) -> dict[str, str]:
         return {}
     values = {"gpuq.id": str(run.id), "gpuq.sweep": str(run.sweep or 0)}
     return values if run.dir is None else values | {"gpuq.dir": run.dir}
-
-
-def _pattern(template: Template) -> re.Pattern[str]:
-    return placeholders.PLACEHOLDER if template.params_as else placeholders.PLACEHOLDER_OF_0_1
 
 
 def _shell_line(template: Template, line: str | None) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from gpuq.model import Outcome
 from gpuq.store.actions import Action
+from gpuq.store.migrations.to_format_3 import index_usage
 from gpuq.store.scope import Scope
 from gpuq.store.usage import ended_before, read_usage
 from gpuq.views import Cause
@@ -21,10 +22,13 @@ def client(bench):
         yield client
 
 
-def drop_indexes(client):
-    """Leaves the store as a version without them would have."""
+def rebuild_indexes(client):
+    """Has the upgrade from format 2, which had none, make them from the runs."""
     for key in [key for pattern in INDEXES for key in client.keys(pattern)]:
         client.delete(key)
+    cursor = 0
+    while cursor is not None:
+        cursor = index_usage(client, client, cursor)
 
 
 def by_reading_every_run(store, since):
@@ -50,7 +54,7 @@ def run_once(bench, outcome, **options):
     return run
 
 
-def test_figures_are_those_of_every_run_for_any_period_and_after_an_older_version(bench, client):
+def test_figures_are_those_of_every_run_for_any_period(bench, client):
     store, draw = bench.store, random.Random(1)
     ended = [run_once(bench, Outcome(), owner=draw.choice(["ann", "bob"]), gpus=draw.randint(1, 2)) for _ in range(30)]
     retried = run_once(bench, Outcome(Cause.EXIT_CODE), owner="cat", retries=1)
@@ -66,7 +70,7 @@ def test_figures_are_those_of_every_run_for_any_period_and_after_an_older_versio
         client.hset(f"gpuq:run:{run}", "attempt:1", json.dumps(attempt))
         if run != retried:
             client.hset(f"gpuq:run:{run}", "ended_at", end)
-    drop_indexes(client)
+    rebuild_indexes(client)
     for since in [0, now // 3600 * 3600 - 7200, *(now - draw.uniform(0, 4 * 86400) for _ in range(20))]:
         assert_usage_is_right(store, since)
         old = [run.id for run in store.runs.read(ended) if run.ended_at <= since]
@@ -78,16 +82,12 @@ def test_figures_are_those_of_every_run_for_any_period_and_after_an_older_versio
     assert [(each.runs, pytest.approx(each.gpu_hours)) for each in after] == [(e.runs, e.gpu_hours) for e in before]
     assert ended_before(store.connection, now, None) == ended[10:]
 
-    client.delete(f"gpuq:run:{ended[10]}")  # as an older version removes it
-    client.zrem("gpuq:state:completed", ended[10])
-    assert ended_before(store.connection, now, None) == ended[11:]
-
 
 def test_idle_time_that_is_reported_after_the_end_counts(bench, client):
     run = run_once(bench, Outcome(), owner="ann")
     attempt = json.loads(client.hget(f"gpuq:run:{run}", "attempt:1"))
     client.hset(f"gpuq:run:{run}", "attempt:1", json.dumps(attempt | {"started_at": attempt["ended_at"] - 7200}))
-    drop_indexes(client)
+    rebuild_indexes(client)
     assert read_usage(bench.store.connection, 0, is_measured=True)[0].idle_gpu_hours == 0
     bench.store.runs.add_idle(run, 1, 1800)
     (usage,) = read_usage(bench.store.connection, 0, is_measured=True)

@@ -8,7 +8,7 @@ fails if another process has taken that step meanwhile. Step 0 copies the whole 
 import json
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,18 +18,15 @@ import redis
 from gpuq.base import files
 from gpuq.base.settings import Home
 from gpuq.errors import GpuqError
-from gpuq.store.migrations import to_format_2
+from gpuq.store.migrations import to_format_2, to_format_3
+from gpuq.store.migrations.steps import Step
 
 log = logging.getLogger(__name__)
 
 PROGRESS = "gpuq:migration"
 
-# Takes a client to read with, a transaction to add writes to, and a cursor that begins at 0.
-# Returns the next cursor, or None if it is done.
-Step = Callable[[Any, Any, int], int | None]
-
 # By the format that they start from.
-MIGRATIONS: dict[int, Sequence[Step]] = {1: to_format_2.STEPS}
+MIGRATIONS: dict[int, Sequence[Step]] = {1: to_format_2.STEPS, 2: to_format_3.STEPS}
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Position:
 
 
 def migrate(client: Any) -> None:
-    """Returns when the store is in the newest format that this version knows, or in one that it does not know."""
+    """Brings the store to the newest format that this version knows. One of an unknown format is left as it is."""
     while True:
         with client.pipeline() as transaction:
             transaction.watch("gpuq:format", PROGRESS)
@@ -77,7 +74,7 @@ def _advance(client: Any, transaction: Any, position: Position) -> Position | No
 
 
 def _back_up(client: Any, position: Position) -> None:
-    """As commands that `redis-cli --pipe` plays into an empty database."""
+    """Copies the store to a file, as commands that `redis-cli --pipe` plays into an empty database."""
     directory = Home.from_environment().path / "backups"
     path = directory / f"{client.get('gpuq:id')}-format-{position.start}.resp"
     draft = path.with_name(f".{path.name}.{os.getpid()}")

@@ -6,10 +6,7 @@ from typing import Any
 
 from gpuq.base import codec, units
 from gpuq.base.text import id_ranges
-
-RUNS_AT_ONCE = 1000
-
-Json = dict[str, Any]
+from gpuq.store.migrations.steps import RUNS_AT_ONCE, Json, Step, for_all_runs, read_hashes
 
 _SAME_OPTIONS = (
     *("command", "name", "cwd", "inherit_env", "shell", "gpus", "gpu_type", "host", "per_gpu"),
@@ -17,23 +14,17 @@ _SAME_OPTIONS = (
 )
 
 
-def convert_runs(client: Any, writes: Any, done: int) -> int | None:
-    """Runs, and the submissions that begin at them."""
-    ids = range(done + 1, done + 1 + RUNS_AT_ONCE)
-    reads = client.pipeline(transaction=False)
-    for run_id in ids:
-        reads.hgetall(f"gpuq:run:{run_id}").hgetall(f"gpuq:submission:{run_id}")
-    replies = reads.execute()
-    for run_id, run, submission in zip(ids, replies[::2], replies[1::2], strict=True):
-        if run:
-            _replace_hash(writes, f"gpuq:run:{run_id}", _run(run))
-        if submission:
-            _replace_hash(writes, f"gpuq:submission:{run_id}", _submission(submission))
-    return ids[-1] if ids[-1] < int(client.get("gpuq:last_run") or 0) else None
+@for_all_runs
+def convert_runs(client: Any, writes: Any, ids: range) -> None:
+    """Converts runs, and the submissions that begin at them."""
+    for run_id, run in read_hashes(client, "run", ids).items():
+        _replace_hash(writes, f"gpuq:run:{run_id}", _run(run))
+    for first, submission in read_hashes(client, "submission", ids).items():
+        _replace_hash(writes, f"gpuq:submission:{first}", _submission(submission))
 
 
 def convert_lanes(client: Any, writes: Any, _: int) -> int | None:
-    """What format 1 called a lane is a bucket."""
+    """Renames what format 1 called lanes to buckets."""
     shapes = client.srandmember("gpuq:lanes", RUNS_AT_ONCE)
     for shape in shapes:
         writes.rename(f"gpuq:lane:{shape}", f"gpuq:bucket:{shape}")
@@ -41,7 +32,8 @@ def convert_lanes(client: Any, writes: Any, _: int) -> int | None:
     return 0 if shapes else None
 
 
-def convert_the_rest(client: Any, writes: Any, _: int) -> None:
+def convert_board(client: Any, writes: Any, _: int) -> None:
+    """Converts GPUs, leases, the timeline and chores."""
     for key, text in client.hgetall("gpuq:devices").items():
         device = json.loads(text)
         strikes = sorted(map(int, client.smembers(f"gpuq:strikes:{key}")))
@@ -61,7 +53,7 @@ def convert_the_rest(client: Any, writes: Any, _: int) -> None:
     writes.delete("gpuq:devices")
 
 
-STEPS = (convert_runs, convert_lanes, convert_the_rest)
+STEPS: tuple[Step, ...] = (convert_runs, convert_lanes, convert_board)
 
 
 def _replace_hash(writes: Any, key: str, fields: Json) -> None:
@@ -85,7 +77,7 @@ def _run(old: Json) -> Json:
 
 
 def _reason(state: str, sentence: str) -> str:
-    """Format 1 has only the sentence, so this is the one place where gpuq reads one."""
+    """Gives a reason its code. Format 1 has only the sentence, so this is the one place where gpuq reads one."""
     reason: Json = {"text": sentence}
     if found := re.match(r"run (\d+), which it waited for, (?:was )?(\w+)", sentence):
         reason |= {"code": "dependency_failed", "parent": int(found[1]), "parent_state": found[2]}
@@ -147,7 +139,7 @@ def _slurm_options(job: Json) -> Json:
 
 
 def _gpu(device: Json, strikes: list[int]) -> Json:
-    """Its next worker tells its condition."""
+    """Converts a GPU. Its condition is left for its next worker to tell."""
     health: Json = {"strikes": strikes}
     if sentence := device.get("paused"):
         evidence = sentence.partition("device error: ")[2]

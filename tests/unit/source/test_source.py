@@ -14,7 +14,7 @@ from gpuq.errors import GpuqError
 from gpuq.source import git as gpuq_git
 from gpuq.source.changes import compare
 from gpuq.source.snapshot import freeze
-from gpuq.source.state import inspect
+from gpuq.source.state import Fingerprint, inspect
 from gpuq.source.tree import DamagedTree, HandBack, Tree
 from gpuq.wire.requests import RunSpec
 from tests.support.queue import eventually, is_alive
@@ -27,9 +27,6 @@ FILES = {
     "README.md": "notes\n",
 }
 DATA = ["results.csv", "results/metrics.json", "README.md"]
-# What version 0.1 stored for FILES: as committed, and after `append(project, "train.py")`.
-CLEAN_DIGEST = "caa347b6cc48e5c2077add89a8525b50"
-DIRTY_DIGEST = "c67f0447389b39937e14f6d99b364296"
 
 
 def git(project, *words):
@@ -92,18 +89,12 @@ def test_a_change_outside_git_names_its_files(project):
     assert "start (train.py): " in change_since(source)
 
 
-@pytest.mark.parametrize(
-    ("edited", "digest", "warning"),
-    [([], CLEAN_DIGEST, "start (train.py): "), (["train.py"], DIRTY_DIGEST, "code or tracked data in")],
-)
-def test_the_first_releases_digest_still_compares(project, edited, digest, warning):
-    append(project, *edited)
-    source = replace(inspect(project), digest=digest)
-    assert change_since(source) is None
+def test_a_digest_of_other_files_warns_only_if_code_has_changed_since_the_commit(project):
+    source = replace(inspect(project), digest=Fingerprint("0" * 32, {}).dumps())
     append(project, *DATA)
     assert change_since(source) is None
     append(project, "train.py")
-    assert warning in change_since(source)
+    assert "start (train.py): " in change_since(source)
 
 
 def test_git_that_hangs_is_ended_with_what_it_started(project):

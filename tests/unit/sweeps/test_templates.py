@@ -150,13 +150,6 @@ def test_a_submit_that_names_its_directory_is_told_apart(fields, expected):
     assert template.names_run_dir(result.spec, result.rows, result.spec.env) is expected
 
 
-def test_what_version_0_1_stored_keeps_its_meaning():
-    spec = RunSpec(["go", "${a}", "{b:03d}", "{gpuq.id}"], name="{b}{b:03d}")
-    row = Row({"a": "5", "b": "-1e-3"})
-    assert command_of(spec, row, RUN) == ["go", "$5", "{b:03d}", "{gpuq.id}", "--b", "-1e-3"]
-    assert (name_of(spec, row, RUN), env_of(spec, row, {"A": "{a}"}, RUN)) == ("-1e-3{b:03d}", {"A": "{a}"})
-
-
 def test_a_slurm_job_has_no_placeholders():
     result = prepared(["go", "{x}{gpuq.id}"], params={"x": "1"}, env={"A": "{x}"}, slurm=SlurmJob())
     assert command_of(result.spec, result.rows[0], RUN) == ["go", "{x}{gpuq.id}"]
