@@ -31,7 +31,7 @@ def start(spawn: Spawn) -> tuple[subprocess.Popen[bytes], Path]:
     """Starts a process whose children may join cgroups under the returned one. A scope lasts until all have ended."""
     _check_machine()
     if not systemd.has_booted():
-        _check_top()
+        _check_root_cgroup()
         return spawn([]), CGROUPS
     if os.geteuid() != 0:
         _check_user_manager()
@@ -43,8 +43,8 @@ def start(spawn: Spawn) -> tuple[subprocess.Popen[bytes], Path]:
         raise NoCgroups(f"systemd-run can't be started: {error.strerror}") from None
     try:
         scope = _wait_for_scope(process, unit)
-        _check_leaves_no_limit(scope)
-        _prepare(scope, process.pid)
+        _check_no_limit_is_escaped(scope)
+        _enable_memory_limits(scope, process.pid)
     except NoCgroups:
         with process:
             process.kill()
@@ -65,12 +65,12 @@ def _check_machine() -> None:
         raise NoCgroups("the kernel's memory controller is off", "Boot the host with cgroup_enable=memory")
 
 
-def _check_top() -> None:
-    """Without systemd. A process that is deeper down belongs to some other manager, such as a container's."""
+def _check_root_cgroup() -> None:
+    """Checks that, with no systemd, the root cgroup is gpuq's to use. A process deeper down has another manager."""
     is_near = CGROUPS in (_cgroup_of(os.getpid()), _cgroup_of(os.getpid()).parent)
     if not (is_near and os.access(CGROUPS, os.W_OK) and "memory" in files.words_of(CGROUPS / "cgroup.subtree_control")):
         raise NoCgroups(f"there is no systemd, and {CGROUPS} is not open to gpuq for memory limits", _ON_THE_HOST)
-    _check_leaves_no_limit(CGROUPS)
+    _check_no_limit_is_escaped(CGROUPS)
 
 
 def _check_user_manager() -> None:
@@ -85,14 +85,14 @@ def _wait_for_scope(process: subprocess.Popen[bytes], unit: str) -> Path:
     deadline = time.monotonic() + systemd.ANSWER_S
     while (found := _cgroup_of(process.pid)).name != unit:
         if process.poll() is not None or time.monotonic() > deadline:
-            trial = "systemd-run --scope true" if os.geteuid() == 0 else "systemd-run --user --scope true"
-            raise NoCgroups("systemd did not make a scope for runs", f"See what `{trial}` says")
+            command = "systemd-run --scope true" if os.geteuid() == 0 else "systemd-run --user --scope true"
+            raise NoCgroups("systemd did not make a scope for runs", f"See what `{command}` says")
         time.sleep(POLL_S)
     return found
 
 
-def _check_leaves_no_limit(parent: Path) -> None:
-    """Whoever has put a limit on a worker meant it for its runs."""
+def _check_no_limit_is_escaped(parent: Path) -> None:
+    """Refuses a parent under which runs would escape a limit that is on this worker."""
     own = _cgroup_of(os.getpid())
     for left in (group for group in (own, *own.parents) if not parent.is_relative_to(group)):
         for name in _LIMITS:
@@ -101,8 +101,8 @@ def _check_leaves_no_limit(parent: Path) -> None:
                 raise NoCgroups(reason, "Set GPUQ_HOST_MEMORY and GPUQ_HOST_CPUS in place of that limit")
 
 
-def _prepare(scope: Path, pid: int) -> None:
-    """A cgroup that passes a controller on may have no process of its own."""
+def _enable_memory_limits(scope: Path, pid: int) -> None:
+    """Turns on memory limits below the scope. It may then have no process of its own, so that moves to a child."""
     if "memory" not in files.words_of(scope / "cgroup.controllers"):
         remedy = "Ask for `Delegate=memory pids` in user@.service"
         raise NoCgroups("systemd does not delegate the memory controller", remedy)

@@ -22,6 +22,8 @@ ANSWER_S = 20
 
 @dataclass(frozen=True)
 class ServiceInfo:
+    """What `service.json` tells of the service that is up, or was last."""
+
     url: str
     redis_url: str
     is_private: bool
@@ -37,23 +39,21 @@ def worker_pid_file(home: Home, uuid_or_index: str) -> PidFile:
     return PidFile(home.workers / f"{uuid_or_index.replace('/', '-')}.lock")
 
 
-def worker_pid_files(home: Home) -> list[PidFile]:
-    return [PidFile(path) for path in sorted(home.workers.glob("*.lock"))]
-
-
 def worker_processes(home: Home) -> list[Process]:
-    """Those of this host, whatever has become of their pid files."""
-    named = [holder.process for file in worker_pid_files(home) if (holder := file.holder()) and holder.is_here]
+    """Finds this host's workers, whatever has become of their pid files."""
+    holders = (PidFile(path).holder() for path in home.workers.glob("*.lock"))
+    named = [holder.process for holder in holders if holder and holder.is_here]
     found = {*named, *lock_holders.in_directory(home.workers).values()}
     return sorted(process for process in found if process.pid)
 
 
-def service_daemon(home: Home) -> Daemon:
-    return Daemon("service", ["serve"], service_pid_file(home), home.service_log, cwd="/")
+def service_arguments(*, is_shared: bool) -> list[str]:
+    return ["serve", "--shared"] if is_shared else ["serve"]
 
 
-def worker_daemon(home: Home, pid_file: PidFile, index: str, *, with_mps: bool) -> Daemon:
-    return Daemon(f"gpu{index}", worker_arguments(index, with_mps=with_mps), pid_file, home.worker_log(index))
+def worker_daemon(home: Home, uuid: str | None, index: str, *, with_mps: bool) -> Daemon:
+    arguments, pid_file = worker_arguments(index, with_mps=with_mps), worker_pid_file(home, uuid or index)
+    return Daemon(f"gpu{index}", arguments, pid_file, home.worker_log(index))
 
 
 def worker_arguments(index: str, *, with_mps: bool) -> list[str]:
@@ -61,21 +61,22 @@ def worker_arguments(index: str, *, with_mps: bool) -> list[str]:
 
 
 def read_service_info(home: Home) -> ServiceInfo | None:
-    """None if the file is missing or damaged. A service that is up then writes it again."""
+    """Reads `service.json`. None if it is missing or damaged: a service that is up then writes it again."""
     try:
         return codec.loads(ServiceInfo, files.read_if_usable(home.service_info))
     except (ValueError, TypeError, AttributeError):
         return None
 
 
-def ensure_service(home: Home, daemon: Daemon | None = None) -> ServiceInfo:
+def ensure_service(home: Home, *, is_shared: bool = False) -> ServiceInfo:
     """Starts the service unless it is up. Of several commands started at once, one does and the others wait."""
     home.create()
-    with _one_at_a_time(home):
+    with _start_lock(home):
         info = _wait_for_service(home)
         if info is None:
             settings.check()
-            Launch(home, daemon or service_daemon(home)).wait_until_ready()
+            arguments = service_arguments(is_shared=is_shared)
+            Launch(home, Daemon("service", arguments, service_pid_file(home), home.service_log, "/")).wait_until_ready()
             info = _wait_for_service(home)
             if info is None:
                 raise Unavailable(f"the service stopped just after it started: see {home.service_log}")
@@ -86,8 +87,8 @@ def ensure_service(home: Home, daemon: Daemon | None = None) -> ServiceInfo:
 
 
 @contextlib.contextmanager
-def _one_at_a_time(home: Home) -> Iterator[None]:
-    """Spares processes, and no more: the pid file admits one service. So a command that hangs holds nobody up."""
+def _start_lock(home: Home) -> Iterator[None]:
+    """Has commands start the service in turn. The pid file admits only one anyway, so the wait has a limit."""
     deadline = time.monotonic() + ANSWER_S
     while (lock := files.try_lock(home.path / "start.lock")) is None and time.monotonic() < deadline:
         time.sleep(POLL_S)
@@ -110,12 +111,12 @@ def _wait_for_service(home: Home) -> ServiceInfo | None:
         if holder.is_ready:
             deadline = min(deadline, time.monotonic() + ANSWER_S)
         if time.monotonic() > deadline:
-            raise service_is_silent(home)
+            raise silent_service_error(home)
         time.sleep(POLL_S)
     return None
 
 
-def service_is_silent(home: Home) -> Unavailable:
+def silent_service_error(home: Home) -> Unavailable:
     which = f" (pid {process.pid})" if (process := service_pid_file(home).process()) else ""
     return Unavailable(f"the service{which} does not answer: `gpuq down` ends it. Its log is {home.service_log}")
 
@@ -127,6 +128,7 @@ def _listens(home: Home) -> bool:
 
 
 def check_same_store(home: Home) -> None:
+    """Raises Conflict if the running service uses another Redis than GPUQ_REDIS_URL names."""
     wanted = settings.redis_url()
     if wanted and (info := read_service_info(home)) and info.redis_url != wanted and service_pid_file(home).holder():
         raise Conflict(
@@ -136,7 +138,7 @@ def check_same_store(home: Home) -> None:
 
 
 def stop_service(home: Home) -> bool:
-    """Returns whether it was up."""
+    """Stops the service, and returns whether it was up."""
     process = service_pid_file(home).process()
     # One that has to be killed would leave its socket, and a waiting client would take that for a crash to undo.
     files.remove(home.service_socket)

@@ -29,7 +29,7 @@ class _Keeper:
 
 
 class HeldPort:
-    """It is also a `KeptFile`: `restore` starts a keeper, in place of one that has died or lost its socket."""
+    """The port and its secret. As a `KeptFile`, it replaces a keeper that has died or lost its socket."""
 
     def __init__(self, home: Home, listener: socket.socket, secret: bytes | None = None) -> None:
         self.path = _keeper_socket(home)
@@ -94,7 +94,7 @@ class HeldPort:
             raise GpuqError("the process that keeps the service's port ended as it started")
 
     def _stop_keeper(self) -> None:
-        """Its own keeper and no other: the state directory may be a new queue's by now."""
+        """Ends its own keeper and no other: the state directory may be a new queue's by now."""
         if keeper := self._keeper:
             signals.stop([keeper.process])
             keeper.connection.close()

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuq.base import files
@@ -30,10 +30,11 @@ class Daemon:
     pid_file: PidFile
     log: Path
     cwd: str | None = None
-    default_variables: dict[str, str] = field(default_factory=dict)
 
 
 class Launch:
+    """Starts a daemon as it is made. Several can so start side by side, and be waited for in turn."""
+
     def __init__(self, home: Home, daemon: Daemon) -> None:
         self._home, self._daemon = home, daemon
         self._log_start = 0
@@ -42,7 +43,7 @@ class Launch:
         self._child = None if self._unit else self._start_child()
 
     def wait_until_ready(self, meanwhile: Callable[[], object] = lambda: None) -> None:
-        """Also content if another process has won the role."""
+        """Waits until the daemon is ready, or another process that has won its role."""
         if self._unit and self._wait_for_unit(*self._unit):
             return
         # After a unit that failed, a child fails in the same way and says why, or else it works.
@@ -50,7 +51,7 @@ class Launch:
         pid_file, deadline = self._daemon.pid_file, time.monotonic() + START_S
         while not self._is_ready(pid_file.holder()):
             if child.poll() is not None and not pid_file.holder():
-                raise GpuqError(self._last_words())
+                raise GpuqError(self._why_it_stopped())
             if time.monotonic() > deadline:
                 raise Unavailable(f"not ready after {START_S} s: see {self._daemon.log}")
             meanwhile()
@@ -79,14 +80,14 @@ class Launch:
             return subprocess.Popen(
                 [*systemd.scope_command(daemon.role), sys.executable, "-P", "-m", "gpuq", *daemon.arguments],
                 cwd=daemon.cwd,
-                env={**daemon.default_variables, **os.environ, "GPUQ_HOME": str(self._home.path)},
+                env={**os.environ, "GPUQ_HOME": str(self._home.path)},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
 
-    def _last_words(self) -> str:
+    def _why_it_stopped(self) -> str:
         log = self._daemon.log
         last = files.read_from(log, self._log_start, 2**20).decode(errors="replace").strip().rpartition("\n")[2]
         if last.startswith(ERROR_PREFIX):

@@ -10,7 +10,7 @@ _STDOUT, _STDERR = 1, 2
 
 
 def rotate_if_full(path: Path) -> None:
-    """Keeps one earlier log, as NAME.1."""
+    """Renames a full log to NAME.1, in place of the one before."""
     files.repair_file(path)
     if files.size_of(path) > MAX_BYTES:
         earlier = path.with_name(f"{path.name}.1")
@@ -41,7 +41,7 @@ class OwnLog:
 
 
 def find(directory: Path) -> OwnLog | None:
-    """None if the output goes anywhere but to a log below the directory, such as a terminal or the journal."""
+    """The log below the directory that this process writes to. None if it writes elsewhere, as to the journal."""
     try:
         path = Path(os.readlink(f"/proc/self/fd/{_STDERR}").removesuffix(" (deleted)"))
     except FileNotFoundError:

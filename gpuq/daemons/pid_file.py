@@ -20,17 +20,17 @@ POLL_S = 0.05
 
 @dataclass(frozen=True)
 class Holder:
+    """What a pid file says of the process that holds it."""
+
     pid: int = 0  # 0 while the file does not say
     born: int = 0
     host: str = ""
     boot: str = ""
-    gpu: str = ""
     is_ready: bool = False
-    store_format: int = 0  # the one that the holder's code knows; 0 from a version that noted none
 
     @property
     def is_here(self) -> bool:
-        """A state directory on NFS may be in use on another host."""
+        """Whether it runs on this host. A state directory on NFS may be in use on another."""
         return self.boot == procs.boot_id()
 
     @property
@@ -42,7 +42,7 @@ class PidFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._descriptor: int | None = None
-        self._self = Holder(*procs.identify(os.getpid()), settings.host(), procs.boot_id())
+        self._own_entry = Holder(*procs.identify(os.getpid()), settings.host(), procs.boot_id())
 
     def holder(self) -> Holder | None:
         """What the file says, if it is locked."""
@@ -63,8 +63,8 @@ class PidFile:
             return holder.process if holder.is_here else None
         return lock_holders.of_file(self.path)
 
-    def take(self, refusal: str, *, store_format: int, gpu: str = "") -> None:
-        """Raises Conflict, with `refusal` and the holder, if another process has the role."""
+    def take(self, refusal: str) -> None:
+        """Takes the role. Raises Conflict, with `refusal` and the holder, if another process has it."""
         deadline = time.monotonic() + TAKE_S
         # A look by holder() has the lock for an instant, so one failure proves nothing.
         while (unnamed := lock_holders.of_file(self.path)) or (descriptor := files.try_lock(self.path)) is None:
@@ -74,10 +74,10 @@ class PidFile:
                 raise Conflict(f"{refusal}: {f'pid {unnamed.pid}' if unnamed else 'a process'} holds {self.path}")
             time.sleep(POLL_S)
         self._descriptor = descriptor
-        self._sign(replace(self._self, gpu=gpu, store_format=store_format))
+        self._write(self._own_entry)
 
     def mark_ready(self) -> None:
-        self._sign(replace(self._self, is_ready=True))
+        self._write(replace(self._own_entry, is_ready=True))
 
     def is_in_place(self) -> bool:
         """Whether the file that this process took is still at its path."""
@@ -85,7 +85,7 @@ class PidFile:
         return files.is_open_as(self.path, self._descriptor)
 
     def is_intact(self) -> bool:
-        return self.is_in_place() and self.holder() == self._self
+        return self.is_in_place() and self.holder() == self._own_entry
 
     def restore(self) -> None:
         assert self._descriptor is not None
@@ -96,11 +96,11 @@ class PidFile:
                 raise Conflict("another process has its lock")
             os.close(self._descriptor)
             self._descriptor = descriptor
-        self._sign(self._self)
+        self._write(self._own_entry)
 
-    def _sign(self, holder: Holder) -> None:
+    def _write(self, holder: Holder) -> None:
         assert self._descriptor is not None
-        self._self = holder
+        self._own_entry = holder
         os.ftruncate(self._descriptor, 0)
         os.write(self._descriptor, codec.dumps(holder).encode())
 

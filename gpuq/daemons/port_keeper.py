@@ -27,23 +27,23 @@ _ANSWER = (
 
 
 def keep(path: str, port: socket.socket, first_service: socket.socket) -> None:
-    """Returns once no service is connected and none could connect, since the Unix socket's file is gone."""
+    """Holds the port until no service is connected and none could connect, since the Unix socket's file is gone."""
     secret = first_service.recv(MAX_SECRET_BYTES)
-    door = socket.socket(socket.AF_UNIX)
-    door.bind(path)
-    door.listen()
-    door_file = os.stat(path)
+    unix_listener = socket.socket(socket.AF_UNIX)
+    unix_listener.bind(path)
+    unix_listener.listen()
+    socket_file = os.stat(path)
     port.setblocking(False)
     first_service.sendall(b".")
     services = [first_service]
-    while services or _is_at(path, door_file):
-        for ready in select.select([door, *(services or [port])], [], [], CHECK_EVERY_S)[0]:
+    while services or _is_at(path, socket_file):
+        for ready in select.select([unix_listener, *(services or [port])], [], [], CHECK_EVERY_S)[0]:
             try:
-                if ready is door:
-                    services.append(door.accept()[0])
+                if ready is unix_listener:
+                    services.append(unix_listener.accept()[0])
                     socket.send_fds(services[-1], [secret], [port.fileno()])
                 elif ready is port:
-                    threading.Thread(target=_turn_away, args=[port.accept()[0]], daemon=True).start()
+                    threading.Thread(target=_answer_unavailable, args=[port.accept()[0]], daemon=True).start()
                 else:  # a service sends nothing more, so it has ended
                     services.remove(ready)
                     ready.close()
@@ -58,7 +58,7 @@ def _is_at(path: str, file: os.stat_result) -> bool:
         return False
 
 
-def _turn_away(client: socket.socket) -> None:
+def _answer_unavailable(client: socket.socket) -> None:
     """Answers with a 503. It reads the request to its end, since closing sooner would discard the answer."""
     deadline = time.monotonic() + READ_REQUEST_S
     with client, contextlib.suppress(OSError):

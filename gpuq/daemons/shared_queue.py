@@ -23,7 +23,7 @@ def socket_path() -> Path:
 
 
 def note_path() -> Path:
-    """It stays while the queue is down, or members' runs would go to private queues meanwhile."""
+    """The file that announces the queue. It stays while that is down, or members' runs would go to private queues."""
     return settings.shared_directory() / "queue.json"
 
 
@@ -36,31 +36,32 @@ def exists() -> bool:
 
 
 def is_chosen() -> bool:
+    """Whether commands go to the shared queue: there is one, and no variable names another."""
     return not settings.url() and not os.environ.get("GPUQ_HOME") and exists()
 
 
 def state_directory() -> Home:
-    return Home(_noted("home"))
+    return Home(_path_in_note("home"))
 
 
 def own_directory() -> Home:
-    """The caller's, where their batch jobs have their files."""
-    return Home(_noted("members") / str(os.getuid()))
+    """The directory in which the caller's batch jobs have their files."""
+    return Home(_path_in_note("members") / str(os.getuid()))
 
 
 def peer_uid(connection: socket.socket) -> int:
-    """The kernel's word for who is at the other end of a Unix socket."""
+    """The user at the other end of a Unix socket, as the kernel tells it."""
     _, uid, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
     return int(uid)
 
 
 def peer_pid(connection: socket.socket) -> int:
-    """Likewise, which process it is. It is 0 for one in a pid namespace that can't be seen from here."""
+    """The process at the other end of a Unix socket. It is 0 in a pid namespace that can't be seen from here."""
     pid, _, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
     return int(pid)
 
 
-def _noted(name: str) -> Path:
+def _path_in_note(name: str) -> Path:
     try:
         with open(os.open(note_path(), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
             if os.fstat(file.fileno()).st_uid != 0:

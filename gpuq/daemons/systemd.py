@@ -42,7 +42,7 @@ def run(*command: str, timeout_s: float = ANSWER_S) -> str:
     return result.stdout.strip()
 
 
-def _try(*command: str) -> str | None:
+def _try_run(*command: str) -> str | None:
     """The output, or None if the program fails."""
     with contextlib.suppress(GpuqError):
         return run(*command)
@@ -50,7 +50,7 @@ def _try(*command: str) -> str | None:
 
 
 class Manager(enum.StrEnum):
-    """Each is its option for systemctl. A shared queue's units are the system's."""
+    """A systemd manager, as its option for systemctl. A shared queue's units are the system's."""
 
     USER = "--user"
     SYSTEM = "--system"
@@ -67,7 +67,7 @@ def _managers() -> list[Manager]:
 
 
 def unit_name(role: str, kind: str = "service") -> str:
-    """`role` is `service`, or `gpu0` for a worker."""
+    """The name of this host's unit for a role: `service`, or such as `gpu0` for a worker."""
     host = re.sub(r"[^A-Za-z0-9.-]", "_", settings.host())
     return f"gpuq-{host}-{role}.{kind}"
 
@@ -84,7 +84,8 @@ def host_units(manager: Manager) -> list[str]:
     return sorted(path.name for path in manager.unit_directory.glob("gpuq-*") if re.fullmatch(pattern, path.name))
 
 
-def _lines_if_of(home: Home, manager: Manager, unit: str) -> list[str]:
+def _own_unit_lines(home: Home, manager: Manager, unit: str) -> list[str]:
+    """The lines of a unit's file, or none if the unit is another state directory's."""
     lines = files.read_if_usable(manager.unit_directory / unit).splitlines()
     return lines if f"Environment={quoted(f'GPUQ_HOME={home.path}')}" in lines else []
 
@@ -95,38 +96,38 @@ def start_unit(home: Home, role: str, arguments: list[str]) -> tuple[Manager, st
         return None
     unit = unit_name(role)
     for manager in _managers():
-        command = next((line for line in _lines_if_of(home, manager, unit) if line.startswith("ExecStart=")), "")
-        if set(arguments) <= set(command.split()) and _try("systemctl", manager, "is-enabled", unit) is not None:
+        command = next((line for line in _own_unit_lines(home, manager, unit) if line.startswith("ExecStart=")), "")
+        if set(arguments) <= set(command.split()) and _try_run("systemctl", manager, "is-enabled", unit) is not None:
             forget_failures(manager, [unit])
-            return None if _try("systemctl", manager, "start", unit) is None else (manager, unit)
+            return None if _try_run("systemctl", manager, "start", unit) is None else (manager, unit)
     return None
 
 
 def forget_failures(manager: Manager, units: list[str]) -> None:
-    """A unit that has failed too often refuses to start until this is done."""
-    _try("systemctl", manager, "reset-failed", *units)
+    """Resets the units' counts of failures. One that has failed too often refuses to start until then."""
+    _try_run("systemctl", manager, "reset-failed", *units)
 
 
 def is_active(manager: Manager, unit: str) -> bool:
-    return _try("systemctl", manager, "is-active", unit) is not None
+    return _try_run("systemctl", manager, "is-active", unit) is not None
 
 
 def stop_units(home: Home, *, with_service: bool) -> None:
-    """Keeps systemd from starting again what has crashed or had to be killed."""
+    """Stops this state directory's units, so that systemd does not restart what has crashed or had to be killed."""
     for manager in _managers():
-        units = [unit for unit in host_units(manager) if _lines_if_of(home, manager, unit)]
+        units = [unit for unit in host_units(manager) if _own_unit_lines(home, manager, unit)]
         if chosen := [unit for unit in units if with_service or unit != unit_name("service")]:
-            _try("systemctl", manager, "stop", "--no-block", *chosen)
+            _try_run("systemctl", manager, "stop", "--no-block", *chosen)
 
 
 def is_lingering() -> bool:
-    """Without lingering, the user's manager stops at the last logout, and ends all that is under it."""
-    return _try("loginctl", "show-user", str(os.getuid()), "--property=Linger", "--value") == "yes"
+    """Whether the user's manager outlasts their last logout. If not, all that is under it ends then."""
+    return _try_run("loginctl", "show-user", str(os.getuid()), "--property=Linger", "--value") == "yes"
 
 
 def kills_sessions() -> bool:
     """Whether the processes of this user's login session are ended with it, by the rule of logind.conf(5)."""
-    shown = _try("loginctl", "show-session", "--all") or ""  # with no session named: logind's own settings
+    shown = _try_run("loginctl", "show-session", "--all") or ""  # with no session named: logind's own settings
     values = {name: value.split() for name, _, value in (line.partition("=") for line in shown.splitlines())}
     if settings.user() in (values.get("KillExcludeUsers") or ["root"]):
         return False
@@ -155,26 +156,15 @@ def scope_command(role: str) -> list[str]:
     if not _should_use_scopes():
         return []
     # The scope of an earlier worker lives on for as long as its runs do, so each needs a new name.
-    return [
-        *_SCOPE,
-        f"--unit={unit_name(f'{role}-{os.urandom(4).hex()}', 'scope')}",
-        f"--description=gpuq {role}",
-        "--",
-    ]
+    unit = unit_name(f"{role}-{os.urandom(4).hex()}", "scope")
+    return [*_SCOPE, f"--unit={unit}", f"--description=gpuq {role}", "--"]
 
 
 def runs_scope_command(unit: str) -> list[str]:
     """What to put before a command so that it gets a scope which it may divide. Root's is the system manager's."""
-    manager = "--system" if os.geteuid() == 0 else "--user"
-    return [
-        "systemd-run",
-        manager,
-        *_SCOPE_OPTIONS,
-        "-pDelegate=memory",
-        f"--unit={unit}",
-        "--description=gpuq runs",
-        "--",
-    ]
+    manager = Manager.SYSTEM if os.geteuid() == 0 else Manager.USER
+    options = [*_SCOPE_OPTIONS, "-pDelegate=memory", f"--unit={unit}", "--description=gpuq runs"]
+    return ["systemd-run", manager.value, *options, "--"]
 
 
 def has_booted() -> bool:
@@ -188,12 +178,15 @@ def has_user_manager() -> bool:
 
 
 def is_in_slurm_job() -> bool:
-    """A scope would take processes out of the allocation's limits, and let them outlive it."""
+    """Whether this process is in a Slurm job. A scope would take processes out of its limits, and outlive it."""
     return "SLURM_JOB_ID" in os.environ or bool(re.search("/slurm|slurmstepd", control_groups(os.getpid())))
 
 
 def scopes_last_as_long() -> bool:
-    """Most systems leave a session's processes alone at logout. There a scope ends sooner, unless lingering is on."""
+    """Whether a process would last as long in a scope as where it is.
+
+    Most systems leave a session's processes alone at logout. There a scope ends sooner, unless lingering is on.
+    """
     is_under_manager = placement(os.getpid()) in (Placement.OWN_UNIT, Placement.OTHER_UNIT)
     return is_under_manager or is_lingering() or kills_sessions()
 
@@ -207,4 +200,4 @@ def would_end_at_logout() -> bool:
 def _should_use_scopes() -> bool:
     if not has_user_manager() or is_in_slurm_job() or not scopes_last_as_long():
         return False
-    return _try(*_SCOPE, "--", "true") is not None
+    return _try_run(*_SCOPE, "--", "true") is not None

@@ -20,6 +20,8 @@ EVERY_S = 1
 
 
 class KeptFile(Protocol):
+    """A file that is put back when it is deleted or damaged."""
+
     @property
     def path(self) -> Path: ...
 
@@ -57,7 +59,7 @@ class _IdLink:
 
 
 def run_until_home_is_deleted(home: Home, pid_file: PidFile, others: Iterable[KeptFile] = ()) -> None:
-    """Returns once both the pid file and the directory's id are gone, as when somebody deletes it all to start over.
+    """Keeps the files whole until both the pid file and the directory's id are gone, as after an `rm -r` of it all.
 
     A file is put back only when two looks find it damaged, so as not to get in the way of an `rm -r` at work.
     """
@@ -90,7 +92,7 @@ def _is_intact(file: KeptFile) -> bool:
 
 
 def _restore(file: KeptFile, failures: dict[Path, str]) -> None:
-    """Tells of a failure once, however often it recurs."""
+    """Restores the file. A failure is logged once, however often it recurs."""
     try:
         file.restore()
     except (OSError, GpuqError) as error:

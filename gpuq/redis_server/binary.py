@@ -45,7 +45,7 @@ def find_binary() -> str:
 
 
 def _candidates(named: str | None) -> list[str]:
-    """From every directory on PATH, so that the system's old server does not hide a newer one."""
+    """The servers in every directory on PATH, so that the system's old server does not hide a newer one."""
     directories = [str(Path(sys.executable).parent), *os.get_exec_path()]
     names = [named] if named else ["redis-server", "valkey-server"]
     found = [shutil.which(name, path=directory) for name in names for directory in directories]

@@ -29,7 +29,7 @@ class DataFiles:
         return None
 
     def has_had_runs(self) -> bool:
-        """Without a server. The counter of runs is first written with the first run."""
+        """Whether a run was ever stored, told without a server: the counter of runs is written with the first."""
         for path in filter(files.size_of, self._listed()):
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
                 if content.find(b"\r\ngpuq:last_run\r\n") >= 0:
@@ -45,13 +45,13 @@ class DataFiles:
                 files.repair_file(path)
 
     def repair(self) -> list[str]:
-        """Before a server starts. Returns a warning for each thing that was found."""
+        """Repairs what it can before a server starts, and returns a warning for each thing that was found."""
         self.make_accessible()
         found = [self._rebuild_manifest(), self._compare_with_note(), self._trim_zeros()]
         return [warning for warning in found if warning]
 
     def note_size(self) -> None:
-        """Once the server has stopped. Redis itself can't tell a file that was cut between two writes."""
+        """Notes the size once the server has stopped. Redis can't tell a file that was cut between two writes."""
         if (size := self.size()) is not None:
             files.write_private(self._size_note, f"{size}\n")
 
@@ -64,14 +64,14 @@ class DataFiles:
         return sorted((path for path in found if path.name.split(".")[2].isdecimal()), key=_number)
 
     def _is_manifest_whole(self) -> bool:
-        """Redis would start without the increments that a manifest has lost, and say nothing."""
+        """Whether it lists the newest increment. Redis would start without one that is not listed, and say nothing."""
         numbers = [_number(path) for path in self._listed() if ".incr." in path.name]
         if not numbers:
             return False
         return not any(_number(path) > max(numbers) and files.size_of(path) for path in self._numbered("incr"))
 
     def _rebuild_manifest(self) -> str | None:
-        """With one base there is no doubt: Redis deletes an old base only after the increments that it replaced."""
+        """Lists the files anew if there is one base. Redis deletes an old base only after its increments."""
         bases, increments = self._numbered("base"), self._numbered("incr")
         if self._is_manifest_whole() or len(bases) != 1 or not increments:
             return None
@@ -88,7 +88,7 @@ class DataFiles:
         return None
 
     def _trim_zeros(self) -> str | None:
-        """A power cut can leave zeros where a write was under way. That write was never acknowledged."""
+        """Cuts off the zeros that a power cut can leave in place of a write, which was never acknowledged."""
         increments = self._numbered("incr")
         if not increments:
             return None

@@ -32,7 +32,7 @@ subjectKeyIdentifier = hash
 
 
 class NetworkAccess:
-    """`url_file` has what a worker needs to connect, for as long as the server is meant to be open."""
+    """Opens and closes the server's TLS port. `url_file` has what a worker needs to connect, while it is to be open."""
 
     def __init__(self, connection: Connection, url_file: Path) -> None:
         self._connection, self._url_file = connection, url_file
@@ -42,7 +42,7 @@ class NetworkAccess:
 
     @property
     def address(self) -> str | None:
-        """Host and port."""
+        """The host and port at which the server is open, or None."""
         is_own = self._url.scheme == "rediss" and "tls-" in self._url.query
         return self._url.netloc.rpartition("@")[2] if is_own else None
 
@@ -59,7 +59,7 @@ class NetworkAccess:
         return self.address is not None and not is_same
 
     def open(self, host: str | None, port: int | None) -> None:
-        """With a `host` it listens only there. Without, it listens everywhere and goes by this machine's name."""
+        """Has the server listen on `host`. Without one, it listens everywhere and goes by this machine's name."""
         if self.address and not self.differs_from(host, port):
             self.keep_open()
             return
@@ -78,7 +78,7 @@ class NetworkAccess:
             raise
 
     def keep_open(self) -> None:
-        """To be called often."""
+        """Opens a server that has been restarted again, and puts back the files of the URL and the password."""
         if self.address is None:
             raise GpuqError(f"{self._url_file} is missing or damaged: run `gpuq cluster start` again")
         password, port = str(self._url.password), str(self._url.port)
@@ -120,7 +120,7 @@ class NetworkAccess:
         self._url = urllib.parse.urlsplit("")
 
     def _make_certificate(self, host: str) -> None:
-        """Signed by itself: the workers are given it as their authority."""
+        """Makes a self-signed certificate, which the workers are given as their authority."""
         openssl = shutil.which("openssl") or shutil.which("openssl", path=os.defpath)
         if openssl is None:
             raise Conflict("openssl is not on PATH, and gpuq needs it to make a certificate for Redis")

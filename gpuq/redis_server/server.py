@@ -21,14 +21,12 @@ from gpuq.redis_server.binary import find_binary
 from gpuq.redis_server.data_files import DataFiles
 from gpuq.store.connection import Connection, password_file
 
-__all__ = ["PrivateServer", "find_binary"]
-
 START_S = 120
 REWRITE_S = 120
 POLL_S = 0.01
-LOOK_EVERY_S = 1
-# Damage must last so many looks: Redis's own rewrite, and an `rm -r` of the whole state directory, are over by then.
-LOOKS_BEFORE_REPAIR = 3
+CHECK_EVERY_S = 1
+# Damage must last so many checks: Redis's own rewrite, and an `rm -r` of the whole state directory, are over by then.
+CHECKS_BEFORE_REPAIR = 3
 # The server has no replicas, so with this at 1 it refuses every write, until it is started again.
 _NEEDED_REPLICAS = "min-replicas-to-write"
 _OPTIONS = {
@@ -47,6 +45,8 @@ _OPTIONS = {
 
 
 class PrivateServer:
+    """Starts, watches and stops the server, and saves its data if its files are lost while it runs."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._directory = home.redis
@@ -63,13 +63,13 @@ class PrivateServer:
         self._child: subprocess.Popen[bytes] | None = None
         self._process: Process | None = None
         self._failure: str | None = None
-        self._next_look = 0.0
-        self._damaged_looks = 0
-        self._is_kept = True
+        self._next_check = 0.0
+        self._failed_checks = 0
+        self._is_watched = True
         self._mutex = threading.Lock()
 
     def process(self) -> Process | None:
-        """The server inherits a lock from whoever started it, and holds it for life."""
+        """Finds the server by its lock, which it inherits from whoever started it and holds for life."""
         if self._child:
             self._child.poll()
         if self._process is None or not procs.is_alive(self._process):
@@ -102,13 +102,13 @@ class PrivateServer:
                 connection.open(create=is_new)
                 break
             except NoStore:
-                self._end(connection)
-                raise GpuqError(self._lost()) from None
+                self._end_process(connection)
+                raise GpuqError(self._lost_data_message()) from None
             except Unavailable:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(POLL_S)
-        self._keep_store_id(connection)
+        self._write_store_id(connection)
         if log_start is not None and b"short read" in files.read_from(self._log, log_start, 2**16):
             self._warn("Redis's data file ended in the middle of a write, which was dropped")
             # Redis still counts the bytes that it dropped, so its files would seem to have lost some.
@@ -117,45 +117,45 @@ class PrivateServer:
         self._has_lost_data()  # connects the control connection
 
     def keep_running(self, connection: Connection) -> None:
-        """To be called often. Starts the server again if it has ended, or if its files are damaged."""
+        """Starts the server again if it has ended, or if its files are damaged. It is to be called often."""
         with self._mutex:
-            if not self._is_kept:
+            if not self._is_watched:
                 return
             try:
                 if not self.is_running:
                     self.open(connection)
                     self._failure = None
-                elif time.monotonic() >= self._next_look:
-                    self._next_look = time.monotonic() + LOOK_EVERY_S
-                    self._look_after(connection)
+                elif time.monotonic() >= self._next_check:
+                    self._next_check = time.monotonic() + CHECK_EVERY_S
+                    self._repair_if_damaged(connection)
             except (GpuqError, OSError) as error:
                 self._failure = str(error)
                 raise
 
     def stop(self, connection: Connection) -> bool:
-        """Returns whether it was running. Raises, and leaves it running, if it has the only copy of the data."""
+        """Stops the server, and returns whether it ran. Raises, and leaves it, if it has the only copy of the data."""
         if not self.is_running:
             return False
         self._wake()
         if os.path.lexists(self._store_id):
             self._save_lost_data()
-        self._end(connection)
+        self._end_process(connection)
         with contextlib.suppress(OSError):  # as on a full disk
             self._data.note_size()
             files.remove(password_file(self.url))
         return True
 
     def hand_over(self) -> None:
-        """As the service stops. Its connection may be the last that reaches the server, so it saves what is lost."""
+        """Stops watching the server, after saving any lost data: this connection may be the last that reaches it."""
         with self._mutex:
-            if self._is_kept and self._data.size() is None and os.path.lexists(self._store_id):
+            if self._is_watched and self._data.size() is None and os.path.lexists(self._store_id):
                 self._save_lost_data()
-            self._is_kept = False
+            self._is_watched = False
 
     def discard(self) -> None:
         """Ends the server for good and saves nothing: its state directory has been deleted."""
         with self._mutex:
-            self._is_kept = False
+            self._is_watched = False
             if self._process:  # and no other: the directory may be a new queue's by now
                 signals.stop([self._process])
 
@@ -163,15 +163,15 @@ class PrivateServer:
         if process := self.process():
             signals.wake(process)
 
-    def _look_after(self, connection: Connection) -> None:
-        self._damaged_looks = self._damaged_looks + 1 if self._is_damaged() else 0
-        if self._damaged_looks >= LOOKS_BEFORE_REPAIR:
+    def _repair_if_damaged(self, connection: Connection) -> None:
+        self._failed_checks = self._failed_checks + 1 if self._is_damaged() else 0
+        if self._failed_checks >= CHECKS_BEFORE_REPAIR:
             self._save_lost_data()
-            self._keep_store_id(connection)
-            self._end(connection)
+            self._write_store_id(connection)
+            self._end_process(connection)
             self.open(connection)
-            self._damaged_looks = 0
-        if not self._damaged_looks:
+            self._failed_checks = 0
+        if not self._failed_checks:
             self._failure = None
             own_log.rotate_if_full(self._log)
 
@@ -215,7 +215,7 @@ class PrivateServer:
         size = self._data.size()
         return size is None or size < written
 
-    def _keep_store_id(self, connection: Connection) -> None:
+    def _write_store_id(self, connection: Connection) -> None:
         if files.read_if_usable(self._store_id) != connection.store_id:
             files.write_private(self._store_id, connection.store_id)
 
@@ -238,8 +238,8 @@ class PrivateServer:
                     raise GpuqError(f"Redis has not finished writing after {REWRITE_S} s")
                 time.sleep(POLL_S)
 
-    def _end(self, connection: Connection) -> None:
-        """Even KILL loses nothing, as every write is synced."""
+    def _end_process(self, connection: Connection) -> None:
+        """Ends the server's process. Even KILL loses nothing, as every write is synced."""
         while process := self.process():
             if signals.stop([process]):
                 raise GpuqError(f"Redis (pid {process.pid}) did not end, even on KILL: it hangs in the kernel")
@@ -253,12 +253,12 @@ class PrivateServer:
 
     def _prepare_files(self, is_new: bool) -> None:
         if not is_new and not os.path.exists(self._directory):
-            raise GpuqError(self._lost())
+            raise GpuqError(self._lost_data_message())
         for warning in self._data.repair():
             self._warn(warning)
         if self._data.size() is None:
             if not is_new:
-                raise GpuqError(self._lost())
+                raise GpuqError(self._lost_data_message())
             if any(self._data.directory.iterdir()):
                 files.set_aside(self._data.directory)
         own_log.rotate_if_full(self._log)
@@ -266,7 +266,7 @@ class PrivateServer:
         files.remove(self._socket)
 
     def _start(self, is_new: bool) -> int:
-        """Returns where in its log the server begins to write."""
+        """Starts the server, and returns where in its log it begins to write."""
         self._prepare_files(is_new)
         binary, log_start = find_binary(), files.size_of(self._log)
         lock = files.try_lock(self._lock)
@@ -297,7 +297,7 @@ class PrivateServer:
         is_full = os.path.exists(self._directory) and shutil.disk_usage(self._directory).free < 2**16
         return f"the disk of {self._directory} is full, and all resumes once there is room" if is_full else None
 
-    def _lost(self) -> str:
+    def _lost_data_message(self) -> str:
         return (
             f"the queue's data is missing from {self._data.directory}. Restore it from a backup, "
             f"or delete {self._store_id} to begin with an empty queue"

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import fcntl
-import json
 import os
 import pty
 import select
@@ -13,7 +12,6 @@ import signal
 import psutil
 import pytest
 
-from gpuq.store.connection import FORMAT
 from tests.support.queue import GPUQ, eventually, is_alive, kill
 
 PTRACE_ATTACH = 16
@@ -157,31 +155,3 @@ def test_a_live_view_says_that_gpuq_is_down_and_leaves_it_so(queue, command):
         view.kill()
         os.close(ours)
         os.close(theirs)
-
-
-@pytest.mark.parametrize("note", [{"store_format": FORMAT - 1}, {}], ids=["older", "none"])
-def test_up_replaces_processes_of_an_older_format_with_their_like(queue, machine, note):
-    machine.add(2)
-    service = queue.spawn(*GPUQ, "serve", "--port", 0, env={"GPUQ_TOKEN": "the token of the service"})
-    eventually(lambda: "serving on" in service.output.read_text())
-    queue.cli("up")
-    command = queue.started(queue.post(queue.gated("--exit", 3)))["pid"]
-    pid_files = [queue.home / "service.lock", *queue.home.glob("workers/*.lock")]
-    old = [json.loads(path.read_text()) for path in pid_files]
-    assert [holder.pop("store_format") for holder in old] == [FORMAT] * 3
-    assert queue.cli("up").stderr == ""
-
-    for path, holder in zip(pid_files, old, strict=True):
-        suspend(holder["pid"])  # or it would put its file right
-        path.write_text(json.dumps(holder | note))
-    result = queue.cli("up", "--gpus", 0)
-    assert "replacing 2 workers of an older gpuq" in result.stderr
-    assert "replacing the service" in result.stderr
-    assert "with 2 workers" in result.stdout
-    assert not any(is_alive(holder["pid"]) for holder in old)
-    assert psutil.Process(queue.json("status")["service_pid"]).cmdline()[-3:] == ["serve", "--port", "0"]
-    assert queue.cli("token").stdout == "the token of the service\n"
-    assert is_alive(command)
-    queue.forget_address()
-    queue.open_gate(1)
-    assert (queue.ended(1)["exit_code"], queue.run(1)["attempt"]) == (3, 1)

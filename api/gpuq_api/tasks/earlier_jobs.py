@@ -1,4 +1,4 @@
-"""What an earlier Slurm job, with a `gpuq up` of its own, has left in this state directory's queue."""
+"""Clearing up after a Slurm job that ran `gpuq up` in this state directory and has ended."""
 
 import os
 import time
@@ -20,6 +20,7 @@ class EarlierJobs:
         self._ended: set[tuple[str | None, int]] = set()
 
     def tend(self) -> None:
+        """Settles the leases of such a job's workers, and forgets their GPUs."""
         board = self._store.board.read()
         left = {
             gpu.key: (gpu, allocation)
@@ -37,13 +38,13 @@ class EarlierJobs:
         settling.forget(self._store, ended.values())
 
     def _is_over(self, allocation: Allocation) -> bool | None:
-        """None if only Slurm can tell, and has not said so."""
+        """Whether the job has ended. None if only Slurm can tell, and has not said so."""
         if allocation.leader and allocation.boot == procs.boot_id():
             return not procs.is_alive(Process(*allocation.leader))
         return (allocation.cluster, allocation.job) in self._ended or None
 
     def _ask_slurm(self, allocations: list[Allocation]) -> None:
-        """Clusters may share a home directory, and one knows nothing of another's jobs."""
+        """Notes which of this cluster's jobs have ended. Clusters may share a home, and know only their own jobs."""
         cluster = programs.cluster_name(os.environ)
         listing = programs.list_jobs(programs.find("squeue", os.environ), os.environ)
         alive = {each.id for each in listing if each.state not in programs.OFF_ITS_NODES}

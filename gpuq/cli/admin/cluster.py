@@ -13,7 +13,9 @@ from gpuq.client import Client
 from gpuq.views import Cluster
 
 
-class _Start(click.Command):
+class _StartCommand(click.Command):
+    """Explains an unknown option, which is most likely one of sbatch's."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args)
@@ -32,7 +34,7 @@ def cluster() -> None:
     """
 
 
-@cluster.command(cls=_Start)
+@cluster.command(cls=_StartCommand)
 @click.option("--max-jobs", default=1, type=click.IntRange(1), metavar="N", help="Queued or running. Default: 1.")
 @click.option("--idle", default="2m", metavar="TIME", help="A job ends after this long with no run. Default: 2m.")
 @click.option("--poll", default="30s", metavar="TIME", help="Ask squeue at most this often. Default: 30s.")

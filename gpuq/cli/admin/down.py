@@ -135,7 +135,7 @@ def _running_here(home: Home) -> list[int]:
 
 
 def _runs_without_a_record(home: Home) -> set[int]:
-    """A run's processes name its record in their environment, also after it has been deleted."""
+    """Finds running runs whose record has been deleted. Their processes still name it in their environment."""
     runs = set()
     for entry in procs.table():
         path = procs.variable(entry.process.pid, record.MARKER) or ""

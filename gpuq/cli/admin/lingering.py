@@ -9,7 +9,7 @@ from gpuq.errors import GpuqError
 
 
 def enable_lingering() -> bool:
-    """Returns whether it may. If not, it says whom to ask."""
+    """Turns lingering on, and returns whether that worked. If not, it says whom to ask."""
     try:
         systemd.run("loginctl", "--no-ask-password", "enable-linger", settings.user())
     except GpuqError as error:
@@ -21,7 +21,7 @@ def enable_lingering() -> bool:
     return True
 
 
-def outlast_logout() -> None:
+def enable_lingering_if_needed() -> None:
     """Turns lingering on where a logout would otherwise end the processes that are about to start."""
     if systemd.would_end_at_logout() and enable_lingering():
         remark("turned lingering on, so that runs go on when you log out: `loginctl disable-linger` undoes that")

@@ -1,4 +1,4 @@
-"""`gpuq mcp`."""
+"""`gpuq mcp`: serving the queue to a coding agent."""
 
 import importlib.util
 

@@ -3,26 +3,40 @@
 import logging
 import os
 import time
+from typing import TYPE_CHECKING
 
 import click
 
 from gpuq.base import settings
 from gpuq.base.settings import Home
-from gpuq.cli.common import remark
+from gpuq.cli.common import remark, split_commas
 from gpuq.daemons import control, shared_queue
 from gpuq.errors import Forbidden, Unavailable
 from gpuq.linux import signals
 
+if TYPE_CHECKING:
+    from gpuq.devices.inventory import Inventory
+    from gpuq.devices.nvml import NvmlDevice
+
 log = logging.getLogger(__name__)
 
 WAIT_FOR_STORE = "--wait-for-store"
-SHARED = "--shared"
 RETRY_S = 5
 
+gpus_option = click.option("--gpus", multiple=True, metavar="0,1,2", help="Only these. Default: every usable GPU.")
 mps_option = click.option("--mps", is_flag=True, help="Run a private MPS daemon, and connect shared runs to it.")
-shared_option = click.option(SHARED, "is_shared", is_flag=True, help="As root: the machine's queue, for all its users.")
+shared_option = click.option(
+    "--shared", "is_shared", is_flag=True, help="As root: the machine's queue, for all its users."
+)
 # For systemd's units: they give up on a failure that recurs, and a Redis that is away is no reason to.
 _wait_option = click.option(WAIT_FOR_STORE, is_flag=True, hidden=True)
+
+
+def chosen_gpus(inventory: "Inventory", gpus: tuple[str, ...]) -> list["NvmlDevice"]:
+    """The GPUs that `--gpus` names, or without it all that are usable."""
+    if gpus and not split_commas(gpus):
+        raise click.BadParameter("it is empty", param_hint="--gpus")
+    return [inventory.choose(name) for name in split_commas(gpus)] if gpus else inventory.usable()
 
 
 def local_home(*, is_shared: bool = False) -> Home:
@@ -55,7 +69,7 @@ def wake_suspended(home: Home) -> None:
             remark(f"{name} (pid {process.pid}) was suspended, and has been told to go on")
 
 
-def _prepare(wait_for_store: bool, *, is_shared: bool = False) -> None:
+def _set_up_process(wait_for_store: bool, *, is_shared: bool = False) -> None:
     if is_shared or shared_queue.is_chosen():
         local_home(is_shared=True)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
@@ -68,15 +82,15 @@ def _prepare(wait_for_store: bool, *, is_shared: bool = False) -> None:
 def _wait_for_store(url: str) -> None:
     from gpuq.store.connection import Connection
 
-    connection, complaint = Connection(url), ""
+    connection, last_error = Connection(url), ""
     while True:
         try:
             connection.server_info()
             return
         except Unavailable as error:
-            if str(error) != complaint:
+            if str(error) != last_error:
                 log.warning("waiting: %s", error)
-            complaint = str(error)
+            last_error = str(error)
         time.sleep(RETRY_S)
 
 
@@ -99,7 +113,7 @@ def worker(gpu: str, burst: bool, mps: bool, as_index: int | None, wait_for_stor
     """
     from gpuq_workers.main import run_worker
 
-    _prepare(wait_for_store)
+    _set_up_process(wait_for_store)
     run_worker(gpu, burst=burst, with_mps=mps, shown_index=None if as_index is None else str(as_index))
 
 
@@ -116,5 +130,5 @@ def serve(host: str, port: int | None, is_shared: bool, wait_for_store: bool) ->
     """
     from gpuq_api import server
 
-    _prepare(wait_for_store, is_shared=is_shared)
+    _set_up_process(wait_for_store, is_shared=is_shared)
     server.serve(host, port, makes_shared=is_shared)

@@ -15,15 +15,15 @@ from gpuq.cli.common import remark
 from gpuq.errors import GpuqError
 from gpuq.linux import privileges
 
-TRIAL_S = 60
+CHECK_S = 60
 _PACKAGES = ("gpuq", "gpuq_api", "gpuq_workers")
 
 
 def check_installation(home: Home) -> None:
-    """Refuses one that members can't run, and warns of one that they could change."""
-    sources = [str(path) for path in _code() if "__pycache__" not in path.parts]
+    """Refuses an installation that members can't run, and warns of one that they could change."""
+    sources = [str(path) for path in _package_paths() if "__pycache__" not in path.parts]
     try:
-        unreadable = Owner(home, privileges.NOBODY).calling(unreadable_code, TRIAL_S)(sources)
+        unreadable = Owner(home, privileges.NOBODY).calling(unreadable_code, CHECK_S)(sources)
     except OSError as error:
         unreadable = [str(error)]
     if unreadable:
@@ -40,12 +40,12 @@ def check_installation(home: Home) -> None:
 
 
 def unreadable_code(paths: list[str]) -> list[str]:
-    """For the caller. A batch job or an interactive run starts a Python of gpuq's as its owner."""
+    """Returns the paths that this user can't read. A batch job or an interactive run starts gpuq as its owner."""
     subprocess.run([sys.executable, "-I", "-c", "import gpuq.slurm.batch"], check=True)
     return [path for path in paths if not os.access(path, os.R_OK | (os.X_OK if os.path.isdir(path) else 0))]
 
 
-def _code() -> Iterator[Path]:
+def _package_paths() -> Iterator[Path]:
     for name in _PACKAGES:
         spec = importlib.util.find_spec(name)
         if spec is None or spec.origin is None:
@@ -55,13 +55,13 @@ def _code() -> Iterator[Path]:
 
 
 def _writable_by_others(home: Home) -> Iterator[Path]:
-    """Of all that root's processes load or obey, with the directories above it."""
+    """Finds what others than root can write to, among all that root's processes load and the directories above."""
     variables = (entry for name in ("PATH", "LD_LIBRARY_PATH") for entry in os.environ.get(name, "").split(":"))
     libraries = [Path(entry) for entry in sys.path if os.path.isabs(entry) and os.path.isdir(entry)]
     searched = {*libraries, *map(Path, filter(os.path.isabs, variables))}
     installed = (path for directory in libraries for path in directory.iterdir())
     own = (Path(sys.executable), settings.policy_file(), settings.shared_directory(), home.path)
-    trusted = {whole for each in (*_code(), *searched, *installed, *own) for whole in (each, each.resolve())}
+    trusted = {whole for each in (*_package_paths(), *searched, *installed, *own) for whole in (each, each.resolve())}
     found: list[Path] = []
     for path in sorted({part for each in trusted for part in (each, *each.parents)}):
         if not any(map(path.is_relative_to, found)) and files.is_writable_by_others(path, is_searched=path in searched):

@@ -10,8 +10,8 @@ from gpuq.base import files, settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count, printable
 from gpuq.cli.admin.lingering import enable_lingering
-from gpuq.cli.admin.processes import SHARED, WAIT_FOR_STORE, local_home, shared_option
-from gpuq.cli.common import json_option, print_json, remark, say, split_commas
+from gpuq.cli.admin.processes import WAIT_FOR_STORE, chosen_gpus, gpus_option, local_home, shared_option
+from gpuq.cli.common import json_option, print_json, remark, say
 from gpuq.daemons import control, shared_queue
 from gpuq.daemons import systemd as host_systemd
 from gpuq.daemons.systemd import Manager, unit_name
@@ -21,7 +21,9 @@ from gpuq.errors import GpuqError, InvalidRequest
 SYSTEMCTL_S = 120
 
 # What decides where gpuq finds its store, its devices and its programs. The rest of this shell stays behind.
-_KEPT = re.compile(r"PATH|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|GPUQ_(?!RUN_ID|ATTEMPT|GPU_UUIDS|MASTER_PORT)[A-Z_]+")
+_KEPT_VARIABLES = re.compile(
+    r"PATH|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|GPUQ_(?!RUN_ID|ATTEMPT|GPU_UUIDS|MASTER_PORT)[A-Z_]+"
+)
 
 _UNIT = """\
 [Unit]
@@ -52,7 +54,7 @@ WantedBy={target}
 
 @click.command()
 @click.option("--install", is_flag=True, help="Also install, enable and start them.")
-@click.option("--gpus", multiple=True, metavar="0,1,2", help="Only these. Default: every usable GPU.")
+@gpus_option
 @click.option("--mps", is_flag=True, help="Start the workers with --mps.")
 @click.option("--no-service", is_flag=True, help="Workers only, on a host that joins a queue with GPUQ_REDIS_URL.")
 @shared_option
@@ -76,19 +78,18 @@ def systemd(install: bool, gpus: tuple[str, ...], mps: bool, no_service: bool, i
     if no_service and not settings.redis_url():
         raise InvalidRequest("--no-service needs GPUQ_REDIS_URL: without it, the service is what runs Redis")
     is_shared = is_shared or shared_queue.is_chosen()
-    home, inventory = local_home(is_shared=is_shared), Inventory.read()
+    home, devices = local_home(is_shared=is_shared), chosen_gpus(Inventory.read(), gpus)
     manager = Manager.SYSTEM if is_shared else Manager.USER
-    devices = [inventory.choose(name) for name in split_commas(gpus)] if gpus else inventory.usable()
 
-    variables = {name: value for name, value in sorted(os.environ.items()) if _KEPT.fullmatch(name)}
+    variables = {name: value for name, value in sorted(os.environ.items()) if _KEPT_VARIABLES.fullmatch(name)}
     variables["GPUQ_HOME"] = str(home.path)
     secrets = {name: variables.pop(name) for name in settings.SECRETS if name in variables}
     secrets_file = home.path / "systemd.env"
-    environment = [f"Environment={_word(f'{name}={value}')}" for name, value in variables.items()]
+    environment = [f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()]
     if secrets:
-        environment.append(f"EnvironmentFile={_plain(str(secrets_file)).replace('%', '%%')}")
+        environment.append(f"EnvironmentFile={_checked_printable(str(secrets_file)).replace('%', '%%')}")
 
-    service, serve = unit_name("service"), ["serve", SHARED] if is_shared else ["serve"]
+    service, serve = unit_name("service"), control.service_arguments(is_shared=is_shared)
     # Members' accounts and homes may come from the network.
     needs = ["network-online.target", "nss-user-lookup.target", "remote-fs.target"] if is_shared else []
     units = {} if no_service else {service: _unit(manager, "gpuq service", serve, environment, needs)}
@@ -111,7 +112,7 @@ def systemd(install: bool, gpus: tuple[str, ...], mps: bool, no_service: bool, i
         check_installation(home)
     home.create()
     if secrets:
-        quoted = {name: re.sub(r'(["\\$`])', r"\\\1", _plain(value)) for name, value in secrets.items()}
+        quoted = {name: re.sub(r'(["\\$`])', r"\\\1", _checked_printable(value)) for name, value in secrets.items()}
         files.write_private(secrets_file, "".join(f'{name}="{value}"\n' for name, value in quoted.items()))
     else:
         files.remove(secrets_file)
@@ -122,14 +123,14 @@ def systemd(install: bool, gpus: tuple[str, ...], mps: bool, no_service: bool, i
         say(f"installed and started {count(len(units), 'unit')} in {printable(str(manager.unit_directory))}")
 
 
-def _plain(text: str) -> str:
+def _checked_printable(text: str) -> str:
     if printable(text) != text:
         raise InvalidRequest("a GPUQ_* variable or a path holds a control character, which a unit can't")
     return text
 
 
-def _word(text: str) -> str:
-    return host_systemd.quoted(_plain(text))
+def _quoted(text: str) -> str:
+    return host_systemd.quoted(_checked_printable(text))
 
 
 def _unit(manager: Manager, description: str, arguments: list[str], environment: list[str], after: list[str]) -> str:
@@ -138,7 +139,7 @@ def _unit(manager: Manager, description: str, arguments: list[str], environment:
         hostname=os.uname().nodename,
         after=f"After={' '.join(after)}\n" if after else "",
         target="multi-user.target" if manager is Manager.SYSTEM else "default.target",
-        command=" ".join(map(_word, [sys.executable, "-P", "-m", "gpuq", *arguments, WAIT_FOR_STORE])),
+        command=" ".join(map(_quoted, [sys.executable, "-P", "-m", "gpuq", *arguments, WAIT_FOR_STORE])),
         environment="\n".join(environment),
     )
 

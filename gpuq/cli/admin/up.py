@@ -2,21 +2,20 @@
 
 import os
 import time
-from dataclasses import replace
 
 import click
 
+from gpuq import __version__
 from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count
-from gpuq.cli.admin.lingering import outlast_logout
-from gpuq.cli.admin.processes import SHARED, local_home, mps_option, shared_option, wake_suspended
-from gpuq.cli.common import json_option, print_json, remark, say, split_commas
+from gpuq.cli.admin.lingering import enable_lingering_if_needed
+from gpuq.cli.admin.processes import chosen_gpus, gpus_option, local_home, mps_option, shared_option, wake_suspended
+from gpuq.cli.common import json_option, print_json, remark, say
 from gpuq.cli.timeout import within
 from gpuq.client import Client
 from gpuq.daemons import control, shared_queue
 from gpuq.daemons.launch import Daemon, Launch
-from gpuq.daemons.pid_file import PidFile
 from gpuq.errors import Conflict, GpuqError, Unavailable
 from gpuq.views import GpuState
 
@@ -26,27 +25,24 @@ FIRST_ANSWER_S = 90
 
 
 @click.command()
-@click.option("--gpus", multiple=True, metavar="0,1,2", help="Only these. Default: every usable GPU.")
+@gpus_option
 @mps_option
 @shared_option
 @json_option
 def up(gpus: tuple[str, ...], mps: bool, is_shared: bool, as_json: bool) -> None:
     """Start the service and a worker for each GPU.
 
-    It starts only what is missing or too old for this version's store, and returns when all of them answer.
+    It starts only what is missing, and returns when all of them answer.
 
     \b
       gpuq up
       gpuq up --gpus 0,2
       sudo gpuq up --shared
     """
-    from gpuq.cli.admin import upgrade
     from gpuq.devices.inventory import Inventory
 
-    if gpus and not split_commas(gpus):
-        raise click.BadParameter("it is empty", param_hint="--gpus")
     if not is_shared and os.geteuid() != 0 and shared_queue.is_chosen():
-        _tell(
+        _report(
             f"this machine's shared queue is up at {Client().status().url}. `gpuq --private up` starts your own",
             as_json,
         )
@@ -60,7 +56,7 @@ def up(gpus: tuple[str, ...], mps: bool, is_shared: bool, as_json: bool) -> None
         os.chdir("/")
         check_installation(home)
     inventory = Inventory.read()
-    devices = [inventory.choose(name) for name in split_commas(gpus)] if gpus else inventory.usable()
+    devices = chosen_gpus(inventory, gpus)
     for device in [] if gpus else inventory.visible:
         if device.problem:
             remark(f"warning: GPU {device.index} gets no worker: {device.problem}")
@@ -71,44 +67,49 @@ def up(gpus: tuple[str, ...], mps: bool, is_shared: bool, as_json: bool) -> None
         this_job.note_end()
         sweeper.await_earlier_job(home)
     control.check_same_store(home)
-    outlast_logout()
-    successors = upgrade.stop_outdated(home)
+    enable_lingering_if_needed()
     wake_suspended(home)
-    patience_s = control.ANSWER_S if control.service_pid_file(home).is_ready() else FIRST_ANSWER_S
-    service = control.ensure_service(home, _shared_service(home) if is_shared else successors.service)
+    was_up = control.service_pid_file(home).is_ready()
+    service = control.ensure_service(home, is_shared=is_shared)
+    if was_up:
+        _check_version(home)
     if is_shared and not service.is_shared:
         raise Conflict(f"{home.path} is a private queue's: give the shared one a GPUQ_HOME of its own")
 
-    workers = dict(successors.workers)
-    for device in devices:
-        if mps or device.index not in workers:
-            pid_file = control.worker_pid_file(home, device.uuid or device.index)
-            workers[device.index] = control.worker_daemon(home, pid_file, device.index, with_mps=mps)
+    workers = {each.index: control.worker_daemon(home, each.uuid, each.index, with_mps=mps) for each in devices}
     _start_workers(home, workers)
-    upgrade.check_none_outdated(home)
-    _wait_until_all_answer(home, {index: worker.pid_file for index, worker in workers.items()}, patience_s)
+    _wait_until_all_answer(home, workers, control.ANSWER_S if was_up else FIRST_ANSWER_S)
     words = f"gpuq is up at {service.url}, with {count(len(workers), 'worker')}: GPU {', '.join(workers)}"
-    _tell(f"{words}\nit is shared: members just run `gpuq submit`" if service.is_shared else words, as_json)
+    _report(f"{words}\nit is shared: members just run `gpuq submit`" if service.is_shared else words, as_json)
     if service.is_shared and (error := Client().status().policy_error):
         remark(f"warning: {error}. The last good policy stays in force")
     if inventory.physical is None:
         remark("warning: the devices are unverified: this machine has no NVIDIA driver, so runs are pinned by index")
 
 
-def _tell(words: str, as_json: bool) -> None:
+def _report(words: str, as_json: bool) -> None:
     if as_json:
         print_json(Client().status())
     else:
         say(words)
 
 
-def _shared_service(home: Home) -> Daemon:
-    return replace(control.service_daemon(home), arguments=["serve", SHARED])
+def _check_version(home: Home) -> None:
+    """Refuses to add workers to a service of another version. They might upgrade the store under it."""
+    try:
+        running = within(control.ANSWER_S, lambda: Client().status()).version
+    except TimeoutError:
+        raise control.silent_service_error(home) from None
+    if running != __version__:
+        raise Conflict(
+            f"gpuq {running} is still up, and this is gpuq {__version__}: run `gpuq down`, then `gpuq up`. "
+            "Running commands go on"
+        )
 
 
 def _start_workers(home: Home, workers: dict[str, Daemon]) -> None:
     def keep_service_up() -> None:
-        """Were the service and Redis to die now, a worker would wait for them in vain."""
+        """Starts the service again if it has died. Were Redis gone too, a worker would wait for them in vain."""
         if not control.service_pid_file(home).holder():
             control.ensure_service(home)
 
@@ -123,28 +124,28 @@ def _start_workers(home: Home, workers: dict[str, Daemon]) -> None:
         raise GpuqError("; ".join(failures))
 
 
-def _wait_until_all_answer(home: Home, workers: dict[str, PidFile], patience_s: float) -> None:
-    """A process that hangs still holds its pid file, so only an answer shows that it is up."""
+def _wait_until_all_answer(home: Home, workers: dict[str, Daemon], timeout_s: float) -> None:
+    """Waits until the service answers and shows each worker online. A process that hangs still holds its pid file."""
     deadline = time.monotonic() + control.ANSWER_S
     while True:
         try:
-            within(patience_s, lambda: _check_answers(workers))
+            within(timeout_s, lambda: _check_answers(workers))
             return
         except TimeoutError:
-            raise control.service_is_silent(home) from None
+            raise control.silent_service_error(home) from None
         except Unavailable:
             if time.monotonic() > deadline:
                 raise
         time.sleep(POLL_S)
 
 
-def _check_answers(workers: dict[str, PidFile]) -> None:
+def _check_answers(workers: dict[str, Daemon]) -> None:
     client = Client()
     if not (status := client.status()).ok:
         raise Unavailable("; ".join(status.warnings))
     online = {(gpu.host, gpu.worker_pid) for gpu in client.gpus() if gpu.state is not GpuState.OFFLINE}
-    for index, pid_file in workers.items():
-        if (holder := pid_file.holder()) is None:
+    for index, worker in workers.items():
+        if (holder := worker.pid_file.holder()) is None:
             raise Unavailable(f"the worker for GPU {index} has stopped: run `gpuq up` again")
         if (holder.host, holder.pid) not in online:
             raise Unavailable(

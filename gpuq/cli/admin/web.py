@@ -1,4 +1,4 @@
-"""The link to the dashboard."""
+"""`gpuq web`: the link to the dashboard."""
 
 import os
 import urllib.parse
