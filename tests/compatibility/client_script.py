@@ -1,4 +1,4 @@
-"""A user's script, written for the release: it calls every method of the client, and gives every option.
+"""A user's script, written for the release: it calls the client's main methods, with most options.
 
 It wants a queue with one idle GPU, whose index is 0, and a git repository as its directory.
 """

@@ -7,7 +7,10 @@ from tests.compatibility.release import Installation, unpack_release
 
 @pytest.fixture(scope="session")
 def unpacked_release(tmp_path_factory):
-    return unpack_release(tmp_path_factory.mktemp("release"))
+    try:
+        return unpack_release(tmp_path_factory.mktemp("release"))
+    except LookupError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture
@@ -18,10 +21,7 @@ def installation(scratch, unpacked_release):
 @pytest.fixture
 def old_queue(make_queue, machine, installation):
     """A queue whose programs are the release's until `installation.upgrade()`."""
-    queue = make_queue(machine, python=installation.python)
-    # The release reads a script when it first needs it, and logs this if its files have been replaced by then.
-    queue.excused_error = r"FileNotFoundError: .*/lua/lib\.lua'"
-    return queue
+    return make_queue(machine, python=installation.python)
 
 
 @pytest.fixture

@@ -1,25 +1,27 @@
-"""The released gpuq, installed beside the current one and with its dependencies.
-
-The wheel is `python -m build --wheel` of `git archive 91d3240`. It is kept, since a checkout may have no history.
-"""
+"""The released gpuq, from this repository's history, installed beside the current one with its dependencies."""
 
 import compileall
 import importlib.util
 import site
+import subprocess
 import sys
 import sysconfig
 import venv
-import zipfile
 from pathlib import Path
 
-COMMIT = "91d3240"
-WHEEL = Path(__file__).with_name("gpuq-0.1.0-py3-none-any.whl")
-PACKAGES = ("gpuq", "gpuq_api", "gpuq_workers")
+COMMIT = "3d15468"
+# Where the release has each package.
+PACKAGES = {"gpuq": "gpuq", "gpuq_api": "api/gpuq_api", "gpuq_workers": "workers/gpuq_workers"}
 
 
 def unpack_release(directory):
-    with zipfile.ZipFile(WHEEL) as wheel:
-        wheel.extractall(directory)
+    """Raises LookupError in a checkout that lacks the release's commit."""
+    command = ["git", "-C", Path(__file__).parents[2], "archive", COMMIT, *PACKAGES.values()]
+    archive = subprocess.run(command, capture_output=True, check=False)
+    if archive.returncode:
+        raise LookupError(f"this checkout's history lacks the release, {COMMIT}: {archive.stderr.decode().strip()}")
+    directory.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x", "-C", directory], input=archive.stdout, check=True)
     compileall.compile_dir(directory, quiet=1)
     return directory
 
@@ -39,8 +41,8 @@ class Installation:
         self.python = directory / "bin/python"
         self._packages = Path(sysconfig.get_path("purelib", "venv", {"base": directory}))
         (self._packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
-        for name in PACKAGES:
-            (self._packages / name).symlink_to(unpacked_release / name)
+        for name, path in PACKAGES.items():
+            (self._packages / name).symlink_to(unpacked_release / path)
         # gpuq looks for its Redis server beside its interpreter.
         for server in Path(sys.executable).parent.glob("*-server"):
             self.python.with_name(server.name).symlink_to(server)

@@ -29,16 +29,21 @@ def test_commands_are_adopted_with_their_true_status(old_queue, installation, pr
     fails_between = queue.post(queue.gated("--say", "ValueError: bad", "--exit", 5), retries=1, **shared)
     killed_between = queue.post(queue.gated(), **shared)
     cancelled_later = queue.post(queue.gated(), gpus=0)
+    limited_later = queue.post(queue.gated(), gpus=0, time="1h")
     snapshot = queue.post(["sh", "code.sh", *queue.gated()], cwd=str(project), snapshot=True, **shared)
     dependant = queue.post(["true"], after=[completes_between, snapshot], gpus=0)
     sweep = {"command": queue.gated(), "params": {"n": "1,2"}, "max_parallel": 1, **shared}
     first_of_sweep, second_of_sweep = queue.http("POST", "/v1/sweeps", sweep)[1]["run_ids"]
-    going_on = [fails_later, cancelled_later, snapshot, first_of_sweep]
+    going_on = [fails_later, cancelled_later, limited_later, snapshot, first_of_sweep]
     ending_between = [completes_between, fails_between, killed_between]
     shims = {run: shim_of(queue, run) for run in going_on + ending_between}
 
     if down_by == "current":
         installation.upgrade()
+        refusal = queue.cli("up", status=1).stderr
+        assert "gpuq 0.2.0 is still up" in refusal
+        assert "run `gpuq down`, then `gpuq up`" in refusal
+        assert queue.http("GET", "/v1/status")[1]["ok"], "the store is as the release needs it"
     workers = [gpu["worker_pid"] for gpu in queue.gpus().values()]
     queue.cli("down")
     assert not any(map(is_alive, workers))
@@ -60,8 +65,11 @@ def test_commands_are_adopted_with_their_true_status(old_queue, installation, pr
     assert (card["state"], card["runs"]) == ("busy", [fails_later])
 
     queue.client.cancel(cancelled_later)
+    queue.client.set(limited_later, time=queue.run(limited_later)["elapsed_s"] + 5)
     queue.open_gate(fails_later, snapshot, first_of_sweep, second_of_sweep)
     assert ending(queue.ended(cancelled_later)) == ("cancelled", [(None, 15)])
+    (attempt,) = queue.ended(limited_later)["attempts"]
+    assert (attempt["cause"], attempt["signal"], queue.run(limited_later)["warnings"]) == ("time_limit", 15, [])
     assert ending(queue.ended(fails_later)) == ("failed", [(7, None)])
     assert queue.log(fails_later) == "last words\n"
     for run in (snapshot, next_on_card, dependant, first_of_sweep, second_of_sweep):

@@ -62,8 +62,7 @@ def all_that_is_shown(queue):
     shown["report"] = queue.http("POST", "/v1/report", {})[1]
     shown["counts"] = get("/v1/status")["counts"]
     shown["token"] = queue.address[1]
-    # Not Elapsed, a corrected result: the release counted only the last attempt.
-    columns = "JobID,JobName,State,ExitCode,AllocTRES,Timelimit,Submit,Start,End,WorkDir"
+    columns = "JobID,JobName,State,ExitCode,AllocTRES,Timelimit,Elapsed,Submit,Start,End,WorkDir"
     shown["sacct"] = queue.cli("sacct", "-P", "-S", "2000-01-01", "-o", columns).stdout.splitlines()
     shown["squeue"] = queue.cli("squeue", "-o", "%i %j %T %r %l %y").stdout.splitlines()
     return shown
@@ -120,9 +119,6 @@ def test_all_that_the_release_showed_is_shown_the_same(old_queue, installation, 
         queue.until_gpu(index, lambda gpu: gpu["processes"] == [])
     before = all_that_is_shown(queue)
     assert before["counts"] == {"staged": 13, "held": 4, "running": 0, "completed": 4, "failed": 9, "cancelled": 3}
-
-    # A corrected result: the release left out the dependant that this failure cancelled.
-    next(group for group in before["report"]["failures"] if group["run_ids"] == [7])["rerun"] = "gpuq rerun 7-8"
 
     upgrade(queue, installation)
     for index in (0, 1):

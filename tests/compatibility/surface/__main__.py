@@ -1,4 +1,4 @@
-"""Writes released.txt from the kept wheel: `python -m tests.compatibility.surface`."""
+"""Writes released.txt from the release: `python -m tests.compatibility.surface`."""
 
 import contextlib
 import tempfile

@@ -21,17 +21,16 @@ def entries(text):
     return re.findall(r"^  (\S+(?: \S+)*)", "".join(tables), re.MULTILINE)
 
 
-def print_options(*command):
+def print_facts(*command):
     for entry in entries(help_of(*command)):
         if entry.startswith("-"):
             words = entry.replace(",", " ").replace(" / ", " ").split()
             kind = "is a switch" if words[-1].startswith("-") else "takes a value"
             for option in (word for word in words if word.startswith("-")):
                 print("option", "gpuq", *command, option, kind)
+        else:
+            print("command gpuq", *command, entry)
+            print_facts(*command, entry)
 
 
-print_options()
-for name in entries(help_of()):
-    if not name.startswith("-"):
-        print("command gpuq", name)
-        print_options(name)
+print_facts()

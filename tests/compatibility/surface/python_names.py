@@ -10,7 +10,10 @@ import typing
 from gpuq import errors, views
 from gpuq.client import Client
 
-ERRORS = ("GpuqError", "InvalidRequest", "NotFound", "Conflict", "Unauthorized", "TooLarge", "Unavailable")
+ERRORS = (
+    *("GpuqError", "InvalidRequest", "NotFound", "Conflict", "Unauthorized", "Forbidden", "TooManyRequests"),
+    *("TooLarge", "Unavailable", "OutcomeUnknown"),
+)
 UNIONS = (typing.Union, types.UnionType)
 
 
@@ -29,7 +32,7 @@ def method_facts(name, method):
     signature = inspect.signature(method, eval_str=True)
     parameters = list(signature.parameters.values())[1:]
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-        return  # its signature says nothing: client_script.py gives it every option
+        return  # its signature says nothing: the routes have its options
     yield f"{title} returns {spelled(signature.return_annotation)}"
     for position, parameter in enumerate(parameters, 1):
         for accepted in members_of(parameter.annotation):

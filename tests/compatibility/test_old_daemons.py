@@ -1,4 +1,4 @@
-"""A worker of the release that is still up when the store is migrated stops cleanly, and damages nothing."""
+"""A worker or service of the release that is still up when the store is migrated is shut out, and damages nothing."""
 
 import os
 import signal
@@ -80,8 +80,6 @@ def test_a_worker_that_wakes_to_a_migrated_store_and_an_ended_command_damages_no
     eventually(lambda: not is_alive(command))
     worker.send_signal(signal.SIGCONT)
     eventually(lambda: worker.poll() is not None, timeout=30)
-    # The release's own code logs a traceback when the store refuses an attempt's end.
-    worker.output.unlink()
     assert starts(queue) == [running]
 
     queue.cli("up")
@@ -89,3 +87,20 @@ def test_a_worker_that_wakes_to_a_migrated_store_and_an_ended_command_damages_no
     assert (run["state"], run["exit_code"], run["attempt"]) == ("failed", 7, 1)
     assert queue.ended(waiting)["state"] == "completed"
     assert starts(queue) == [running, waiting]
+
+
+def test_a_service_whose_store_a_new_worker_has_migrated_refuses_requests_and_says_why(old_queue, installation):
+    queue = old_queue
+    queue.machine.add()
+    waiting = queue.post(queue.train())
+    installation.upgrade()
+    queue.worker(0)
+    status, reply = queue.http("POST", "/v1/runs", {"command": ["true"]})
+    assert (status, reply["code"]) == (503, "wrong_store")
+    assert "upgrade gpuq" in reply["detail"]
+    assert "run `gpuq down`, then `gpuq up`" in queue.cli("up", status=1).stderr
+
+    queue.cli("down")
+    queue.cli("up")
+    queue.forget_address()
+    assert (queue.ended(waiting)["state"], starts(queue), list(queue.runs())) == ("completed", [waiting], [waiting])
