@@ -105,5 +105,18 @@ def _usage_by_hour(run: Json) -> dict[int, dict[str, float]]:
     return hours
 
 
+def add_phases(client: Any, writes: Any, _: int) -> None:
+    """Gives each lease the phase that its other fields stood for."""
+    for lease_id, text in client.hgetall("gpuq:leases").items():
+        lease = json.loads(text)
+        if "claim" not in lease:
+            lease["phase"] = "leased"
+        elif "vacated_gpu_keys" in lease:
+            lease["phase"] = "returning"
+        else:
+            lease["phase"] = "stopping" if "stop" in lease else "claimed"
+        writes.hset("gpuq:leases", lease_id, codec.dumps(lease))
+
+
 # Each sees the store as the steps before it have left it.
-STEPS: tuple[Step, ...] = (convert_submissions, convert_scores, index_usage)
+STEPS: tuple[Step, ...] = (convert_submissions, convert_scores, index_usage, add_phases)
