@@ -80,6 +80,7 @@ def test_a_worker_that_wakes_to_a_migrated_store_and_an_ended_command_damages_no
     eventually(lambda: not is_alive(command))
     worker.send_signal(signal.SIGCONT)
     eventually(lambda: worker.poll() is not None, timeout=30)
+    worker.output.unlink()  # the release logs a traceback when the store refuses an attempt's end
     assert starts(queue) == [running]
 
     queue.cli("up")
