@@ -22,7 +22,6 @@ from gpuq.redis_server.server import PrivateServer
 from gpuq.slurm.cluster import sweeper
 from gpuq.slurm.cluster.keeper import Keeper
 from gpuq.store import Store
-from gpuq.store.connection import FORMAT
 from gpuq_api.app import create_app
 from gpuq_api.context import Context
 from gpuq_api.http.auth import choose_token
@@ -95,7 +94,7 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
     home = Home.from_environment()
     home.create()
     pid_file = control.service_pid_file(home)
-    pid_file.take("the service is already up (`gpuq down` stops it)", store_format=FORMAT)
+    pid_file.take("the service is already up (`gpuq down` stops it)")
     token, before = choose_token(home), control.read_service_info(home)
     held_port = _hold_port(home, host, settings.port() if port is None else port, before)
     credentials = Credentials(held_port.secret)

@@ -19,27 +19,6 @@ from gpuq.errors import GpuqError, InvalidRequest
 T = TypeVar("T")
 
 DEFAULT_PORT = 7463
-# Every setting. The other GPUQ_* variables are those that gpuq gives to a run.
-NAMES = (
-    "GPUQ_HOME",
-    "GPUQ_HOST",
-    "GPUQ_PORT",
-    "GPUQ_URL",
-    "GPUQ_TOKEN",
-    "GPUQ_REDIS_URL",
-    "GPUQ_REDIS_SERVER",
-    "GPUQ_LOCK_DIR",
-    "GPUQ_FOREIGN_MEMORY",
-    "GPUQ_STEADY_AFTER",
-    "GPUQ_UNUSED_AFTER",
-    "GPUQ_HOST_CPUS",
-    "GPUQ_HOST_MEMORY",
-    "GPUQ_PREEMPT_AFTER",
-    "GPUQ_CGROUPS",
-    "GPUQ_SHARED_DIR",
-    "GPUQ_POLICY",
-    "GPUQ_MEMBERS_DIR",
-)
 SECRETS = ("GPUQ_TOKEN", "GPUQ_REDIS_URL")
 # The kernel takes 107 bytes for a socket's path; this leaves room for the longest name below it.
 _SOCKET_DIRECTORY_BYTES = 75

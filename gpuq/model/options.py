@@ -87,7 +87,7 @@ class RunOptions:
     inherit_env: bool | None = None
     shell: bool = False
     has_placeholders: bool = True  # false: a run's parameters leave its command and name as they are
-    params_as: ParamsAs | None = None  # None in what format 1 stored, which keeps its rules
+    params_as: ParamsAs | None = None
     env_templates: tuple[str, ...] = ()  # the variables in which placeholders apply
     run_dir: str | None = None
     makes_run_dir: bool = False

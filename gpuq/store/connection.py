@@ -21,7 +21,7 @@ from gpuq.base import codec, files, settings
 from gpuq.errors import GpuqError, InvalidRequest, NoStore, StoreUnavailable, WrongStore
 from gpuq.store import migrations, scripts
 
-FORMAT = 2
+FORMAT = 3
 TIMEOUT_S = 5
 OLDEST_SERVER = 7
 

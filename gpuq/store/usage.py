@@ -18,7 +18,6 @@ def read_usage(connection: Connection, since: float, *, is_measured: bool) -> li
 
     Unless some GPU `is_measured`, the idle time is not known.
     """
-    _complete_indexes(connection)
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for sums in (*_of_kept_runs(connection, since), _of_removed_runs(connection, since), *_waiting(connection)):
         for name, amount in sums.items():
@@ -41,15 +40,9 @@ def read_usage(connection: Connection, since: float, *, is_measured: bool) -> li
 
 def ended_before(connection: Connection, moment: float, member: str | None) -> list[int]:
     """The ids of the runs that had ended by then: all, or on a shared queue one member's."""
-    _complete_indexes(connection)
     with connection.redis() as client:
         ids = client.zrangebyscore(f"gpuq:state:ended:{member}" if member else "gpuq:state:ended", "-inf", moment)
     return sorted(map(int, ids))
-
-
-def _complete_indexes(connection: Connection) -> None:
-    while connection.run("index_ended"):
-        pass
 
 
 def _of_kept_runs(connection: Connection, since: float) -> Iterator[Sums]:

@@ -9,14 +9,13 @@ from gpuq.base.text import MAX_SHOWN_NAME, byte_length
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.sweeps import passing
-from gpuq.sweeps.placeholders import Piece
+from gpuq.sweeps.placeholders import Piece, pieces_of
 from gpuq.sweeps.template import (
     RunIdentity,
     Template,
     env_templates_of,
     is_shell,
     names_in,
-    pieces_of,
     values_of,
     words_of,
 )
@@ -72,7 +71,7 @@ class _Command:
 class _Environment:
     def __init__(self, template: Template, env: Mapping[str, str]) -> None:
         texts = env_templates_of(template, env)
-        self._templates = {name: _Word.of(pieces_of(template, text)) for name, text in texts.items()}
+        self._templates = {name: _Word.of(pieces_of(text)) for name, text in texts.items()}
         self._fixed_bytes = sum(byte_length(name + value) for name, value in env.items() if name not in texts)
 
     def check(self, values: dict[str, str], added: dict[str, str]) -> None:
@@ -92,7 +91,7 @@ def check(template: Template, rows: list[Row], env: Mapping[str, str], run: RunI
         return
     command_for = functools.lru_cache(maxsize=1)(functools.partial(_Command, template))
     environment = _Environment(template, env)
-    name_pieces = pieces_of(template, template.name or "")
+    name_pieces = pieces_of(template.name or "")
     for number, row in enumerate(rows, 1):
         command, values = command_for(row.line), values_of(template, row, run)
         unplaced = {name: value for name, value in row.params.items() if name not in command.placed}

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -64,7 +63,6 @@ def end_all(find):
 class Queue:
     command_timeout_s = 170
     members = ()  # of a shared queue
-    excused_error = None  # a pattern for the last line of a traceback that is no fault
 
     def __init__(self, directory, machine=None, python=sys.executable, **variables):
         """`python` is the interpreter in which the gpuq to be driven is installed."""
@@ -245,6 +243,4 @@ class Queue:
         """gpuq's own logs, if they show that something went wrong inside it."""
         logs = [self.home / "service.log", *self.home.glob("workers/*.log"), *self.directory.glob("output-*")]
         texts = (log.read_text(errors="replace") for log in logs if log.exists())
-        if self.excused_error:
-            texts = (re.sub(rf"Traceback.*\n(?: .*\n)+{self.excused_error}\n", "", text) for text in texts)
         return [text for text in texts if "Traceback" in text and "gpuq" in text]

@@ -30,7 +30,6 @@ from gpuq.linux import container, slurm_job
 from gpuq.model import StoredGpu, WorkerInfo
 from gpuq.scheduler import Scheduler
 from gpuq.store import Store, bus, log_transfer
-from gpuq.store.connection import FORMAT
 from gpuq.store.jobs import Jobs
 from gpuq_workers.burst import Burst
 from gpuq_workers.monitor.loop import Monitor
@@ -66,7 +65,7 @@ def run_worker(
     key = f"{host}/{found.uuid or hardware.index}"
     home.create()
     pid_file = control.worker_pid_file(home, found.uuid or hardware.index)
-    pid_file.take(f"GPU {hardware.index} already has a worker", store_format=FORMAT, gpu=hardware.index)
+    pid_file.take(f"GPU {hardware.index} already has a worker")
 
     store = Store(settings.redis_url() or control.ensure_service(home).redis_url)
     store.connection.open()

@@ -18,7 +18,6 @@ from gpuq_api.presenters.runs import size_of
 from gpuq_api.presenters.sweeps import sweep_summary
 from gpuq_api.queries.curves import latest_state, shown_step, shown_value
 from gpuq_api.queries.selection import own_scope_of
-from gpuq_api.tasks.rescoring import with_values_at_best
 
 router = APIRouter(prefix="/v1", tags=["results"])
 
@@ -86,7 +85,7 @@ def compare_runs(service: Service, request: Compare) -> Json:
     templates, entries = {}, []
     ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
-        runs.append(presenter.listed_run(with_values_at_best(store, service.home, stored)))
+        runs.append(presenter.listed_run(stored))
         entries.append(Entry(stored.id, stored.state, stored.score, runs[-1].metrics))
         templates[stored.id] = stored.row.line or tuple(stored.submission.options.command)
         if (size := size + size_of(vars(runs[-1]))) > MAX_COMPARED_CHARACTERS:

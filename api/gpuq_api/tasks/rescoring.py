@@ -1,7 +1,6 @@
 """Working out runs' objectives anew from the curves that are kept, after `gpuq set` has changed their ranking."""
 
 import time
-from dataclasses import replace
 
 from gpuq.attempt.metrics.rungs import RungJudge
 from gpuq.base.settings import Home
@@ -21,17 +20,10 @@ def rescore_pending_runs(store: Store, home: Home, for_s: float) -> None:
         for run in filter(_is_outdated, store.runs.read(waiting)):
             metrics = _curves(store, home, run)
             summary = summaries[run.id] = _summary(run, metrics)
-            if run.state.has_ended and metrics.traces and summary.score and summary.score.metric:
+            if run.state.has_ended and not run.score and metrics.traces and summary.score and summary.score.metric:
                 # So that early stopping can compare the runs that are still to come with it.
                 RungJudge(store).judge(run, metrics.named()[summary.score.metric].points, None)
         store.metrics.put_rescored(waiting, summaries)
-
-
-def with_values_at_best(store: Store, home: Home, run: StoredRun) -> StoredRun:
-    """Fills in `at_best` from the curves, for a summary that version 0.2 stored without it."""
-    if run.metrics and run.score and run.score.metric and not run.metrics.at_best:
-        return replace(run, metrics=replace(run.metrics, at_best=_summary(run, _curves(store, home, run)).at_best))
-    return run
 
 
 def _curves(store: Store, home: Home, run: StoredRun) -> RunMetrics:
@@ -43,9 +35,9 @@ def _summary(run: StoredRun, metrics: RunMetrics) -> MetricSummary:
     assert run.metrics
     ranking = run.submission.options.ranking
     if not metrics.traces:
-        return summary_without_curves(run.metrics, ranking)
+        return run.metrics if run.score else summary_without_curves(run.metrics, ranking)
     return summary_of(metrics, ranking, is_behind=run.metrics.is_behind)
 
 
 def _is_outdated(run: StoredRun) -> bool:
-    return bool(run.metrics and run.submission.options.ranking and not run.score)
+    return bool(run.metrics and run.submission.options.ranking and not (run.score and run.metrics.at_best))

@@ -15,7 +15,6 @@ for _, id in ipairs(input.ids) do
   total = total + seconds
   local summary = metrics and cjson.decode(metrics)
   local score = summary and summary.score or false
-  if score and summary.latest[score.curve or score.name] == cjson.null then score.diverged = true end
   if state == 'failed' or summary or (reason and string.find(reason, '"dependency_failed"', 1, true)) then
     notable[#notable + 1] = {id, reason, seconds, state == 'failed' and text, state, metrics ~= false, score}
   end
