@@ -80,19 +80,15 @@ class NoStore(WrongStore):
     """Redis has lost the store that it held."""
 
 
+_BY_CODE = {kind.code: kind for kind in (StoreUnavailable, OutcomeUnknown)}
+_BY_STATUS: dict[int, type[GpuqError]] = {
+    kind.status: kind
+    for kind in (Unauthorized, Forbidden, NotFound, Conflict, TooLarge, InvalidRequest, TooManyRequests, Unavailable)
+}
+
+
 def from_status(status: int, detail: str, code: str | None = None) -> GpuqError:
-    by_code = (kind for kind in (StoreUnavailable, OutcomeUnknown) if kind.code == code)
-    kinds = (
-        *by_code,
-        Unauthorized,
-        Forbidden,
-        NotFound,
-        Conflict,
-        TooLarge,
-        InvalidRequest,
-        TooManyRequests,
-        Unavailable,
-    )
-    error = next((kind for kind in kinds if kind.status == status), GpuqError)(detail)
+    """The error that an HTTP reply stands for."""
+    error = (_BY_CODE.get(code or "") or _BY_STATUS.get(status, GpuqError))(detail)
     error.code = code or error.code
     return error

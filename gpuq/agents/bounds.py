@@ -11,7 +11,7 @@ MAX_REPLY_CHARACTERS = 24_000
 
 
 def bounded(reply: object) -> dict[str, Any]:
-    """As plain JSON. If it is too large, its longest lists and texts lose their ends, and `truncated` says so."""
+    """A reply as plain JSON. If it is too large, its longest lists and texts are cut, and `truncated` says so."""
     whole: dict[str, Any] = json.loads(codec.public_json(reply))
     most = MAX_REPLY_CHARACTERS
     while len(as_text(cut := _cut(whole, most))) > MAX_REPLY_CHARACTERS and most > 1:
@@ -24,7 +24,7 @@ def as_text(reply: object) -> str:
 
 
 def _cut(value: Any, most: int) -> Any:
-    """Texts keep more than lists do, and an object keeps at least the fields that a run has."""
+    """Shortens a value at every depth. Texts keep more than lists, and an object at least a run's fields."""
     if isinstance(value, str):
         return shown_text(_encodable(value), max(100, most))
     if isinstance(value, list):
@@ -36,5 +36,5 @@ def _cut(value: Any, most: int) -> Any:
 
 
 def _encodable(text: str) -> str:
-    """An argument may hold bytes that are not UTF-8."""
+    """Escapes the bytes that are not UTF-8, which an argument may hold."""
     return text if text.isascii() else "\n".join(map(printable, text.split("\n")))

@@ -9,17 +9,16 @@ from pydantic import BaseModel, Field, create_model
 
 from gpuq.client import Client
 from gpuq.logs.text import LogDecoder
+from gpuq.options.declaration import declarations
 from gpuq.views import Run
 from gpuq.wire.requests import RunSpec, SweepSpec
 
 MAX_LOG_BYTES = 10_000
 MAX_POINTS = 50
-_LISTED = (
+_BRIEF_FIELDS = (
     *("id", "name", "owner", "state", "reason", "reason_code", "sweep", "params"),
     *("objective", "diverged", "gpus", "elapsed_s"),
 )
-# The client fills these in.
-_NOT_FOR_AGENTS = ("owner", "source", "attach", "slurm", "umask", "limits", "env_templates")
 
 
 class Effect(enum.Enum):
@@ -30,7 +29,7 @@ class Effect(enum.Enum):
 
 
 class Tool(BaseModel, extra="forbid"):
-    """A misspelt argument is refused, since without it a selection would mean more runs."""
+    """A tool's arguments. A misspelt one is refused, since without it a selection would mean more runs."""
 
     effect: ClassVar[Effect] = Effect.READS
 
@@ -41,7 +40,7 @@ class Tool(BaseModel, extra="forbid"):
         return {name: getattr(self, name) for name in self.model_fields_set if name not in without}
 
 
-class _OfRuns(Tool):
+class _SelectingTool(Tool):
     runs: int | str | list[int | str] | None = Field(None, description='An id, a range such as "9-12", or a list')
     sweep: int | list[int] | None = None
     state: str | list[str] = Field([], description="staged, held, running, completed, failed, cancelled or stopped")
@@ -51,8 +50,8 @@ class _OfRuns(Tool):
     mine: bool = False
 
 
-def _listed(run: Run) -> dict[str, Any]:
-    return {name: getattr(run, name) for name in _LISTED} | {"command": run.command[:20]}
+def _brief(run: Run) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in _BRIEF_FIELDS} | {"command": run.command[:20]}
 
 
 def _submit_fields() -> dict[str, Any]:
@@ -60,7 +59,8 @@ def _submit_fields() -> dict[str, Any]:
         default = each.default_factory() if callable(each.default_factory) else each.default
         return each.type, Field(default, description=each.metadata["description"])
 
-    return {each.name: field_of(each) for each in dataclasses.fields(SweepSpec) if each.name not in _NOT_FOR_AGENTS}
+    declared = declarations(SweepSpec)
+    return {each.name: field_of(each) for each in dataclasses.fields(SweepSpec) if not declared[each.name].is_internal}
 
 
 _SubmitFields: Any = create_model("SubmitFields", __base__=Tool, **_submit_fields())
@@ -80,15 +80,15 @@ class Submit(_SubmitFields):  # type: ignore[misc]
         if any(value for name, value in fields.items() if name not in RunSpec.__dataclass_fields__):
             return client.sweep(**fields)
         run = client.submit(**{name: value for name, value in fields.items() if name in RunSpec.__dataclass_fields__})
-        return {"run_ids": [run.id], **_listed(run), "warnings": run.warnings}
+        return {"run_ids": [run.id], **_brief(run), "warnings": run.warnings}
 
 
-class ListRuns(_OfRuns):
+class ListRuns(_SelectingTool):
     """List runs briefly: up to 50 whole, and of more the running, next and latest ones. `counts` covers all."""
 
     def call(self, client: Client) -> object:
         overview = client.overview(**self.given())
-        return {"counts": overview.counts, "runs": list(map(_listed, overview.runs))}
+        return {"counts": overview.counts, "runs": list(map(_brief, overview.runs))}
 
 
 class GetRun(Tool):
@@ -129,7 +129,7 @@ class ReadLog(Tool):
         return {"text": text, "offset": end - len(kept), "next_offset": end, "truncated": size > len(kept)}
 
 
-class Compare(_OfRuns):
+class Compare(_SelectingTool):
     """Runs with their parameters and metrics, best first. With `over`, the means over that parameter instead."""
 
     sort: str | None = Field(None, description="A metric or a parameter. Default: the ranking metric")
@@ -163,7 +163,7 @@ class Metrics(Tool):
         return {"metrics": {name: [*each[: -1 : len(each) // MAX_POINTS + 1], *each[-1:]] for name, each in curves}}
 
 
-class Report(_OfRuns):
+class Report(_SelectingTool):
     """Outcomes, GPU-hours, the best run, and failures grouped by cause with the log line that shows each."""
 
     def call(self, client: Client) -> object:
@@ -185,7 +185,7 @@ class ListGpus(Tool):
         return {"counts": collections.Counter(gpu.state for gpu in gpus), "gpus": gpus}
 
 
-class Wait(_OfRuns):
+class Wait(_SelectingTool):
     """Wait until the runs have ended, or for `timeout` seconds. If `timed_out` is true, they go on: call it again."""
 
     timeout: float = Field(30, ge=0, le=600)
@@ -199,7 +199,7 @@ class Wait(_OfRuns):
         return {"timed_out": False, "all_completed": tally.all_completed, **vars(tally)}
 
 
-class Hold(_OfRuns):
+class Hold(_SelectingTool):
     """Keep waiting runs from starting."""
 
     effect: ClassVar[Effect] = Effect.CHANGES
@@ -208,7 +208,7 @@ class Hold(_OfRuns):
         return client.hold(**self.given())
 
 
-class Release(_OfRuns):
+class Release(_SelectingTool):
     """Let held runs start."""
 
     effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
@@ -217,7 +217,7 @@ class Release(_OfRuns):
         return client.release(**self.given())
 
 
-class Rerun(_OfRuns):
+class Rerun(_SelectingTool):
     """Stage new runs like ones that have ended."""
 
     effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
@@ -227,7 +227,7 @@ class Rerun(_OfRuns):
         return client.rerun(**self.given())
 
 
-class Cancel(_OfRuns):
+class Cancel(_SelectingTool):
     """Cancel runs. One that runs is ended, and what it has not saved is lost."""
 
     effect: ClassVar[Effect] = Effect.DESTROYS
@@ -236,7 +236,7 @@ class Cancel(_OfRuns):
         return client.cancel(**self.given())
 
 
-class Remove(_OfRuns):
+class Remove(_SelectingTool):
     """Delete runs that are not running, with their logs and metrics, for good."""
 
     effect: ClassVar[Effect] = Effect.DESTROYS

@@ -15,7 +15,7 @@ import click
 from gpuq import __version__
 from gpuq.base.settings import Home
 from gpuq.base.text import printable
-from gpuq.cli import usage
+from gpuq.cli import line_checks
 from gpuq.cli.output import streams
 from gpuq.daemons import shared_queue
 from gpuq.errors import GpuqError, InvalidRequest
@@ -31,7 +31,7 @@ _SECTIONS = {
         "submit": "submit.command",
         "ls": "runs.ls",
         "logs": "runs.logs",
-        "cancel": "runs.control",
+        "cancel": "runs.actions",
     },
     "Look": {
         "show": "runs.show",
@@ -49,7 +49,9 @@ _SECTIONS = {
         **dict.fromkeys(["diff", "checkout"], "runs.code"),
     },
     "Change runs": {
-        **dict.fromkeys(["hold", "release", "set", "requeue", "abandon", "rm", "prune"], "runs.control"),
+        **dict.fromkeys(["hold", "release"], "runs.actions"),
+        "set": "runs.set_options",
+        **dict.fromkeys(["requeue", "abandon", "rm", "prune"], "runs.actions"),
         "rerun": "submit.rerun",
     },
     "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "machines.gpus"),
@@ -73,7 +75,7 @@ _MODULES = {name: module for section in _SECTIONS.values() for name, module in s
 
 
 def _load(module: str) -> ModuleType:
-    """Imports make no garbage, and searching them for some, now and at exit, is a fifth of `gpuq ls`."""
+    """Imports a module, and hides it from the garbage collector, whose search is a fifth of `gpuq ls`."""
     gc.disable()
     try:
         return importlib.import_module(module)
@@ -84,7 +86,7 @@ def _load(module: str) -> ModuleType:
 
 @contextlib.contextmanager
 def _printable_errors() -> Iterator[None]:
-    """click repeats the words that it refuses, and names of files, as they are."""
+    """Escapes click's errors, which repeat refused words and names of files as they are."""
     try:
         yield
     except click.ClickException as error:
@@ -95,7 +97,7 @@ def _printable_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _errors_as_json(context: click.Context) -> Iterator[None]:
-    """On stdout, beside the usual words on stderr and with the usual exit status."""
+    """Under --json, also writes an error to stdout. stderr and the exit status stay as usual."""
     try:
         yield
     except BrokenPipeError:
@@ -105,11 +107,11 @@ def _errors_as_json(context: click.Context) -> Iterator[None]:
             is_usage = isinstance(error, click.UsageError)
             code = InvalidRequest.code if is_usage else error.code if isinstance(error, GpuqError) else GpuqError.code
             with contextlib.suppress(OSError):
-                streams.write_result(json.dumps({"detail": _words_of(error), "code": code}))
+                streams.write_result(json.dumps({"detail": _message_of(error), "code": code}))
         raise
 
 
-def _words_of(error: Exception) -> str:
+def _message_of(error: Exception) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, OSError) and error.strerror:
@@ -130,8 +132,8 @@ class _Commands(click.Group):
             gc.set_threshold(GC_AFTER_OBJECTS)
         # Slurm's commands keep Slurm's rules, where the last of a repeated option counts.
         if name and command and not ctx.resilient_parsing and not _MODULES[name].startswith("slurm."):
-            ctx.meta[_AS_JSON] = usage.asks_for_json(command, ctx, arguments)
-            usage.check(command, ctx, arguments)
+            ctx.meta[_AS_JSON] = line_checks.asks_for_json(command, ctx, arguments)
+            line_checks.check(command, ctx, arguments)
         return name, command, arguments
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -197,7 +199,7 @@ def main() -> None:
     try:
         gpuq(prog_name="gpuq")
     except (GpuqError, OSError) as error:
-        streams.write_remark(f"gpuq: {printable(_words_of(error))}")
+        streams.write_remark(f"gpuq: {printable(_message_of(error))}")
         try:
             sys.stdout.flush()
         except OSError:  # which may be the very error: Python would report it again, and exit with 120

@@ -14,112 +14,66 @@ import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from gpuq import views
-from gpuq.base import codec, settings, units
-from gpuq.client.submitter import as_changed, as_submitted, pinned_begin
-from gpuq.client.transport import LONG_POLL_S, Transport, be_patient
+from gpuq.base import codec, settings
+from gpuq.client.selection import Filters, Ids, Sweeps, selection, split_filters
+from gpuq.client.transport import LONG_POLL_S, Transport, pause_before_retry
 from gpuq.errors import Unavailable
 from gpuq.views import Overview, Run
 from gpuq.wire import listing
-from gpuq.wire.requests import RunSpec, SweepSpec
 
 if TYPE_CHECKING:
     from gpuq.source.inspection import Snapshot
+    from gpuq.wire.requests import RunSpec, SweepSpec
 
 __all__ = ["Client"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_S = TypeVar("_S", bound=RunSpec)
-
-Ids = int | str | Iterable[int | str]
-Sweeps = int | list[int] | None
-Conditions = str | Iterable[str]
 
 _PAGE = 2000
-_NO_RUNS = f"{units.MAX_ID - 1}-{units.MAX_ID}"
 
 
-def _taking(
-    kind: Callable[_P, _S],
-) -> Callable[[Callable[[Client, _S, Iterable[str]], _R]], Callable[Concatenate[Client, _P], _R]]:
-    """Gives a method the arguments of a spec's class, so that an option is declared only there.
-
-    The method gets the spec, and the names of the fields that were given.
-    """
-
-    def decorate(method: Callable[[Client, _S, Iterable[str]], _R]) -> Callable[Concatenate[Client, _P], _R]:
-        def call(client: Client, /, *arguments: _P.args, **options: _P.kwargs) -> _R:
-            given = list(options.keys())
-            return method(client, kind(*arguments, **options), ["command", *given] if arguments else given)
-
-        call.__name__, call.__doc__ = method.__name__, method.__doc__
-        return call
-
-    return decorate
-
-
-def _listed(items: Ids) -> list[int | str]:
-    return [items] if isinstance(items, int | str) else list(items)
-
-
-def _selection(
-    runs: Ids | None,
-    sweep: Sweeps,
-    state: Ids,
-    where: Conditions = (),
-    name: str | None = None,
-    user: str | None = None,
-    mine: bool = False,
-) -> dict[str, Any]:
-    # An empty list selects nothing. Were it left out, it would select everything, and a single id has to exist.
-    ids = [] if runs is None else _listed(runs) or [_NO_RUNS]
-    body: dict[str, Any] = {"runs": ids, "sweep": sweep, "states": _listed(state)}
-    if where or name is not None:
-        body |= {"where": _listed(where), "name": name}
-    return body | {"user": user, "mine": mine} if user is not None or mine else body
+def _takes_fields_of(
+    spec: Callable[[], Callable[_P, object]],
+) -> Callable[[Callable[..., _R]], Callable[Concatenate[Client, _P], _R]]:
+    """Tells type checkers that a method has the arguments of a class. The lambda spares `gpuq ls` its import."""
+    return lambda method: method
 
 
 class Client:
     """Talks to `url` or GPUQ_URL; or else to this machine's shared queue; or else to this user's own, starting it if
     need be. With `private` or GPUQ_HOME, the shared queue is passed over.
 
-    Methods that take `runs`, `sweep`, `state`, `where`, `name`, `user` and `mine` apply to the runs that meet all.
+    A method that takes `runs` also takes the `Filters`, and applies to the runs that meet all.
     `runs` is an id, a range such as "9-12", or several of them. Failures are subclasses of `gpuq.errors.GpuqError`.
     """
 
     def __init__(self, url: str | None = None, token: str | None = None, *, private: bool = False) -> None:
         self._transport = Transport(url or settings.url(), token or settings.token(), private=private)
 
-    @_taking(RunSpec)
-    def submit(self, spec: RunSpec, _: Iterable[str]) -> Run:
+    @_takes_fields_of(lambda: RunSpec)
+    def submit(self, *command: Any, **options: Any) -> Run:
         """Stages a command, with this process's environment and directory. Takes the fields of `RunSpec`."""
-        return codec.load(Run, self._transport.change("POST", "/v1/runs", as_submitted(spec)))
+        from gpuq.client.bodies import run_body
 
-    @_taking(SweepSpec)
-    def sweep(self, spec: SweepSpec, given: Iterable[str]) -> views.Sweep:
+        return codec.load(Run, self._transport.change("POST", "/v1/runs", run_body(*command, **options)))
+
+    @_takes_fields_of(lambda: SweepSpec)
+    def sweep(self, *command: Any, **options: Any) -> views.Sweep:
         """Stages all of a sweep's runs, or none. Takes the fields of `SweepSpec`."""
-        body = as_changed(spec, given) if spec.extend else as_submitted(spec)
-        return codec.load(views.Sweep, self._transport.change("POST", "/v1/sweeps", body))
+        from gpuq.client.bodies import sweep_body
+
+        return codec.load(views.Sweep, self._transport.change("POST", "/v1/sweeps", sweep_body(*command, **options)))
 
     def run(self, run_id: int) -> Run:
         return codec.load(Run, self._transport.call("GET", f"/v1/runs/{int(run_id)}"))
 
-    def runs(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> Iterator[Run]:
-        """Oldest first, fetched a page at a time."""
-        body = {**_selection(runs, sweep, state, where, name, user, mine), "limit": _PAGE}
+    def runs(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> Iterator[Run]:
+        """The selected runs, oldest first, fetched a page at a time."""
+        body = {**selection(runs, filters), "limit": _PAGE}
 
         def fetch(cursor: str | None) -> Any:
             return self._transport.call("POST", "/v1/search", {**body, "cursor": cursor}, compact=True)
@@ -135,35 +89,17 @@ class Client:
                     page = upcoming.result()
         yield from listing.unpack(page["runs"])
 
-    def overview(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> Overview:
+    def overview(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> Overview:
         """A bounded listing of running, next and latest runs."""
-        return codec.load(
-            Overview,
-            self._transport.call("POST", "/v1/overview", _selection(runs, sweep, state, where, name, user, mine)),
-        )
+        return codec.load(Overview, self._transport.call("POST", "/v1/overview", selection(runs, filters)))
 
     def wait(
         self,
         runs: Ids | None = None,
         *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
         timeout: float | None = None,
         any: bool = False,
+        **filters: Unpack[Filters],
     ) -> views.Tally:
         """Returns when each of the runs has ended, is held or is stuck behind a held one; or raises TimeoutError.
 
@@ -171,12 +107,12 @@ class Client:
         With `any`, it returns as soon as one has ended, and the tally's `ended` says which.
         """
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        body = _selection(runs, sweep, state, where, name, user, mine)
-        if runs is None and sweep is None and not state and not where and name is None:
+        body = selection(runs, filters)
+        if all(body.get(name) in (None, []) for name in ("runs", "sweep", "states", "where", "name")):
             body["states"] = ["staged", "held", "running"]
         until = {"any": True} if any else {}
         tally = codec.load(views.Tally, self._transport.call("POST", "/v1/wait", {**body, **until, "timeout": 0}))
-        body, heard_at = _selection(tally.runs, None, ()) | until, time.monotonic()
+        body, heard_at = selection(tally.runs, {}) | until, time.monotonic()
         while not tally.is_settled:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"{tally.counts['running']} running and {tally.counts['staged']} staged")
@@ -185,7 +121,7 @@ class Client:
                     reply = self._transport.call("POST", "/v1/wait", {**body, "timeout": min(left, LONG_POLL_S)})
                 tally, heard_at = codec.load(views.Tally, reply), time.monotonic()
             except Unavailable:
-                be_patient(heard_at)
+                pause_before_retry(heard_at)
         return tally
 
     def logs(
@@ -208,47 +144,22 @@ class Client:
 
         return read_log(self._transport, int(run_id), follow=follow, tail=tail, attempt=attempt, offset=offset)
 
-    def report(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Report:
-        return codec.load(
-            views.Report,
-            self._transport.call("POST", "/v1/report", _selection(runs, sweep, state, where, name, user, mine)),
-        )
+    def report(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Report:
+        return codec.load(views.Report, self._transport.call("POST", "/v1/report", selection(runs, filters)))
 
     def compare(
         self,
         runs: Ids | None = None,
         *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
         sort: str | None = None,
         over: str | None = None,
         reverse: bool = False,
         at: str | None = None,
         top: int | None = None,
+        **filters: Unpack[Filters],
     ) -> views.Comparison:
         """The runs, best first. With `over`, also the means of those that differ only in that parameter."""
-        body = {
-            **_selection(runs, sweep, state, where, name, user, mine),
-            "sort": sort,
-            "over": over,
-            "reverse": reverse,
-            "at": at,
-            "top": top,
-        }
+        body = selection(runs, filters) | {"sort": sort, "over": over, "reverse": reverse, "at": at, "top": top}
         return codec.load(views.Comparison, self._transport.call("POST", "/v1/compare", body))
 
     def metrics(self, run_id: int) -> dict[str, list[tuple[float, float | None]]]:
@@ -260,14 +171,14 @@ class Client:
         self, metric: str, runs: Ids | None = None, *, sweep: Sweeps = None, points: int = 100
     ) -> list[views.RunCurve]:
         """One metric of many runs, each thinned to at most `points`."""
-        body = {**_selection(runs, sweep, ()), "metric": metric, "points": points}
+        body = {**selection(runs, {"sweep": sweep}), "metric": metric, "points": points}
         return codec.load(list[views.RunCurve], self._transport.call("POST", "/v1/curves", body)["curves"])
 
     def sweeps(self) -> list[views.SweepSummary]:
         return codec.load(list[views.SweepSummary], self._transport.call("GET", "/v1/sweeps")["sweeps"])
 
     def diff(self, run_id: int, other_id: int | None = None) -> str:
-        """From a run's snapshot to another's, or to its directory as it is now on this host."""
+        """A diff from a run's snapshot to another's, or to its directory as it is now on this host."""
         from gpuq.source.inspection import diff
 
         snapshot = self._snapshot(run_id)
@@ -277,141 +188,47 @@ class Client:
         """Writes the files of a run's snapshot to a new or empty directory, and returns their names."""
         return self._snapshot(run_id).write_to(Path(directory))
 
-    def cancel(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Changes:
-        return self._act("cancel", _selection(runs, sweep, state, where, name, user, mine))
+    def cancel(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
+        return self._act("cancel", selection(runs, filters))
 
-    def hold(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Changes:
-        return self._act("hold", _selection(runs, sweep, state, where, name, user, mine))
+    def hold(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
+        return self._act("hold", selection(runs, filters))
 
-    def release(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Changes:
-        return self._act("release", _selection(runs, sweep, state, where, name, user, mine))
+    def release(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
+        return self._act("release", selection(runs, filters))
 
     def rerun(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-        current_code: bool = False,
-        new_name: str | None = None,
-        **options: Any,
+        self, runs: Ids | None = None, *, current_code: bool = False, new_name: str | None = None, **options: Any
     ) -> views.Changes:
         """Stages new runs like those that have ended, and returns their ids. Fields of `SweepSpec` replace theirs."""
-        body = _selection(runs, sweep, state, where, name, user, mine) | as_changed(SweepSpec(**options), options)
-        own = {"current_code": current_code, "new_name": new_name}
-        return self._act("rerun", body | {field: value for field, value in own.items() if value})
+        from gpuq.client.bodies import given_fields
 
-    def requeue(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Changes:
+        filters, options = split_filters(options)
+        own = {name: value for name, value in (("current_code", current_code), ("new_name", new_name)) if value}
+        return self._act("rerun", selection(runs, filters) | given_fields(options) | own)
+
+    def requeue(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
         """Stops running runs and stages them again under their own ids."""
-        return self._act("requeue", _selection(runs, sweep, state, where, name, user, mine))
+        return self._act("requeue", selection(runs, filters))
 
-    def abandon(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Changes:
+    def abandon(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
         """Gives up on runs whose host is unreachable."""
-        return self._act("abandon", _selection(runs, sweep, state, where, name, user, mine))
+        return self._act("abandon", selection(runs, filters))
 
-    def remove(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-    ) -> views.Changes:
+    def remove(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
         """Deletes runs that are not running, with their logs."""
-        return self._act("remove", _selection(runs, sweep, state, where, name, user, mine))
+        return self._act("remove", selection(runs, filters))
 
-    def set(
-        self,
-        runs: Ids | None = None,
-        *,
-        sweep: Sweeps = None,
-        state: Ids = (),
-        where: Conditions = (),
-        name: str | None = None,
-        user: str | None = None,
-        mine: bool = False,
-        priority: int | None = None,
-        time: str | float | None = None,
-        retries: int | None = None,
-        begin: str | None = None,
-        max_parallel: int | None = None,
-        minimize: str | None = None,
-        maximize: str | None = None,
-        rank_by: str | None = None,
-    ) -> views.Changes:
-        """Changes runs that wait. `time`, `retries` and a sweep's `max_parallel` also apply to those that run.
+    def set(self, runs: Ids | None = None, **options: Any) -> views.Changes:
+        """Changes runs that wait. Takes the options of `gpuq set`, and None leaves one as it is.
 
-        `minimize`, `maximize` and `rank_by` rank any runs anew.
+        `time`, `retries` and a sweep's `max_parallel` also apply to running runs. `minimize`, `maximize` and
+        `rank_by` rank any runs anew.
         """
-        wanted = {
-            "priority": priority,
-            "time": time,
-            "retries": retries,
-            "begin": pinned_begin(begin),
-            "max_parallel": max_parallel,
-            "minimize": minimize,
-            "maximize": maximize,
-            "rank_by": rank_by,
-        }
-        given = {field: value for field, value in wanted.items() if value is not None}
-        return self._act("set", _selection(runs, sweep, state, where, name, user, mine) | given)
+        from gpuq.client.bodies import set_fields
+
+        filters, options = split_filters(options)
+        return self._act("set", selection(runs, filters) | set_fields(options))
 
     def prune(
         self,
@@ -449,7 +266,7 @@ class Client:
         return codec.load(views.Gpu, reply)
 
     def pause_all(self, *, host: str | None = None, reason: str | None = None) -> list[views.Gpu]:
-        """Every GPU, or those of one host. Runs without a GPU don't start there either."""
+        """Pauses every GPU, or those of one host. Runs without a GPU don't start there either."""
         reply = self._transport.change("POST", "/v1/gpus/pause", host=host, reason=reason)
         return codec.load(views.GpuList, reply).gpus
 
@@ -481,7 +298,7 @@ class Client:
         return codec.load(views.Cluster, self._transport.call("GET", "/v1/cluster"))
 
     def cluster_stop(self, *, cancel: bool = False) -> views.Cluster:
-        """Jobs finish the runs that they have. With `cancel` they end now, and those runs are staged again."""
+        """Asks for no more jobs. With `cancel` those that run end now, and their runs are staged again."""
         return codec.load(views.Cluster, self._transport.change("POST", "/v1/cluster/stop", {"cancel": cancel}))
 
     def status(self) -> views.Status:
@@ -489,14 +306,14 @@ class Client:
         return replace(status, url=self._transport.url.rstrip("/")) if self._transport.url else status
 
     def token(self, kind: str = "full") -> str:
-        """One that acts as the caller. One of the kind `metrics` only reads /metrics, and `browser` is for a link."""
+        """A token that acts as the caller. One of the kind `metrics` only reads /metrics; `browser` is for a link."""
         if self._transport.is_shared or kind != "full":
             return str(self._transport.change("POST", "/v1/token", kind=kind)["token"])
         self.status()
         return self._transport.token
 
     def revoke_token(self, user: str | None = None) -> bool:
-        """On a shared queue. Returns whether there was one. Only an admin may name another user."""
+        """Revokes a token on a shared queue, and returns whether there was one. Only an admin may name a user."""
         return bool(self._transport.change("DELETE", "/v1/token", user=user)["revoked"])
 
     def is_shared(self) -> bool:

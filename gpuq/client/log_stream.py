@@ -6,7 +6,7 @@ import time
 import urllib.parse
 from collections.abc import Iterator
 
-from gpuq.client.transport import Transport, be_patient
+from gpuq.client.transport import Transport, pause_before_retry
 from gpuq.errors import Unavailable
 from gpuq.views import LogPiece
 
@@ -26,7 +26,7 @@ def read_log(
                 offset, tail, has_begun = int(response.headers["Gpuq-Log-Offset"]), None, True
                 was_final = response.headers["Gpuq-Log-Final"] == "true"
                 starts = [int(each) for each in response.headers.get("Gpuq-Log-Attempts", "").split(",") if each]
-                while data := response.read1(_most_at(offset, starts)):
+                while data := response.read1(_read_size(offset, starts)):
                     yield LogPiece(data, attempt or max(1, bisect.bisect(starts, offset)), offset)
                     offset += len(data)
                 if host := urllib.parse.unquote(response.headers.get("Gpuq-Log-Missing", "")):
@@ -37,9 +37,9 @@ def read_log(
         except Unavailable:
             if not (follow and has_begun):
                 raise
-            be_patient(heard_at)
+            pause_before_retry(heard_at)
 
 
-def _most_at(offset: int, starts: list[int]) -> int:
-    """No piece reaches into the next attempt."""
+def _read_size(offset: int, starts: list[int]) -> int:
+    """How many bytes to read at an offset, so that no piece reaches into the next attempt."""
     return min([BLOCK, *(start - offset for start in starts if start > offset)])

@@ -25,7 +25,7 @@ TRIES = 3
 PAUSE_S = 0.2
 ASK_AGAIN_S = 30
 LONG_POLL_S = 30.0
-PATIENCE_S = 60.0
+RETRY_WAIT_S = 60.0
 # A member can't start the shared service, but its unit does so after five seconds.
 RESTART_S = 10
 MAY_HAVE_HAPPENED = "It may have taken effect, or may still: check with `gpuq ls` before you repeat it"
@@ -83,30 +83,30 @@ class Transport:
             return json.load(response)
 
     def change(self, method: str, path: str, body: object = None, **query: object) -> Any:
-        """For a request that changes something. It asks again, under one key, until it knows what became of it."""
+        """Sends a request that changes something. It asks again, under one key, until it knows the outcome."""
         try:
-            return self._until_known(method, path, body, query)
+            return self._retry_until_known(method, path, body, query)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(MAY_HAVE_HAPPENED)
             raise
 
-    def _until_known(self, method: str, path: str, body: object, query: dict[str, object]) -> Any:
-        key, doubted_at = os.urandom(16).hex(), None
+    def _retry_until_known(self, method: str, path: str, body: object, query: dict[str, object]) -> Any:
+        key, unknown_since = os.urandom(16).hex(), None
         while True:
             try:
                 with self._request(method, path, body, query, key) as response:
                     return json.load(response)
             except GpuqError as error:
-                if doubted_at is None and not isinstance(error, OutcomeUnknown):
+                if unknown_since is None and not isinstance(error, OutcomeUnknown):
                     raise
-                doubted_at = doubted_at or time.monotonic()
-                if not isinstance(error, Unavailable) or time.monotonic() - doubted_at > ASK_AGAIN_S:
+                unknown_since = unknown_since or time.monotonic()
+                if not isinstance(error, Unavailable) or time.monotonic() - unknown_since > ASK_AGAIN_S:
                     raise OutcomeUnknown(f"{error}. {MAY_HAVE_HAPPENED}") from None
             time.sleep(PAUSE_S)
 
     @contextlib.contextmanager
     def open(self, method: str, path: str, body: object = None, **query: object) -> Iterator[http.client.HTTPResponse]:
-        """For a request that changes nothing. Tries again while the service or the store restarts."""
+        """Sends a request that changes nothing. It tries again while the service or the store restarts."""
         drops, deadline = 0, time.monotonic() + STORE_RESTART_S
         with contextlib.ExitStack() as stack:
             while True:
@@ -118,7 +118,7 @@ class Transport:
                     if drops == TRIES:
                         raise Unavailable(str(error)) from None
                 except errors.StoreUnavailable:
-                    if self._waiters or time.monotonic() > deadline:  # a waiter has its own patience
+                    if self._waiters or time.monotonic() > deadline:  # a wait retries by itself
                         raise
                 time.sleep(PAUSE_S)
             yield response
@@ -186,15 +186,15 @@ class Transport:
         return kind(f"the service{f' at {self.url}' if self.url else ''} can't be reached: {error}")
 
 
-def be_patient(heard_at: float) -> None:
-    """To be called while handling Unavailable: a restart of the service or the store should not end a wait."""
-    if time.monotonic() - heard_at > LONG_POLL_S + PATIENCE_S:
+def pause_before_retry(heard_at: float) -> None:
+    """Sleeps briefly, or raises the error being handled once the service has been silent for too long."""
+    if time.monotonic() - heard_at > LONG_POLL_S + RETRY_WAIT_S:
         raise
     time.sleep(PAUSE_S)
 
 
 def _connect_to_shared_queue() -> http.client.HTTPConnection:
-    """A submit sends its whole environment, so nothing is sent before the kernel says that root is listening."""
+    """Connects, and checks with the kernel that root is listening, since a submit sends its whole environment."""
     path, deadline = shared_queue.socket_path(), time.monotonic() + RESTART_S
     connection = _UnixConnection(str(path))
     while True:
@@ -218,10 +218,7 @@ def _connect_to_shared_queue() -> http.client.HTTPConnection:
 def _refusal(response: http.client.HTTPResponse, *, is_change: bool) -> GpuqError:
     try:
         problem = json.loads(response.read(2**16))
-        detail, code = str(problem["detail"]), problem.get("code")
-        if code is None and response.status == InvalidRequest.status:  # only format 1's service gives no code
-            detail += ". The service is an older gpuq: after an upgrade, run `gpuq up` on its host"
-        return errors.from_status(response.status, detail, code)
+        return errors.from_status(response.status, str(problem["detail"]), problem.get("code"))
     except (ValueError, KeyError, TypeError):
         detail = f"the answer was HTTP {response.status} {response.reason}"
     if is_change and response.status >= 500:  # from a proxy that gave up, or a fault in the service

@@ -1,11 +1,14 @@
 """What a run was submitted with, as it is stored: checked, and in plain units."""
 
 import enum
-from dataclasses import dataclass, field, replace
+import json
+from dataclasses import dataclass, field
 from typing import Any
 
+from gpuq.base import codec
 from gpuq.model.metrics import Ranking
-from gpuq.views.codes import ParamsAs, RankBy
+from gpuq.options.common import CommonOptions
+from gpuq.options.declaration import Changeable
 
 
 class Restart(enum.StrEnum):
@@ -56,77 +59,48 @@ class WarningSignal:
 
 @dataclass(frozen=True)
 class OptionChanges:
-    """What `gpuq set` has changed of one run's options. A time limit of 0 is none."""
+    """What one `gpuq set` changes, and which runs it may change so."""
 
-    time_s: float | None = None
-    retries: int | None = None
-    begin_at: float | None = None
-    minimize: str | None = None  # empty where `maximize` has taken its place
-    maximize: str | None = None  # likewise
-    rank_by: RankBy | None = None
-
-    @property
-    def is_of_ranking(self) -> bool:
-        return bool(self.minimize or self.maximize or self.rank_by)
-
-    def applied_to(self, options: "RunOptions") -> "RunOptions":
-        changed = replace(options, **{name: value for name, value in vars(self).items() if value is not None})
-        cleared: dict[str, Any] = {
-            name: None for name in ("time_s", "minimize", "maximize") if not getattr(changed, name)
-        }
-        return replace(changed, **cleared)
+    options: dict[str, Any] = field(default_factory=dict)  # fields of RunOptions. 0 and "" stand for None
+    shape: dict[str, Any] = field(default_factory=dict)  # the fields of Shape that follow from those
+    changeable: Changeable = Changeable.UNENDED
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    """A field takes its value from the request's field of the same name, unless `wire.options` says otherwise."""
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(CommonOptions):
+    """A run's options. `wire/options.py` fills in those below from the request."""
 
-    command: list[str] = field(default_factory=list)
-    name: str | None = None
-    cwd: str | None = None
-    inherit_env: bool | None = None
-    shell: bool = False
     has_placeholders: bool = True  # false: a run's parameters leave its command and name as they are
-    params_as: ParamsAs | None = None  # None in what format 1 stored, which keeps its rules
     env_templates: tuple[str, ...] = ()  # the variables in which placeholders apply
-    run_dir: str | None = None
     makes_run_dir: bool = False
-    minimize: str | None = None
-    maximize: str | None = None
-    rank_by: RankBy = "best"
     early_stop: int | None = None
     early_stop_rungs: tuple[int, ...] = ()  # in place of the usual ones
     early_stop_eta: float | None = None
     metrics_from: tuple[str, ...] = ()
-    gpus: int = 1
     on: tuple[str, ...] = ()
-    gpu_type: str | None = None
-    host: str | None = None
-    per_gpu: int | None = None
     vram_mib: int | None = None
     vram_is_auto: bool = False
-    cpus: int | None = None
     mem_mib: int | None = None
-    preemptible: bool = False
     begin_at: float | None = None
     parents: dict[str, Dependency] = field(default_factory=dict)  # by id or range of ids
     after_sweep: tuple[int, ...] = ()
     time_s: float | None = None
     grace_s: float = 30
-    retries: int = 0
     retry_on: tuple[str, ...] = ()  # exit codes and causes. Empty: any failure
     restart: Restart = Restart.USUAL
-    snapshot: bool = False
-    notify: str | None = None
-    owner: str | None = None  # only a label, unless the submission has a `member`
     source: StoredSource | None = None
-    attach: str | None = None
-    umask: int | None = None
     limits: dict[str, int] = field(default_factory=dict)
     files: JobFiles | None = None
     stop_signal: int | None = None  # in place of TERM
     warning_signal: WarningSignal | None = None
     dialect_note: str | None = None  # of a run that came from sbatch, srun or salloc. Only `gpuq.slurm` reads it
+
+    def changed_by(self, changes: str) -> "RunOptions":
+        """With what `gpuq set` has changed of one run: the JSON of `OptionChanges.options`."""
+        given = json.loads(changes)
+        loaded = {name: value for name, value in vars(codec.load(RunOptions, given)).items() if name in given}
+        cleared = [name for name, value in loaded.items() if not value and getattr(RunOptions, name, ()) is None]
+        return codec.replace(self, **loaded | dict.fromkeys(cleared))
 
     @property
     def ranking_metric(self) -> str | None:

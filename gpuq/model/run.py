@@ -1,5 +1,6 @@
 """Runs, and what the runs of one submission have in common."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from gpuq.views import ReasonCode, State
 
 @dataclass(frozen=True)
 class Shape:
-    """What a run needs."""
+    """What a run needs. Placement sees an option if there is a field of its name here."""
 
     gpus: int = 1
     on: tuple[str, ...] = ()
@@ -32,6 +33,12 @@ class Shape:
     grace_s: float = 0
     preemptible: bool = False
     owner: str | None = None  # None on a private queue
+
+    @classmethod
+    def fields_from(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields that it takes from these fields of RunOptions. Their `owner` is only a label."""
+        renamed = {"auto" if name == "vram_is_auto" else name: value for name, value in options.items()}
+        return {name: renamed[name] for name in cls.__dataclass_fields__ if name in renamed and name != "owner"}
 
     @property
     def time_s(self) -> float | None:
@@ -92,20 +99,10 @@ class Submission:
     def shape(self, group: str | None = None) -> Shape:
         options = self.options
         return Shape(
-            gpus=options.gpus,
-            on=options.on,
-            gpu_type=options.gpu_type,
-            host=options.host,
-            per_gpu=options.per_gpu,
-            vram_mib=options.vram_mib,
-            auto=options.vram_is_auto,
+            **Shape.fields_from(vars(options)),
             span_s=None if options.time_s is None else options.time_s + options.grace_s,
             group=group if self.max_parallel or (options.vram_is_auto and self.is_sweep) else None,
             max_parallel=self.max_parallel,
-            cpus=options.cpus,
-            mem_mib=options.mem_mib,
-            grace_s=options.grace_s,
-            preemptible=options.preemptible,
             owner=self.member,
         )
 
@@ -146,6 +143,6 @@ class StoredRun:
 
     @property
     def score(self) -> Score | None:
-        """None also for the moment after `gpuq set` has changed its ranking, until it has been scored anew."""
+        """Its score by its present ranking. After `gpuq set` has changed that, None until it is scored anew."""
         score = self.metrics.score if self.metrics else None
         return score if score and score.ranking == self.submission.options.ranking else None

@@ -9,74 +9,34 @@ its names is first asked for, and each class has a docstring, which `dataclass` 
 import importlib
 from typing import TYPE_CHECKING
 
+_NAMES_BY_MODULE = {
+    "cluster": "Cluster ClusterJob",
+    "codes": "Cause Enforcement GpuState ReasonCode State",
+    "logs": "LogPiece",
+    "machines": "Confinement Gpu GpuList GpuProcess Host SchedulerInfo Status",
+    "replies": "Changes RunPage Sweep Tally",
+    "results": "Comparison FailureGroup Pruned Report RunCurve RunGroup Share Spread SweepSummary Usage",
+    "runs": "AdminAction Attempt Overview Run SlurmDetails SweepCounts",
+}
+
 if TYPE_CHECKING:
-    from gpuq.views.cluster import Cluster, ClusterJob
-    from gpuq.views.codes import Cause, Enforcement, GpuState, ReasonCode, State
-    from gpuq.views.logs import LogPiece
-    from gpuq.views.machines import Confinement, Gpu, GpuList, GpuProcess, Host, SchedulerInfo, Status
-    from gpuq.views.replies import Changes, RunPage, Sweep, Tally
-    from gpuq.views.results import (
-        Comparison,
-        FailureGroup,
-        Pruned,
-        Report,
-        RunCurve,
-        RunGroup,
-        Share,
-        Spread,
-        SweepSummary,
-        Usage,
-    )
-    from gpuq.views.runs import AdminAction, Attempt, Overview, Run, SlurmDetails, SweepCounts
-
-__all__ = [
-    "AdminAction",
-    "Attempt",
-    "Cause",
-    "Changes",
-    "Cluster",
-    "ClusterJob",
-    "Comparison",
-    "Confinement",
-    "Enforcement",
-    "FailureGroup",
-    "Gpu",
-    "GpuList",
-    "GpuProcess",
-    "GpuState",
-    "Host",
-    "LogPiece",
-    "Overview",
-    "Pruned",
-    "ReasonCode",
-    "Report",
-    "Run",
-    "RunCurve",
-    "RunGroup",
-    "RunPage",
-    "SchedulerInfo",
-    "Share",
-    "SlurmDetails",
-    "Spread",
-    "State",
-    "Status",
-    "Sweep",
-    "SweepCounts",
-    "SweepSummary",
-    "Tally",
-    "Usage",
-]
-
-_MODULES = ("codes", "runs", "replies", "results", "machines", "cluster", "logs")
-
-if not TYPE_CHECKING:
+    # ruff: noqa: F403
+    from gpuq.views.cluster import *
+    from gpuq.views.codes import *
+    from gpuq.views.logs import *
+    from gpuq.views.machines import *
+    from gpuq.views.replies import *
+    from gpuq.views.results import *
+    from gpuq.views.runs import *
+else:
+    _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+    __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> type:
-        for module in _MODULES if name in __all__ else ():
-            if kind := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
-                globals()[name] = kind
-                return kind
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ClusterJob:
-    """`state` is Slurm's last word in lower case. The hosts and GPUs are known once the job's workers have joined."""
+    """A Slurm job, with Slurm's `state` in lower case. Its hosts and GPUs are known once its workers have joined."""
 
     id: int | None
     state: str
@@ -20,7 +20,7 @@ class ClusterJob:
 
 @dataclass(frozen=True)
 class Cluster:
-    """It is `active` while it asks for jobs. `store_address` is where the private Redis is open to the network."""
+    """The keeper of Slurm jobs, `active` while it asks for them. Nodes reach Redis at `store_address`."""
 
     active: bool
     options: list[str] | None

@@ -8,7 +8,7 @@ from gpuq.views.runs import Run
 
 @dataclass(frozen=True)
 class RunPage:
-    """`next` is the cursor of the following page."""
+    """A page of runs. `next` is the cursor of the following page."""
 
     runs: list[Run]
     next: str | None
@@ -43,7 +43,7 @@ class Tally:
 
     @property
     def all_completed(self) -> bool:
-        """A run that was stopped early counts as completed."""
+        """Whether every run has completed or was stopped early."""
         return self.counts[State.COMPLETED] + self.stopped_early == sum(self.counts.values())
 
 

@@ -27,7 +27,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class SlurmDetails:
-    """Of a run that came from sbatch, srun or salloc. Only a batch job has files."""
+    """The details of a run that came from sbatch, srun or salloc. Only a batch job has files."""
 
     array_job_id: int | None
     array_task_id: int | None

@@ -2,54 +2,47 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from gpuq.base import codec, settings
 from gpuq.base.text import id_ranges
 from gpuq.model import Dependency, RunOptions, StoredRun, StoredSource, WarningSignal
+from gpuq.options.declaration import declarations
 from gpuq.wire import stopping
-from gpuq.wire.requests import RunSpec, Source, SweepSpec
+from gpuq.wire.requests import RunSpec, Source, SweepSpec, read_options
 
 
 def options_of(spec: RunSpec) -> RunOptions:
-    """A field that has the same name in both is copied. These are the ones that need reading first."""
-    copied = {name: value for name, value in vars(spec).items() if name in RunOptions.__dataclass_fields__}
-    copied |= {
-        "on": spec.allowed_gpus,
-        "after_sweep": spec.parent_sweeps,
-        "metrics_from": spec.metrics_globs,
-        "env_templates": spec.env_templates or (),
-        "retry_on": spec.retried_failures,
-        "source": None,
-    }
-    stop_signal, before_s = (None, None) if spec.signal is None else stopping.read_signal(spec.signal)
+    """The options to store for a request."""
+    stored = stored_fields(vars(spec) | {"source": None, "env_templates": spec.env_templates or ()})
     return replace(
-        codec.load(RunOptions, json.loads(codec.public_json(copied))),
-        vram_mib=spec.vram_mib,
-        vram_is_auto=spec.vram_is_auto,
-        mem_mib=spec.mem_mib,
-        stop_signal=stop_signal,
-        warning_signal=WarningSignal(stop_signal, before_s) if stop_signal and before_s else None,
-        time_s=spec.time_s,
-        grace_s=spec.grace_s,
-        parents=by_range({run: Dependency(kind) for run, kind in spec.parents.items()}),
+        codec.load(RunOptions, json.loads(codec.public_json(stored))),
+        parents=by_range({run: Dependency(kind) for run, kind in spec.parents().items()}),
         source=stored_source(spec.source),
         owner=spec.owner or settings.user(),
     )
 
 
+def stored_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of RunOptions for these fields of a request. `vram` and `signal` are each stored as two."""
+    stored = {name: value for name, value in read_options(given).items() if name in RunOptions.__dataclass_fields__}
+    if given.get("vram") is not None:
+        stored["vram_is_auto"] = stored["vram_mib"] is None
+    if given.get("signal") is not None:
+        number, before_s = stopping.read_signal(given["signal"])
+        stored |= {"stop_signal": number, "warning_signal": WarningSignal(number, before_s) if before_s else None}
+    return stored
+
+
 def fields_of(options: RunOptions) -> dict[str, Any]:
     """The fields of a request for more runs like these. They wait for nothing, and their code is left open."""
-    same = {name: value for name, value in vars(options).items() if name in SweepSpec.__dataclass_fields__}
-    fields = {name: list(value) if isinstance(value, tuple) else value for name, value in same.items()}
+    stored = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(options).items()}
+    names = {name: declared.stored_as or name for name, declared in declarations(SweepSpec).items()}
     before_s = options.warning_signal.before_s if options.warning_signal else None
-    return fields | {
+    return {name: stored[stored_as] for name, stored_as in names.items() if stored_as in stored} | {
         "vram": "auto" if options.vram_is_auto else options.vram_mib,
-        "mem": options.mem_mib,
-        "time": options.time_s,
-        "grace": options.grace_s,
         "signal": stopping.spell_signal(options.stop_signal, before_s) if options.stop_signal else None,
         "after_sweep": [],
         "source": None,
@@ -57,7 +50,7 @@ def fields_of(options: RunOptions) -> dict[str, Any]:
 
 
 def request_of(run: StoredRun, variables: Iterable[str]) -> dict[str, Any]:
-    """The fields that it was submitted with, as `set` has left them. What may be a secret is left out."""
+    """The fields that a run was submitted with, as `set` has left them. What may be a secret is left out."""
     submission, options = run.submission, run.submission.options
     fields = {name: value for name, value in fields_of(options).items() if name not in ("source", "attach")}
     for name, kind in (

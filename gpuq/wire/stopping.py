@@ -2,13 +2,12 @@
 
 import re
 import signal
-from collections.abc import Iterable
 
 from gpuq.base import units
 from gpuq.errors import InvalidRequest
 from gpuq.views import Cause
 
-_UNFIT = ("KILL", "STOP", "CONT", "CHLD", "TSTP", "TTIN", "TTOU")
+_CANNOT_ASK_TO_STOP = ("KILL", "STOP", "CONT", "CHLD", "TSTP", "TTIN", "TTOU")
 _FAILURES = [cause.value for cause in Cause if cause is not Cause.PREEMPTED]
 
 
@@ -19,7 +18,7 @@ def read_signal(text: str) -> tuple[int, float | None]:
     found = next((each for each in signal.Signals if wanted in (each.name[3:], str(each.value))), None)
     if found is None:
         raise InvalidRequest(f"{name[:40]!r} is not a signal: write USR1, or USR1@90s to send it before the limit too")
-    if found.name[3:] in _UNFIT:
+    if found.name[3:] in _CANNOT_ASK_TO_STOP:
         raise InvalidRequest(f"{found.name} can't ask a run to save and stop: use another, such as USR1 or INT")
     return found.value, units.seconds(before) if at else None
 
@@ -28,7 +27,8 @@ def spell_signal(number: int, before_s: float | None) -> str:
     return str(number) if before_s is None else f"{number}@{before_s:.3f}"
 
 
-def read_retry_on(items: Iterable[int | str]) -> tuple[str, ...]:
+def read_retry_on(given: list[int | str] | int | str) -> tuple[str, ...]:
+    items = given if isinstance(given, list) else [given]
     found = {word.lower().replace("-", "_") for item in items for word in str(item).replace(",", " ").split()}
     for word in found:
         if word not in _FAILURES and not (re.fullmatch("[1-9][0-9]{0,2}", word) and int(word) < 256):

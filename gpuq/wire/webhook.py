@@ -13,7 +13,7 @@ ANSWER_S = 10
 
 
 def post(url: str, body: str, proxies: dict[str, str]) -> str | None:
-    """Returns why it failed, in words that hold nothing of the URL: that is often a secret.
+    """Posts the body. Returns why that failed, in words that hold nothing of the URL, which is often a secret.
 
     `proxies` are variables for this process to take on.
     """

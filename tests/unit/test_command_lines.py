@@ -6,7 +6,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from gpuq.cli import gpuq, usage
+from gpuq.cli import gpuq, line_checks
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,7 @@ def test_no_repeated_option_is_dropped_in_silence(capsys):
         for option in command.params:
             if isinstance(option, click.Option) and not option.is_flag and not option.multiple:
                 try:
-                    usage.check(command, context, [option.opts[0], "1", option.opts[-1], "2"])
+                    line_checks.check(command, context, [option.opts[0], "1", option.opts[-1], "2"])
                     said = capsys.readouterr().err
                 except click.UsageError as error:
                     said = error.message

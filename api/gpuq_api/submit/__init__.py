@@ -1,1 +1,1 @@
-"""From a request to staged runs."""
+"""Submits, reruns and extensions: from a request to staged runs."""

@@ -29,6 +29,6 @@ def find_duplicates(store: Store, spec: RunSpec, rows: list[Row], scope: Scope) 
 
 
 def _identity(template: Template, row: Row) -> str:
-    """Parameters that are not passed as arguments set runs apart all the same."""
+    """A digest of a run's command, and of the parameters that are not passed as arguments."""
     unseen = sorted(row.params.items()) if template.params_as in ("env", "none") else []
     return digest(json.dumps([command_of(template, row), unseen]))

@@ -1,4 +1,4 @@
-"""From a request to staged runs."""
+"""Checking a prepared request against the queue, and staging it."""
 
 import contextlib
 import json
@@ -30,12 +30,6 @@ from gpuq_api.submit.duplicates import find_duplicates
 
 READ_CODE_S = 50
 
-_FORMAT_1_FIELDS = {
-    *("command", "name", "cwd", "env", "inherit_env", "shell", "gpus", "on", "gpu_type", "host", "per_gpu", "vram"),
-    *("priority", "after", "after_any", "after_failure", "hold", "time", "grace", "retries", "snapshot", "notify"),
-    *("owner", "source", "attach", "slurm", "params", "rows", "commands", "max_parallel", "max_failures"),
-}
-
 
 @dataclass(frozen=True)
 class Intake:
@@ -47,14 +41,14 @@ class Intake:
 
 
 class Total:
-    """Holds a request that stages several batches to the limits of one submit, as each is added."""
+    """Applies the limits of one submit to the sum of a request's batches."""
 
     def __init__(self) -> None:
         self._runs = self._size = 0
         self._blobs: dict[str, str] = {}
 
     def add(self, taken: Intake) -> Intake:
-        """Returns it with the blobs that it has in common with earlier ones in memory only once."""
+        """Counts a batch in, and returns it sharing its blobs with the earlier ones, to save memory."""
         batch = taken.batch
         self._runs, self._size = self._runs + len(batch.rows), self._size + totals.rows_size(batch.rows)
         totals.check_rows(self._runs, self._size)
@@ -62,9 +56,9 @@ class Total:
 
 
 def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Intake:
-    """Changes nothing. A request that comes again under its `key` does not find its own runs to be duplicates."""
+    """Checks a request and makes its batch, but stages nothing. Its own runs under `key` are no duplicates."""
     store, member = service.store, service.caller.member
-    spec, rows, duplicates = _as_callers(service, prepared.spec), prepared.rows, list[int]()
+    spec, rows, duplicates = _with_caller_and_source(service, prepared.spec), prepared.rows, list[int]()
     if spec.skip_done:
         own = through_a_restart(lambda: store.staging.recall(key)) if key else None
         earlier = Scope(owner=member).between(1, own.first - 1) if own else Scope(owner=member)
@@ -76,7 +70,7 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
     script = spec.slurm.script if spec.slurm else None
     options = with_job(options_of(spec), spec.slurm) if spec.slurm else options_of(spec)
     options = admission.within_limits(options, service.limits_of(member))
-    remarks = [*prepared.remarks, *_about_stopping(options)]
+    remarks = [*prepared.remarks, *_stopping_warnings(options)]
     if spec.begin is not None:
         now = through_a_restart(store.connection.now)
         options = replace(options, begin_at=moments.read(spec.begin, now))
@@ -101,7 +95,7 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
 
 
 def check_room(service: Context, batches: list[tuple[Batch, Key | None]]) -> None:
-    """On a shared queue, refuses them unless their owners have room for all. One that is staged already needs none."""
+    """On a shared queue, refuses batches unless their owners have room for all. A staged one needs none."""
     if service.members is None:
         return
     by_member: dict[str, list[Batch]] = defaultdict(list)
@@ -113,18 +107,16 @@ def check_room(service: Context, batches: list[tuple[Batch, Key | None]]) -> Non
 
 
 def key_of(spec: RunSpec, text: str | None) -> Key:
-    """Fields that format 1 lacked count only where they are given, so that its keys still match their requests."""
+    """The idempotency key, with a digest of the request. Defaults are left out, so a new option changes no digest."""
     if not text:
         return Key.unique()
-    usual = vars(type(spec)())
-    fields = {name: value for name, value in vars(spec).items() if name in _FORMAT_1_FIELDS or value != usual[name]}
-    if spec.slurm and spec.slurm.comment is None:
-        fields["slurm"] = {name: value for name, value in vars(spec.slurm).items() if name != "comment"}
+    defaults = vars(type(spec)())
+    fields = {name: value for name, value in vars(spec).items() if value != defaults[name]}
     return Key(text, digest(json.dumps(fields, default=vars, sort_keys=True)))
 
 
 def stage(service: Context, batch: Batch, key: Key) -> Staged:
-    """If Redis dies before it answers, only asking again under the same key tells whether the runs are staged."""
+    """Stores a batch. If Redis dies before it answers, this asks again under the same key."""
     store, member = service.store, batch.submission.member
     with service.members.room.locks[member] if service.members and member else contextlib.nullcontext():
         check_room(service, [(batch, key)])
@@ -142,8 +134,8 @@ def about_begin(text: str, now: float) -> list[str]:
     return [wording.past_begin_time(at, now)] if at < now else moments.how_it_was_read(text, now)
 
 
-def _as_callers(service: Context, spec: RunSpec) -> RunSpec:
-    """With the state of its code. On a shared queue it is the caller's, whatever it says, and begins in their home."""
+def _with_caller_and_source(service: Context, spec: RunSpec) -> RunSpec:
+    """Adds the state of the code. On a shared queue, also makes the caller the owner, and their home the default."""
     caller = service.caller
     if caller.account is None:
         return with_source(spec)
@@ -161,7 +153,7 @@ def _as_callers(service: Context, spec: RunSpec) -> RunSpec:
     return replace(spec, owner=caller.name, source=source, cwd=spec.cwd or home)
 
 
-def _about_stopping(options: RunOptions) -> Iterator[str]:
+def _stopping_warnings(options: RunOptions) -> Iterator[str]:
     if options.retry_on and not options.retries:
         yield "--retry-on chooses the failures that --retries applies to, and there is none: add --retries N"
     if options.stop_signal and options.warning_signal and not options.time_s:
@@ -182,7 +174,7 @@ def _as_sweep(batch: Batch, spec: SweepSpec, prepared: Prepared) -> Batch:
 
 
 def _refuse_the_impossible(store: Store, submission: Submission) -> None:
-    """As Slurm does. A script often names the GPUs of the cluster that it was written for."""
+    """Refuses a job that no GPU can serve, as Slurm does. A script often names another cluster's GPUs."""
     board = through_a_restart(store.board.read)
     wait = hopeless(submission.shape(), board)
     if wait and wait.code is ReasonCode.NO_SUCH_DEVICE:

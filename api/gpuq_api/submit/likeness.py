@@ -14,7 +14,7 @@ from gpuq.store.staging import Staged
 from gpuq.sweeps.prepare import Prepared, prepare, prepare_like
 from gpuq.views import State
 from gpuq.wire.options import fields_of
-from gpuq.wire.requests import RunSpec, Source, SweepSpec
+from gpuq.wire.requests import RunSpec, Source, SweepSpec, read_options
 from gpuq_api.context import Context
 from gpuq_api.shared import admission
 from gpuq_api.submit import run_dirs
@@ -24,17 +24,17 @@ Changes = dict[str, Any]
 OLD_CODE = "it runs the snapshot's code, as it was at submit: add --current-code to run the code as it is now"
 
 _AXES = {"params", "rows", "commands", "sweep_file", "trials"}
-_OF_ONE_RUN = {each.name for each in fields(RunSpec)}
+_RUN_FIELDS = {each.name for each in fields(RunSpec)}
 
 
 def extension(service: Context, spec: SweepSpec, given: set[str], key: str | None, own: Staged | None) -> Prepared:
-    """Like the sweep's latest runs, apart from the request's `own`, which it staged when it came before."""
+    """Prepares runs like the sweep's latest, apart from those that this request staged before (`own`)."""
     assert spec.extend
     store = service.store
     changes = {name: getattr(spec, name) for name in given}
     if not any(map(changes.get, (*_AXES, "command"))):
         raise InvalidRequest("--extend needs runs to add: give -p, --params, --commands or --trials")
-    if spec.extend in spec.parent_sweeps:
+    if spec.extend in read_options(changes).get("after_sweep", ()):
         raise InvalidRequest(f"runs of sweep {spec.extend} can't wait for it to end: use --after-any with its runs")
     store.actions.finish_chores()
     scope = store.runs.sweep_scope(spec.extend)
@@ -45,7 +45,7 @@ def extension(service: Context, spec: SweepSpec, given: set[str], key: str | Non
         changes, remarks = with_code(latest, changes, current_code=spec.current_code)
         runs = list(store.runs.texts(store.runs.ids(scope)))
         run_dirs.remember(service, latest.submission.member, runs)
-        prepared = like(store, latest, _rows_of(store, scope, runs), changes, key)
+        prepared = prepare_from_run(store, latest, _rows_of(store, scope, runs), changes, key)
         return replace(prepared, remarks=[*prepared.remarks, *remarks])
     raise NotFound(f"sweep {spec.extend} does not exist")
 
@@ -61,21 +61,21 @@ def with_code(run: StoredRun, changes: Changes, *, current_code: bool) -> tuple[
 
 
 def _rows_of(store: Store, scope: Scope, runs: list[RunText]) -> list[Row]:
-    """Without the trials that ended before they were drawn."""
+    """The runs' rows, without the trials that ended before they were drawn."""
     ended = set(store.runs.ids(scope.only(State.FAILED, State.CANCELLED)))
     return [codec.replace(run.row, replaces=None) for run in runs if not (run.row.is_undrawn and run.id in ended)]
 
 
-def like(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: str | None) -> Prepared:
-    """A snapshot stays as it was, unless `changes` asks for one again or names another directory."""
-    request, search = _request_of(store, run, changes), run.submission.search
+def prepare_from_run(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: str | None) -> Prepared:
+    """Prepares the rows with a run's options. Its snapshot stays, unless `changes` has `snapshot` or `cwd`."""
+    request, search = _changed_request(store, run, changes), run.submission.search
     has_axes = any(map(changes.get, _AXES))
     if request["slurm"] and has_axes:
         raise InvalidRequest(f"run {run.id} is a Slurm job, which takes no parameters: submit it again with sbatch")
     if not (run.submission.is_sweep or has_axes):
-        if extra := sorted(changes.keys() - _OF_ONE_RUN):
+        if extra := sorted(changes.keys() - _RUN_FIELDS):
             raise InvalidRequest(f"{extra[0]} is for a sweep, and run {run.id} is not part of one")
-        single = RunSpec(**{name: value for name, value in request.items() if name in _OF_ONE_RUN})
+        single = RunSpec(**{name: value for name, value in request.items() if name in _RUN_FIELDS})
         single.check()
         return replace(prepare(single, key), rows=rows)
     if search and changes.get("trials") and not changes.get("search"):
@@ -88,7 +88,7 @@ def like(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: s
     return prepare_like(spec, rows, search.space if search and spec.trials else None, key)
 
 
-def _request_of(store: Store, run: StoredRun, changes: Changes) -> Changes:
+def _changed_request(store: Store, run: StoredRun, changes: Changes) -> Changes:
     submission, options = run.submission, run.submission.options
     request = fields_of(options) | {"max_parallel": submission.max_parallel, "max_failures": submission.max_failures}
     if (job := job_of(options)) and submission.script_blob:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpuq.base import units
+from gpuq.base import codec, units
 from gpuq.errors import Conflict
 from gpuq.model import Dependency, Row, StoredRun
 from gpuq.source import state
@@ -39,17 +39,15 @@ class Restaged:
 def plan(
     service: Context, runs: Iterable[StoredRun], changes: likeness.Changes, key: str | None, *, current_code: bool
 ) -> list[Rerun]:
-    """Checks all that does not depend on other runs, and stages nothing."""
+    """Makes a batch for each group of like runs. It stages nothing, and leaves the directories to `stage`."""
     planned, total = [], intake.Total()
-    for _, group in itertools.groupby(runs, _likeness):
+    for _, group in itertools.groupby(runs, _group_of):
         first, *others = group
         siblings = [admission.cut_to_limits(first, service.limits_of(first.submission.member)), *others]
         options = first.submission.options
         own_changes, remarks = likeness.with_code(first, changes, current_code=current_code)
         with contextlib.suppress(Conflict):  # they have been removed meanwhile
-            taken = (
-                _changed(service, siblings, own_changes, key) if own_changes else Intake(_unchanged(service, siblings))
-            )
+            taken = _changed(service, siblings, own_changes, key) if own_changes else _unchanged(service, siblings)
             taken = replace(taken, remarks=[*taken.remarks, *remarks])
             texts = (RunText(run.id, run.sweep, options, run.row, None) for run in siblings)
             run_dirs.remember(service, first.submission.member, texts)
@@ -59,7 +57,7 @@ def plan(
 
 
 def stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
-    """Runs of one sweep become one new sweep. Of what they waited for, only reruns among these count."""
+    """Stages the reruns, those of one sweep as one new sweep. They wait only for parents that are rerun too."""
     planned = [each for each in planned if each.intake.batch.rows]
     with run_dirs.turn(each.intake.batch for each in planned):
         _check_directories(service, planned, key)
@@ -79,7 +77,7 @@ def _stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
     done, successors, sweeps = Restaged(), dict[int, Iterable[int]](), dict[int | None, int | None]()
     for rerun in planned:
         batch, options = rerun.intake.batch, rerun.intake.batch.submission.options
-        options = replace(options, parents=_among_reruns(rerun.parents, successors) | options.parents)
+        options = replace(options, parents=_rerun_parents(rerun.parents, successors) | options.parents)
         batch = replace(batch, submission=replace(batch.submission, options=options), extends=sweeps.get(rerun.sweep))
         staged = run_dirs.stage(service, batch, _key(key, rerun.old_ids[0]))
         if rerun.sweep:
@@ -93,9 +91,10 @@ def _stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
     return done
 
 
-def _likeness(run: StoredRun) -> object:
-    """Runs of one submission are alike, unless `set` has changed some."""
-    return run.siblings, run.submission.options.time_s, run.submission.options.retries
+def _group_of(run: StoredRun) -> object:
+    """Equal for the runs of one submission, unless `set` has changed how some of them run."""
+    options = run.submission.options
+    return run.siblings, codec.replace(options, begin_at=None, minimize=None, maximize=None, rank_by="best")
 
 
 def _key(text: str | None, first_id: int) -> Key:
@@ -106,8 +105,8 @@ def _rows_replacing(runs: list[StoredRun]) -> list[Row]:
     return [replace(run.row, replaces=run.id) for run in runs]
 
 
-def _unchanged(service: Context, runs: list[StoredRun]) -> Batch:
-    """They stay their owner's, also when an admin asks for them."""
+def _unchanged(service: Context, runs: list[StoredRun]) -> Intake:
+    """A batch of the same runs again. They stay their owner's, also when an admin asks for them."""
     store, before, rows = service.store, runs[0].submission, _rows_replacing(runs)
     options = replace(before.options, parents={}, after_sweep=(), begin_at=None)
     options = admission.within_limits(options, service.limits_of(before.member))
@@ -120,12 +119,12 @@ def _unchanged(service: Context, runs: list[StoredRun]) -> Batch:
     if before.archive_blob:
         blobs.append(store.staging.archive(runs[0]))
     submission = replace(before, options=options, varying=intake.varying(rows))
-    return _with_priorities(Batch(submission, rows, blobs), runs)
+    return Intake(_with_priorities(Batch(submission, rows, blobs), runs))
 
 
 def _changed(service: Context, runs: list[StoredRun], changes: likeness.Changes, key: str | None) -> Intake:
     service.caller.require_ownership(runs[0])
-    prepared = likeness.like(service.store, runs[0], _rows_replacing(runs), changes, key)
+    prepared = likeness.prepare_from_run(service.store, runs[0], _rows_replacing(runs), changes, key)
     taken = intake.take_in(service, prepared, _key(key, runs[0].id))
     batch = taken.batch
     submission = replace(batch.submission, search=batch.submission.search or runs[0].submission.search)
@@ -140,7 +139,7 @@ def _with_priorities(batch: Batch, runs: list[StoredRun]) -> Batch:
     return replace(batch, priority=usual, own_priorities=own)
 
 
-def _among_reruns(parents: dict[str, Dependency], successors: dict[int, Iterable[int]]) -> dict[str, Dependency]:
+def _rerun_parents(parents: dict[str, Dependency], successors: dict[int, Iterable[int]]) -> dict[str, Dependency]:
     found: dict[int, Dependency] = {}
     for ids, dependency in parents.items():
         first, last = units.id_range(ids)

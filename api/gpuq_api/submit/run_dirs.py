@@ -21,7 +21,7 @@ _ANOTHER_DIRECTORY = "Name another with --run-dir, or add {gpuq.id} to it"
 
 @contextlib.contextmanager
 def turn(batches: Iterable[Batch]) -> Iterator[None]:
-    """To be held from the check until the runs are staged, or two requests could both find a directory free."""
+    """Locks the owners' directories from the check until staging, or two requests could both find one free."""
     members = {batch.submission.member for batch in batches if can_recur(batch.submission.options)}
     with contextlib.ExitStack() as stack:
         for member in sorted(members, key=str):
@@ -41,13 +41,13 @@ def stage(service: Context, batch: Batch, key: Key) -> Staged:
 
 
 def remember(service: Context, member: str | None, runs: Iterable[RunText]) -> None:
-    """Notes the directories of runs that are rerun or extended. An earlier version of gpuq noted none."""
+    """Notes the directories of runs that are rerun or extended. Older stores lack these notes."""
     paths = {path: run.id for run in runs if (path := recurring_path(run.options, run.row, run.sweep))}
     service.store.staging.directories.assign(member, paths, only_if_free=True)
 
 
 class Check:
-    """Of the batches of one request. It reads only the runs that have one of their directories."""
+    """Checks the directories of one request's batches. It reads only the runs that have one of them."""
 
     def __init__(self, service: Context, rerun_ids: Container[int] = ()) -> None:
         self._service, self._rerun_ids = service, rerun_ids
@@ -55,7 +55,7 @@ class Check:
         self._new_sweeps: dict[Hashable, int] = {}
 
     def add(self, batch: Batch, key: Key | None = None, origin: Hashable = None) -> None:
-        """Raises InvalidRequest, unless the request was staged when it came before under this key.
+        """Refuses a batch whose directories are taken, unless it was staged before under this key.
 
         Batches of one `origin` are to form one sweep.
         """
@@ -104,7 +104,7 @@ class Check:
             return is_here and (_is_gone(path) or (holder.state is not State.COMPLETED and _is_empty(path)))
 
     def _resumes(self, holder: StoredRun, options: RunOptions, row: Row) -> bool:
-        """With other parameters it would take the holder's checkpoint for its own, or overwrite it."""
+        """Whether a new run goes on with the holder's work. With other parameters it would misuse its checkpoint."""
         has_same_command = (options.command, row.line) == (holder.submission.options.command, holder.row.line)
         return row.params == holder.row.params and (has_same_command or holder.id in self._rerun_ids)
 
@@ -115,7 +115,7 @@ def _waits_for(options: RunOptions, run: StoredRun) -> bool:
 
 
 def _is_gone(path: str) -> bool:
-    """Not if it only can't be reached."""
+    """Whether the path is known not to exist. One that can't be reached may."""
     try:
         os.lstat(path)
     except OSError as error:

@@ -25,13 +25,13 @@ RESTART = "`gpuq down` and `gpuq up`"
 
 
 def check_confinement(inventory: Inventory) -> Iterator[Finding]:
-    """What this host's workers have, or else what one that was started from here would get."""
+    """Reports the confinement that this host's workers have, or else that one started from here would get."""
     if settings.url():
         return
     obstacle, is_filter_permitted = _try_cgroups()
     has_nodes = any(nodes.exists(device.minor) for device in inventory.devices)
     has_cgroups, denies_devices = obstacle is None, is_filter_permitted and has_nodes
-    if registered := _registered():
+    if registered := _confinement_of_workers():
         has_cgroups, denies_devices = (each is Enforcement.CGROUP for each in (registered.memory, registered.devices))
 
     if not has_cgroups:
@@ -59,7 +59,7 @@ def _why_gpus_are_open(has_nodes: bool, is_filter_permitted: bool) -> Finding:
 
 
 def _try_cgroups() -> tuple[NoCgroups | None, bool]:
-    """As a worker does, with `cat` for the shims. Returns what is in the way, and whether devices can be denied."""
+    """Starts `cat` in a cgroup as a worker would. Returns what is in the way, and whether devices can be denied."""
     try:
         process, parent = cgroup_parent.start(
             lambda prefix: subprocess.Popen([*prefix, "cat"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
@@ -70,7 +70,7 @@ def _try_cgroups() -> tuple[NoCgroups | None, bool]:
         return None, device_filter.is_permitted(parent)
 
 
-def _registered() -> Confinement | None:
+def _confinement_of_workers() -> Confinement | None:
     if not control.worker_processes(Home.from_environment()):
         return None
     try:

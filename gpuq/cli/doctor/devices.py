@@ -14,7 +14,7 @@ from gpuq.devices.inventory import MASK, Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
 
-CARD_REMEDY = (
+GPU_ERROR_REMEDY = (
     "Look for Xid errors in `dmesg`. A reset (`sudo nvidia-smi -r -i {index}`) or a reboot may bring it back. "
     "gpuq goes on with the other cards"
 )
@@ -73,7 +73,7 @@ def check_devices(inventory: Inventory) -> Iterator[Finding]:
     yield from _differences(inventory, physical)
     for card in physical:
         if card.problem and not card.is_forbidden:
-            remedy = CARD_REMEDY.format(index=card.index)
+            remedy = GPU_ERROR_REMEDY.format(index=card.index)
             yield Finding("devices", Level.ERROR, f"GPU {card.index} can't be used: {card.problem}", remedy)
     if len({device.name for device in working(inventory)}) > 1:
         yield _note("the GPUs are of several types, and a run may get any", "Choose one with `--gpu-type TEXT`")

@@ -42,15 +42,15 @@ def examine(python: str | None, on_finding: Callable[[Finding], None]) -> Examin
     else:
         add(_check_queue(inventory))
     add(pytorch.check_pytorch(inventory, python))
-    is_well = all(finding.level is not Level.ERROR for finding in findings)
+    is_ok = all(finding.level is not Level.ERROR for finding in findings)
     if inventory.physical is None:
-        return Examination(is_well, None, None, None, findings)
+        return Examination(is_ok, None, None, None, findings)
     instances = sum(len(card.instances or ()) for card in inventory.physical)
-    return Examination(is_well, len(inventory.physical), instances, len(inventory.visible), findings)
+    return Examination(is_ok, len(inventory.physical), instances, len(inventory.visible), findings)
 
 
 def _check_queue(inventory: Inventory) -> Iterator[Finding]:
-    """Only root can look at a shared queue's disk and processes."""
+    """Checks the queue, and its disk and processes, which on a shared queue only root can look at."""
     if shared_queue.is_chosen() and os.geteuid() != 0:
         yield from installation.check_queue(inventory)
         return

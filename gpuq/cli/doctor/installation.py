@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpuq.base import settings
 from gpuq.base.text import count, some
-from gpuq.cli.doctor.devices import CARD_REMEDY, names, working
+from gpuq.cli.doctor.devices import GPU_ERROR_REMEDY, names, working
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.timeout import within
 from gpuq.client import Client
@@ -19,7 +19,7 @@ ANSWER_S = 20
 
 
 def check_queue(inventory: Inventory) -> Iterator[Finding]:
-    """Starts the service if it is down, since only trying shows whether it can start."""
+    """Checks the service, Redis and the workers. It starts the service, since only trying shows whether it can."""
     try:
         status = within(ANSWER_S, lambda: Client().status())
     except (GpuqError, OSError) as error:
@@ -83,9 +83,9 @@ def _check_workers(inventory: Inventory, gpus: list[Gpu]) -> Iterator[Finding]:
     elif not online:
         remedy = "Run `gpuq up` on a machine with GPUs, or `gpuq cluster start` on a Slurm login node"
         yield Finding("workers", Level.WARNING, "no worker is up, so no run can start", remedy)
-    told = {device.uuid for device in missing}
+    reported = {device.uuid for device in missing}
     for gpu in gpus:
-        if gpu.state is not GpuState.OFFLINE or gpu.uuid not in told:
+        if gpu.state is not GpuState.OFFLINE or gpu.uuid not in reported:
             yield from _check_gpu(gpu)
 
 
@@ -94,7 +94,7 @@ def _check_gpu(gpu: Gpu) -> Iterator[Finding]:
     if gpu.reason_code == ReasonCode.HOST_ERROR:
         error_remedy = "Put that right on its host, and the GPU takes runs again by itself"
     else:
-        error_remedy = CARD_REMEDY.format(index=gpu.index)
+        error_remedy = GPU_ERROR_REMEDY.format(index=gpu.index)
     advice = {
         GpuState.OFFLINE: (Level.WARNING, f"Start a worker there, or drop it with `gpuq forget {which}`"),
         GpuState.ERROR: (Level.ERROR, error_remedy),

@@ -13,7 +13,7 @@ RESTART = "`gpuq down` and `gpuq up`. Runs that have started stay where they are
 
 
 def check_logout() -> Iterator[Finding]:
-    """Says nothing where no login session and no user's manager is involved."""
+    """Checks where systemd has put gpuq's processes, if in a login session or under a user's manager."""
     if settings.url():
         return
     home = Home.from_environment()

@@ -1,4 +1,4 @@
-"""Whether PyTorch, pinned as a run would be, sees the card that gpuq means."""
+"""Whether PyTorch, pinned as a run would be, sees the GPU that gpuq means."""
 
 import os
 import shutil
@@ -31,7 +31,9 @@ print({_MARK!r} + json.dumps(seen))
 
 
 @dataclass(frozen=True)
-class Seen:
+class Probe:
+    """What PyTorch saw, when it was pinned to one device."""
+
     version: str = ""
     cuda: str | None = None
     count: int = 0
@@ -43,7 +45,7 @@ class Seen:
 def check_pytorch(inventory: Inventory, named: str | None) -> Iterator[Finding]:
     found = [shutil.which(name) for name in ([named] if named else ["python", "python3", sys.executable])]
     candidates = dict.fromkeys(os.path.abspath(path) for path in found if path)
-    python = next((path for path in candidates if _ask(path, _IS_INSTALLED, "")[0]), None)
+    python = next((path for path in candidates if _run_python(path, _IS_INSTALLED, "")[0]), None)
     if python is None:
         yield Finding(
             "pytorch",
@@ -59,16 +61,16 @@ def check_pytorch(inventory: Inventory, named: str | None) -> Iterator[Finding]:
         yield Finding("pytorch", Level.NOTE, "PyTorch is installed, but there is no visible GPU to pin it to")
         return
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        sights = list(pool.map(lambda device: _probe(python, inventory.hardware(device).pin), devices))
+        probes = list(pool.map(lambda device: _probe(python, inventory.hardware(device).pin), devices))
     alike: dict[tuple[Level, str, str | None], list[NvmlDevice]] = {}
-    for device, seen in zip(devices, sights, strict=True):
+    for device, seen in zip(devices, probes, strict=True):
         alike.setdefault(_judge(inventory, device, seen), []).append(device)
     for (level, summary, remedy), group in alike.items():
         yield Finding("pytorch", level, f"pinned to {names(group)}, {summary} ({python})", remedy)
 
 
-def _ask(python: str, program: str, pin: str) -> tuple[bool, str]:
-    """Whether the program succeeded, with its output or else its last complaint."""
+def _run_python(python: str, program: str, pin: str) -> tuple[bool, str]:
+    """Runs a program pinned to a device. Returns whether it succeeded, with its output or else its last error."""
     environment = {**os.environ, MASK: pin, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     try:
         process = subprocess.Popen(
@@ -80,25 +82,25 @@ def _ask(python: str, program: str, pin: str) -> tuple[bool, str]:
             stderr=subprocess.PIPE,
             errors="replace",
         )
-        output, complaints = process.communicate(timeout=ANSWER_S)
+        output, errors = process.communicate(timeout=ANSWER_S)
     except OSError as error:
         return False, str(error)
     except subprocess.TimeoutExpired:
         process.kill()  # and no waiting: a process that hangs in the driver can't die
         return False, f"no answer in {ANSWER_S} s"
     if process.returncode:
-        return False, complaints.strip().rpartition("\n")[2][:300] or f"exit status {process.returncode}"
+        return False, errors.strip().rpartition("\n")[2][:300] or f"exit status {process.returncode}"
     return True, output
 
 
-def _probe(python: str, pin: str) -> Seen:
-    succeeded, text = _ask(python, _PROBE, pin)
+def _probe(python: str, pin: str) -> Probe:
+    succeeded, text = _run_python(python, _PROBE, pin)
     if not succeeded or _MARK not in text:
-        return Seen(failure=text[:300] or "no answer")
-    return codec.loads(Seen, text.rpartition(_MARK)[2].partition("\n")[0])
+        return Probe(failure=text[:300] or "no answer")
+    return codec.loads(Probe, text.rpartition(_MARK)[2].partition("\n")[0])
 
 
-def _judge(inventory: Inventory, device: NvmlDevice, seen: Seen) -> tuple[Level, str, str | None]:
+def _judge(inventory: Inventory, device: NvmlDevice, seen: Probe) -> tuple[Level, str, str | None]:
     torch = f"PyTorch {seen.version}"
     if seen.failure:
         return Level.ERROR, f"PyTorch fails: {seen.failure}", "Try `import torch` there, and reinstall it if it fails"
@@ -113,13 +115,13 @@ def _judge(inventory: Inventory, device: NvmlDevice, seen: Seen) -> tuple[Level,
     if seen.count > 1:
         return Level.ERROR, f"{torch} sees {seen.count} devices and not one", remedy
     # For a MIG instance, CUDA gives its own UUID or its card's, depending on the version.
-    parents = [card for card in inventory.physical or [] if device in (card.instances or ())]
-    if _bare(seen.uuid) == _bare(device.uuid):
+    parents = [_uuid_digits(card.uuid) for card in inventory.physical or [] if device in (card.instances or ())]
+    if _uuid_digits(seen.uuid) == _uuid_digits(device.uuid):
         return Level.OK, f"{torch} sees that device and no other", None
-    if _bare(seen.uuid) in map(_bare, (card.uuid for card in parents)) or (not seen.uuid and seen.name == device.name):
+    if _uuid_digits(seen.uuid) in parents or (not seen.uuid and seen.name == device.name):
         return Level.NOTE, f"{torch} sees one device of the right kind, but does not tell which", None
     return Level.ERROR, f"{torch} sees another card: {seen.name} {seen.uuid}".rstrip(), remedy
 
 
-def _bare(uuid: str | None) -> str:
+def _uuid_digits(uuid: str | None) -> str:
     return (uuid or "").lower().removeprefix("gpu-").removeprefix("mig-")

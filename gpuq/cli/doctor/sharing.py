@@ -1,4 +1,4 @@
-"""How processes share each card: its compute mode, and MPS as against time-slicing."""
+"""How processes share each GPU: its compute mode, and MPS as against time-slicing."""
 
 import contextlib
 import functools
@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpuq.base.settings import Home
 from gpuq.base.text import count, some
-from gpuq.cli.doctor.devices import CARD_REMEDY, working
+from gpuq.cli.doctor.devices import GPU_ERROR_REMEDY, working
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.timeout import within
 from gpuq.devices import mps, nvml
@@ -24,7 +24,7 @@ DEFAULT_PIPES = "/tmp/nvidia-mps"
 def check_sharing(inventory: Inventory) -> Iterator[Finding]:
     devices = working(inventory)
     with ThreadPoolExecutor(max(1, len(devices))) as pool:
-        findings = [finding for found in pool.map(_check_card, devices) for finding in found]
+        findings = [finding for found in pool.map(_check_gpu, devices) for finding in found]
     yield from sorted([*_check_daemons(), *findings], key=lambda finding: finding.check)
 
 
@@ -51,13 +51,13 @@ def _check_daemons() -> Iterator[Finding]:
         yield Finding("mps", Level.NOTE, summary, "Only for `--mps`: install the driver's compute utilities")
 
 
-def _check_card(device: NvmlDevice) -> list[Finding]:
+def _check_gpu(device: NvmlDevice) -> list[Finding]:
     gpu, card = f"GPU {device.index}", device.index.partition(":")[0]
     try:
         sample = within(nvml.HANG_S, functools.partial(nvml.sample, device))
     except (TimeoutError, GpuqError) as error:
         summary = f"{gpu} can't be read: {str(error) or 'NVML does not answer'}"
-        return [Finding("devices", Level.ERROR, summary, CARD_REMEDY.format(index=card))]
+        return [Finding("devices", Level.ERROR, summary, GPU_ERROR_REMEDY.format(index=card))]
     findings = []
     to_default = f"`sudo nvidia-smi -i {card} -c DEFAULT`"
     if sample.compute_mode == "prohibited":

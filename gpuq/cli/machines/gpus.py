@@ -118,7 +118,7 @@ def pause(gpu: str | None, every_gpu: bool, host: str | None, reason: str | None
     client = _client_for(gpu, every_gpu)
     paused = [client.pause(gpu, host=host, reason=reason)] if gpu else client.pause_all(host=host, reason=reason)
     going_on = f"; {'its' if gpu else 'their'} runs go on" if any(each.runs for each in paused) else ""
-    remark(f"{_these_are(paused)} paused{going_on}")
+    remark(f"{_subject(paused)} paused{going_on}")
     if as_json:
         print_json(GpuList(paused) if every_gpu else paused[0])
 
@@ -138,7 +138,7 @@ def resume(gpu: str | None, every_gpu: bool, host: str | None, reason: str | Non
     """
     client = _client_for(gpu, every_gpu)
     resumed = [client.resume(gpu, host=host, reason=reason)] if gpu else client.resume_all(host=host, reason=reason)
-    remark(f"{_these_are(resumed)} resumed" + (f", and now {resumed[0].state}" if len(resumed) == 1 else ""))
+    remark(f"{_subject(resumed)} resumed" + (f", and now {resumed[0].state}" if len(resumed) == 1 else ""))
     if as_json:
         print_json(GpuList(resumed) if every_gpu else resumed[0])
 
@@ -149,7 +149,7 @@ def _client_for(gpu: str | None, every_gpu: bool) -> Client:
     return Client()
 
 
-def _these_are(found: list[Gpu]) -> str:
+def _subject(found: list[Gpu]) -> str:
     if len(found) == 1:
         return f"GPU {found[0].index} on {found[0].host} is"
     return f"{len(found)} GPUs on {some(dict.fromkeys(gpu.host for gpu in found))} are"

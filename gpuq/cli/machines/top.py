@@ -1,4 +1,4 @@
-"""The live view of cards and queue."""
+"""`gpuq top`: the live view of the GPUs and the queue."""
 
 import sys
 
@@ -45,7 +45,7 @@ def top_lines(gpus: list[Gpu], overview: Overview, height: int) -> list[str]:
     ended = sorted((run for run in overview.runs if run.ended_at), key=lambda run: run.ended_at or "")[-LATEST:]
     queue = [line for runs in (active, ended) if runs for line in ["", *run_lines(runs)]]
     queue = queue or ["", *overview_lines(overview)]
-    cards = gpu_lines(gpus)
-    if gpus and 2 + len(cards) + min(len(queue), QUEUE_LINES) > height:
-        cards = brief_gpu_lines(gpus)
-    return [title, "", *cards, *queue]
+    gpu_table = gpu_lines(gpus)
+    if gpus and 2 + len(gpu_table) + min(len(queue), QUEUE_LINES) > height:
+        gpu_table = brief_gpu_lines(gpus)
+    return [title, "", *gpu_table, *queue]

@@ -30,7 +30,7 @@ View = Callable[[int], list[str]]
 
 
 def watch(client: Client, view: Callable[[], list[str]]) -> None:
-    """Keeps the header and the end of a long view. In a pipe, it prints the view each time that it has changed."""
+    """Redraws a view, cut to its header and end if it is long. In a pipe, prints it each time that it changes."""
 
     def cropped(height: int) -> list[str]:
         lines = view()
@@ -77,7 +77,7 @@ def browse(client: Client, view: View) -> None:
 
 
 class _Refresher:
-    """The first look starts the service, as any command does. Later ones don't undo a `gpuq down`."""
+    """Fetches a view's lines. Only the first fetch starts the service, so later ones don't undo a `gpuq down`."""
 
     def __init__(self, client: Client, view: View) -> None:
         self._client, self._view = client, view

@@ -25,8 +25,8 @@ class _Scale:
         self.low, self.high = min(values), max(values)
         self.is_logarithmic = self.low > 0 and self.high > LOGARITHMIC_ABOVE * self.low
 
-    def share(self, value: float) -> float:
-        """0 at the lowest value and 1 at the highest."""
+    def height(self, value: float) -> float:
+        """A value's height: 0 at the lowest value and 1 at the highest."""
         if self.is_logarithmic:
             return (math.log(value) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
         span = self.high / 2 - self.low / 2  # halves, so that the difference of two huge values is finite
@@ -34,7 +34,7 @@ class _Scale:
 
 
 def plot(title: str, curves: dict[str, Points]) -> list[str]:
-    """The first curves, by label. Where they cross, the earlier is on top."""
+    """Draws the first of the curves, which are keyed by label. Where they cross, the earlier is on top."""
     shown = {label: points for label, points in curves.items() if any(value is not None for _, value in points)}
     shown = dict(list(shown.items())[: len(MARKS)])
     if not shown:
@@ -46,8 +46,8 @@ def plot(title: str, curves: dict[str, Points]) -> list[str]:
     width = max(20, min(terminal_width(), 120) - margin - 2)
     grid = [[" "] * width for _ in range(HEIGHT)]
     for number, points in reversed(list(enumerate(shown.values()))):
-        for column, share in _shares(points, scale, first, last, width).items():
-            grid[round(share * (HEIGHT - 1))][column] = _mark(number)
+        for column, height in _heights(points, scale, first, last, width).items():
+            grid[round(height * (HEIGHT - 1))][column] = _mark(number)
     return [
         printable(title) + (" (logarithmic)" if scale.is_logarithmic else ""),
         *(f"{labels.get(row, ''):>{margin}} │{''.join(grid[row])}".rstrip() for row in reversed(range(HEIGHT))),
@@ -62,28 +62,24 @@ def sparkline(points: Points, width: int) -> str:
     if not finite:
         return ""
     width = min(width, len(points))
-    shares = _shares(points, _Scale(finite), points[0][0], points[-1][0], width)
-    return "".join(_LEVELS[round(shares[column] * 7)] if column in shares else " " for column in range(width))
+    heights = _heights(points, _Scale(finite), points[0][0], points[-1][0], width)
+    return "".join(_LEVELS[round(heights[column] * 7)] if column in heights else " " for column in range(width))
 
 
 def _mark(number: int) -> str:
     return click.style(MARKS[number], fg=COLOURS[number])
 
 
-def _shares(points: Points, scale: _Scale, first: float, last: float, width: int) -> dict[int, float]:
+def _heights(points: Points, scale: _Scale, first: float, last: float, width: int) -> dict[int, float]:
     """The curve's height at each column that it spans. There is a gap where a value is not finite."""
     span = last / 2 - first / 2
     columns = [round((step / 2 - first / 2) / span * (width - 1)) if span else 0 for step, _ in points]
-    shares = {}
+    heights = {}
     for column in range(columns[0], columns[-1] + 1):
         after = bisect.bisect_right(columns, column)
-        before_value = points[after - 1][1]
-        after_value = before_value if columns[after - 1] == column else points[after][1]
+        before_value, past = points[after - 1][1], column - columns[after - 1]
+        after_value = points[after][1] if past else before_value
         if before_value is not None and after_value is not None:
-            part = (
-                0
-                if columns[after - 1] == column
-                else (column - columns[after - 1]) / (columns[after] - columns[after - 1])
-            )
-            shares[column] = scale.share(before_value) * (1 - part) + scale.share(after_value) * part
-    return shares
+            part = past / (columns[after] - columns[after - 1]) if past else 0
+            heights[column] = scale.height(before_value) * (1 - part) + scale.height(after_value) * part
+    return heights

@@ -17,7 +17,7 @@ def write_csv(rows: Iterable[Iterable[object]]) -> None:
 
 
 def _cell(value: object) -> object:
-    """An apostrophe keeps a spreadsheet from taking text for a formula."""
+    """Puts an apostrophe before text that a spreadsheet would take for a formula."""
     if not isinstance(value, str) or _NUMBER.fullmatch(value):
         return value
     return _FORMULA.sub(r"\1'", printable(value))

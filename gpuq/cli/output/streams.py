@@ -30,7 +30,7 @@ def discard(descriptor: int) -> None:
 
 
 def write_result(text: str, *, colour: bool = False) -> None:
-    """A reader that has left, as `head` does, does not change how the command ends."""
+    """Writes a line to stdout. A reader that has left, as `head` does, does not change how the command ends."""
     try:
         click.echo(text, color=colour)
     except BrokenPipeError:

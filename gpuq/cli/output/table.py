@@ -40,7 +40,7 @@ def width_of(text: str) -> int:
 
 
 def clip(text: str, width: int) -> str:
-    """Cuts out the middle: the end of a command is often what sets it apart."""
+    """Fits text to a width by cutting out its middle: the end of a command is often what sets it apart."""
     if width_of(text) <= width:
         return text
     keep = max(0, width - 1)
@@ -50,7 +50,7 @@ def clip(text: str, width: int) -> str:
 
 
 def render(header: list[str], rows: list[Row], *, right: tuple[str, ...] = (), flexible: str = "") -> list[str]:
-    """Columns with nothing in them are left out, and the `flexible` one gives way to the terminal's width."""
+    """A table's lines. Empty columns are left out, and the `flexible` one shrinks to fit the terminal."""
     columns = zip(*(row for row in rows if not isinstance(row, Note)), strict=True)
     shown = [_Column(title, cells, title in right) for title, cells in zip(header, columns, strict=False)]
     shown = [column for column in shown if any(column.texts)]
@@ -81,7 +81,7 @@ class _Column:
         self.width = max(map(width_of, [title, *self.texts]))
 
     def lines(self) -> list[str]:
-        """The title first."""
+        """The title and the cells, each padded to the column's width."""
         laid_out = {cell: self._fitted(text, cell) for cell, text in self._texts.items()}
         return [self._fitted(self.title, self.title), *map(laid_out.__getitem__, self._cells)]
 

@@ -8,12 +8,13 @@ import click
 
 from gpuq.base import codec
 from gpuq.base.text import id_ranges, printable, some
-from gpuq.cli.common import STATE_COLOURS, Chosen, json_option, remark, say, selects_runs
+from gpuq.cli.common import STATE_COLOURS, json_option, remark, say
 from gpuq.cli.output.plot import MARKS, plot
 from gpuq.cli.output.spreadsheet import write_csv
 from gpuq.cli.output.table import GAP, Cell, Row, clip, render, terminal_width, width_of
 from gpuq.cli.results import paper
 from gpuq.cli.results.result_table import Column, columns_of, differing, names_in, notes_of
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.errors import InvalidRequest, NotFound
 from gpuq.metrics.results.conditions import CODE, OBJECTIVE, RunCondition
@@ -71,11 +72,11 @@ def compare(
     if not found.runs:
         _remark_on_unknown_names(client, chosen)
     elif not as_json:
-        _remark_on(found)
+        _remark_on_ranking(found)
 
 
 def _table(columns: list[Column]) -> list[str]:
-    """Metrics that don't fit the terminal are left out."""
+    """The table's lines, without the metrics that don't fit the terminal."""
     shown: list[Column] = []
     used = 0
     for column in columns:
@@ -98,8 +99,8 @@ def _coloured(column: Column) -> Sequence[str | Cell]:
     return [Cell(cell, STATE_COLOURS.get(cell.partition(",")[0])) for cell in column.cells]
 
 
-def _remark_on(found: Comparison) -> None:
-    """Each warning about a ranking once, with the runs that have it."""
+def _remark_on_ranking(found: Comparison) -> None:
+    """Says how the runs are ranked, and each warning about that once, with the runs that have it."""
     warned: dict[str, list[int]] = {}
     for run in found.runs:
         for warning in run.metric_warnings:
@@ -121,14 +122,12 @@ def _is_ranked_otherwise(run: Run, found: Comparison) -> bool:
 
 
 def _remark_on_unknown_names(client: Client, chosen: Chosen) -> None:
-    """A misspelt name in --where matches nothing, just as a bound does that no run has met."""
+    """Points out a name in --where that no run has: it matches nothing, just as an unmet bound does."""
     named = [RunCondition.parse(each).name for each in chosen.get("where", [])]
     if not named:
         return
-    others = chosen.copy()
-    others["where"] = []
     with contextlib.suppress(InvalidRequest):  # they are too many to look at
-        runs = client.compare(**others).runs
+        runs = client.compare(**chosen | {"where": []}).runs
         known = sorted(names_in([*(run.params for run in runs), *(run.metrics for run in runs)]))
         if runs and (unknown := [name for name in named if name not in (*known, OBJECTIVE, CODE)]):
             remark(f"no run has a metric or parameter {unknown[0][:100]!r}: they have {some(known, 20) or 'none'}")

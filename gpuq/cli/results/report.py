@@ -4,8 +4,9 @@ import click
 
 from gpuq.base import units
 from gpuq.base.text import count, id_ranges, printable, some
-from gpuq.cli.common import Chosen, json_option, print_json, say, selects_runs, summary
+from gpuq.cli.common import json_option, print_json, say, summary
 from gpuq.cli.runs.wait import remark_on_a_missing_metric
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.metrics.results.rows import flaw_of
 from gpuq.views import GpuState, State

@@ -20,7 +20,7 @@ class Column:
 
 
 def columns_of(found: Comparison, at: str | None) -> list[Column]:
-    """Columns that are empty throughout are left out."""
+    """The table's columns, without those that are empty throughout."""
     columns = _of_runs(found, at) if found.groups is None else _of_groups(found, found.groups, at)
     return [column for column in columns if any(column.cells)]
 
@@ -86,7 +86,7 @@ def _of_groups(found: Comparison, groups: list[RunGroup], at: str | None) -> lis
 
 
 def _other_metrics(found: Comparison, rows: Sequence[Mapping[str, object]], at: str | None) -> list[str]:
-    """The ranking metric is one of them where the row is of another step than its objective."""
+    """The metrics after the objective. The ranking metric is one if the rows are of another step than that."""
     names = [name for name in names_in(rows) if name != found.metric or at not in (None, found.rank_by)]
     return sorted(names, key=lambda name: (name != found.ranked_by, name != found.metric))
 
@@ -126,7 +126,7 @@ def _differing_only_in_command(runs: list[Run]) -> set[int]:
 
 
 def _without_directory(run: Run) -> tuple[str, ...]:
-    """Its command, but for its own directory, in which a rerun differs too."""
+    """A run's command without its own directory, in which a rerun differs too."""
     return tuple(word.replace(run.dir, "") if run.dir else word for word in run.command)
 
 

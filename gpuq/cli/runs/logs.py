@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import click
 
 from gpuq.base.text import id_ranges, printable
-from gpuq.cli.common import Chosen, has_colour, remark, selects_runs
+from gpuq.cli.common import has_colour, remark
 from gpuq.cli.output import table
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.errors import GpuqError, NotFound
 from gpuq.logs.text import LogDecoder
@@ -34,7 +35,7 @@ def logs(chosen: Chosen, follow: bool, lines: int | None, attempt: int | None, r
       gpuq logs 7 -f
       gpuq logs --sweep 3 -n 5
     """
-    ids, client = chosen["runs"] or [], Client()
+    ids, client = chosen.get("runs", []), Client()
     is_one = len(ids) == 1 and ids[0].isdecimal() and not any(value for key, value in chosen.items() if key != "runs")
     if not is_one and (raw or attempt):
         raise click.UsageError("--raw and --attempt are for one run")
@@ -52,10 +53,10 @@ def _write(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def _texts(
+def _decoded_log(
     client: Client, run_id: int, *, follow: bool, tail: int | None, attempt: int | None = None
 ) -> Iterator[tuple[str, str]]:
-    """The lines that are finished, with a divider between attempts, and beside them the one that is not."""
+    """Yields the finished lines, with a divider between attempts, and the unfinished line."""
     decoder, current = LogDecoder(clip=tail is not None, colour=has_colour()), None
     try:
         for piece in client.log_pieces(run_id, follow=follow, tail=tail, attempt=attempt):
@@ -81,7 +82,7 @@ def _print_one(client: Client, run_id: int, *, follow: bool, tail: int | None, a
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
     else:
-        for text, open_line in _texts(client, run_id, follow=follow, tail=tail, attempt=attempt):
+        for text, open_line in _decoded_log(client, run_id, follow=follow, tail=tail, attempt=attempt):
             is_empty = False
             if follow and sys.stdout.isatty():  # the unfinished line is shown too, and drawn over by what follows
                 text = CLEAR_LINE + text + table.clip(click.unstyle(open_line), table.terminal_width() - 1)
@@ -92,7 +93,7 @@ def _print_one(client: Client, run_id: int, *, follow: bool, tail: int | None, a
             remark(f"run {run_id} has written nothing ({run.state}: {run.reason})")
 
 
-def _readable(client: Client, chosen: Chosen) -> list[Run]:
+def _runs_with_readable_logs(client: Client, chosen: Chosen) -> list[Run]:
     runs = list(client.runs(**chosen))
     if hidden := sum(run.redacted for run in runs):
         remark(f"the logs of other people's runs are left out ({hidden:,} of them)")
@@ -100,27 +101,27 @@ def _readable(client: Client, chosen: Chosen) -> list[Run]:
 
 
 def _print_several(client: Client, chosen: Chosen, tail: int | None) -> None:
-    started = [run for run in _readable(client, chosen) if run.attempts]
+    started = [run for run in _runs_with_readable_logs(client, chosen) if run.attempts]
     if not started:
         remark("no run that matches has started")
     for number, run in enumerate(started):
         title = " ".join([f"run {run.id}", *map("=".join, run.params.items()), f"({run.state})"])
         _write(("\n" if number else "") + f"==> {printable(title)} <==\n")
         try:
-            for text, _ in _texts(client, run.id, follow=False, tail=tail):
+            for text, _ in _decoded_log(client, run.id, follow=False, tail=tail):
                 _write(text)
         except NotFound as error:
             remark(str(error))
 
 
 def _follow_several(client: Client, chosen: Chosen, tail: int | None) -> None:
-    """Each line begins with its run's id. A run is followed from when it is seen to have started."""
+    """Follows each run from when it is seen to have started. A line begins with its run's id."""
     mutex, followers, failures = threading.Lock(), list[threading.Thread](), list[Exception]()
 
     def follow(run_id: int) -> None:
         is_midline = False
         try:
-            for text, _ in _texts(client, run_id, follow=True, tail=tail):
+            for text, _ in _decoded_log(client, run_id, follow=True, tail=tail):
                 if text:
                     lines = text.removesuffix("\n").replace("\n", f"\n{run_id}| ")
                     with mutex:
@@ -131,7 +132,7 @@ def _follow_several(client: Client, chosen: Chosen, tail: int | None) -> None:
         except (GpuqError, OSError) as error:
             failures.append(error)
 
-    unseen = {run.id for run in _readable(client, chosen)}
+    unseen = {run.id for run in _runs_with_readable_logs(client, chosen)}
     while unseen or any(each.is_alive() for each in followers):
         is_last_look = bool(unseen) and _are_settled(client, unseen)
         for run in client.runs(id_ranges(unseen), state=_STARTED) if unseen else ():

@@ -7,8 +7,9 @@ import click
 
 from gpuq.base import codec
 from gpuq.base.text import count
-from gpuq.cli.common import Chosen, is_narrowed, json_option, print_json, remark, say, selects_runs, summary
+from gpuq.cli.common import json_option, print_json, remark, say, summary
 from gpuq.cli.runs.run_table import overview_lines, run_lines
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.views import ReasonCode
 
@@ -32,16 +33,10 @@ def ls(chosen: Chosen, everything: bool, watch: bool, as_json: bool) -> None:
     def view() -> list[str]:
         runs = list(client.runs(**chosen)) if everything else []
         if runs:
-            return [
-                *run_lines(runs),
-                "",
-                summary(
-                    Counter(run.state.value for run in runs),
-                    sum(run.reason_code == ReasonCode.STOPPED_EARLY for run in runs),
-                ),
-            ]
+            stopped_early = sum(run.reason_code == ReasonCode.STOPPED_EARLY for run in runs)
+            return [*run_lines(runs), "", summary(Counter(run.state.value for run in runs), stopped_early)]
         overview = client.overview(**chosen)
-        return ["No runs match."] if is_narrowed(chosen) and not overview.runs else overview_lines(overview)
+        return ["No runs match."] if chosen and not overview.runs else overview_lines(overview)
 
     if watch and as_json:
         raise click.UsageError("--watch and --json don't go together")
@@ -51,7 +46,7 @@ def ls(chosen: Chosen, everything: bool, watch: bool, as_json: bool) -> None:
         live.watch(client, view)
     elif not as_json:
         say("\n".join(view()))
-    elif everything or is_narrowed(chosen):
+    elif everything or chosen:
         separator = "["
         for run in client.runs(**chosen):
             sys.stdout.write(f"{separator}\n{codec.public_json(run)}")

@@ -14,7 +14,7 @@ ANSWER_S = 3
 
 
 def remark_on_private_runs(*, is_listing: bool) -> None:
-    """Once; and beside a listing for as long as that queue is up with runs that have not ended."""
+    """Says so once, and beside each listing while the private queue is up with runs that have not ended."""
     home = Home.from_environment()
     told = home.path / "told-of-shared-queue"
     if told.exists() and not is_listing:
@@ -35,7 +35,7 @@ def remark_on_private_runs(*, is_listing: bool) -> None:
 
 
 def _counts(home: Home) -> dict[str, int] | None:
-    """None unless its service is up: none is started for this."""
+    """The private queue's runs by state, or None if its service is down. None is started for this."""
     client = Client(private=True)
     with contextlib.suppress(GpuqError, OSError), client.waiting():
         return within(ANSWER_S, client.status).counts if control.service_pid_file(home).is_ready() else None

@@ -36,7 +36,7 @@ def overview_lines(overview: Overview) -> list[str]:
 
 
 def run_lines(runs: list[Run], sweeps: Iterable[SweepCounts] = ()) -> list[str]:
-    """Ended runs first, then running ones, then those that wait, in the order in which they will start."""
+    """The table: ended runs, then running ones, then those that wait, in the order in which they will start."""
     has_hosts = len({run.host for run in runs if run.host}) > 1
     has_owners = len({run.owner for run in runs}) > 1 or any(run.redacted for run in runs)
     differing = _differing_params(runs) | {sweep.id: sweep.varying for sweep in sweeps if sweep.varying}
@@ -93,7 +93,7 @@ def _differing_params(runs: list[Run]) -> dict[int | None, list[str]]:
 
 
 def _sweeps_of_several_lines(runs: list[Run]) -> set[int | None]:
-    """In those, parameters alone don't tell the runs apart."""
+    """The sweeps that have several shell lines, so that parameters alone don't tell their runs apart."""
     points = Counter((run.sweep, str(run.params)) for run in runs if run.command[0] == "sh" and not run.name)
     return {sweep for (sweep, _), number in points.items() if number > 1}
 
@@ -116,7 +116,7 @@ def _progress(run: Run) -> str:
 
 
 def _notes_after(run: Run, following: Run | None) -> list[Note]:
-    """Neighbours that wait for the same thing say so once, after the last of them."""
+    """The notes under a run's row. Neighbours that wait for the same thing have one, after the last of them."""
     if following is None:
         return _notes(run)
     if following.state is not run.state or run.ended_at:

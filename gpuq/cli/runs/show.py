@@ -1,12 +1,14 @@
 """`gpuq show`: the facts of one run."""
 
 import os
+import shlex
+from datetime import datetime
 
 import click
 
 from gpuq.base import units
 from gpuq.base.text import count, some
-from gpuq.cli.common import STATE_COLOURS, about_in, command_line, json_option, print_json, say
+from gpuq.cli.common import STATE_COLOURS, about_in, json_option, print_json, say
 from gpuq.cli.output import table
 from gpuq.client import Client
 from gpuq.views import Attempt, Run
@@ -44,7 +46,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
     ]
     expected = [
         run.expected_start_at and f"starts {about_in(run.expected_start_at)}",
-        run.expected_end_at and f"ends {about_in(run.expected_end_at)}, at {_local(run.expected_end_at)}",
+        run.expected_end_at and f"ends {about_in(run.expected_end_at)}, at {_local_time(run.expected_end_at)}",
     ]
     code = [
         run.code,
@@ -58,7 +60,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("reason", run.reason),
         *(("warning", warning) for warning in run.warnings if warning != run.reason),
         ("name", run.name),
-        ("command", command_line(run)),
+        ("command", shlex.join(run.command)),
         ("directory", run.cwd),
         ("own dir", run.dir if run.dir and os.path.isdir(run.dir) else None),
         ("output", run.slurm.output if run.slurm else None),
@@ -69,7 +71,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("priority", str(run.priority) if run.priority else None),
         ("gives way", "to a more deserving run" if run.preemptible else None),
         ("limit", units.show_seconds(run.time_limit_s) if run.time_limit_s else None),
-        ("submitted", f"{_local(run.submitted_at)} by {run.owner}"),
+        ("submitted", f"{_local_time(run.submitted_at)} by {run.owner}"),
         ("time", None if run.elapsed_s is None else units.show_seconds(run.elapsed_s)),
         ("progress", None if run.progress is None else f"{run.progress:.0%}{left}"),
         ("estimate", ", ".join(each for each in expected if each)),
@@ -78,19 +80,17 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("GPU use", ", ".join(each for each in usage if each)),
         ("host use", ", ".join(each for each in of_host if each)),
         *((f"attempt {each.attempt}", _attempt(each)) for each in run.attempts),
-        *(("admin", f"{each.action} by {each.by}, at {_local(each.at)}") for each in run.admin_actions),
+        *(("admin", f"{each.action} by {each.by}, at {_local_time(each.at)}") for each in run.admin_actions),
         ("details", f"are for {run.owner} and the admins" if run.redacted else None),
     ]
 
 
 def _attempt(attempt: Attempt) -> str:
     where = f"GPU {','.join(attempt.gpus)}" if attempt.gpus else "no GPU"
-    ending = f" to {_local(attempt.ended_at)}" if attempt.ended_at else ""
+    ending = f" to {_local_time(attempt.ended_at)}" if attempt.ended_at else ""
     reason = f": {attempt.reason}" if attempt.reason else ""
-    return f"{where} on {attempt.host}, from {_local(attempt.started_at)}{ending}{reason}"
+    return f"{where} on {attempt.host}, from {_local_time(attempt.started_at)}{ending}{reason}"
 
 
-def _local(timestamp: str) -> str:
-    from datetime import datetime
-
+def _local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"

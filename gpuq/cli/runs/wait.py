@@ -1,15 +1,20 @@
 """`gpuq wait` and `submit --wait`: waiting for runs, and exiting by how they ended."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 
 import click
 
 from gpuq.base import units
-from gpuq.cli.common import Chosen, is_narrowed, json_option, print_json, remark, say, selects_runs, summary
+from gpuq.base.text import id_ranges, some
+from gpuq.cli.common import json_option, print_json, remark, say, summary
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.views import ReasonCode, State, Tally
 
 TIMED_OUT = 124
+RECENT = timedelta(days=7)
+MAX_NAMED = 8
 _NEEDS_HELP = (ReasonCode.NO_WORKER, ReasonCode.NO_SUCH_DEVICE)
 
 
@@ -40,10 +45,8 @@ def wait(chosen: Chosen, timeout: str | None, for_any: bool, as_json: bool) -> N
     elif tally.ended:
         say("\n".join(map(str, tally.ended)))
     _exit_unless_completed(client, client.wait(tally.ended) if tally.ended else tally)
-    if not is_narrowed(chosen) and not for_any:
-        from gpuq.cli.runs.earlier_failures import remark_on_earlier_failures
-
-        remark_on_earlier_failures(client)
+    if not chosen and not for_any:
+        _remark_on_earlier_failures(client)
 
 
 def wait_and_exit(client: Client, chosen: Chosen) -> None:
@@ -68,7 +71,7 @@ def _await(
 def _exit_unless_completed(client: Client, tally: Tally) -> None:
     remark(summary(tally.counts, tally.stopped_early) if any(tally.counts.values()) else "there is no run to wait for")
     if tally.counts[State.COMPLETED]:
-        remark_on_a_missing_metric(client, Chosen(runs=tally.runs, sweep=None, state=[]))
+        remark_on_a_missing_metric(client, Chosen(runs=tally.runs))
     if not tally.all_completed:
         runs = client.overview(tally.runs, state=["failed", "cancelled", "held", "staged"]).runs
         for run in [run for run in runs if run.reason_code != ReasonCode.STOPPED_EARLY][:5]:
@@ -81,3 +84,17 @@ def remark_on_a_missing_metric(client: Client, chosen: Chosen) -> None:
         if (run.minimize or run.maximize) and run.metric_warnings:
             remark(f"warning: run {run.id}: {run.metric_warnings[-1]}")
             return
+
+
+def _remark_on_earlier_failures(client: Client) -> None:
+    """Names the runs that failed before a wait with no selection began, and so are not in its exit status."""
+    since = datetime.now(UTC) - RECENT
+    failed = client.overview(state="failed", mine=client.is_shared()).runs
+    ids = [run.id for run in failed if run.ended_at and datetime.fromisoformat(run.ended_at) > since]
+    if not ids:
+        return
+    latest = id_ranges(ids)[-MAX_NAMED:]
+    remark(
+        f"{'runs' if len(ids) > 1 else 'run'} {some(latest)} had failed already, which this exit status does not "
+        f"count: name the runs, as in `gpuq wait {' '.join(latest)}`, or use `gpuq submit --wait`"
+    )

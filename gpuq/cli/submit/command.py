@@ -8,21 +8,19 @@ import click
 
 from gpuq.base import codec
 from gpuq.base.text import count, id_ranges, some
-from gpuq.cli.common import Chosen, json_option, remark, say_staged
-from gpuq.cli.submit.options import GroupedOptions, fields_of, name_option, placement_options, run_options
+from gpuq.cli.common import json_option, remark, say_staged, warn
+from gpuq.cli.selection import Chosen
+from gpuq.cli.submit.flags import SectionedCommand, request_fields, submit_flags, wait_option
 from gpuq.client import Client
 from gpuq.reasons import submit_warnings
 from gpuq.views import State
 from gpuq.wire.requests import RunSpec, SweepSpec
 
 
-@click.command(cls=GroupedOptions, context_settings={"allow_interspersed_args": False})
+@click.command(cls=SectionedCommand, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-@name_option
-@placement_options
-@run_options
-@click.option("--extend", type=click.IntRange(1), metavar="SWEEP", help="Add to this sweep, with its options.")
-@click.option("--current-code", is_flag=True, help="With --extend: freeze the code as it is now, in place of the old.")
+@submit_flags()
+@wait_option
 @click.option("--dry-run", is_flag=True, help="Print the commands and stage nothing.")
 @json_option
 def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
@@ -41,7 +39,7 @@ def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
       gpuq submit --vram auto --params runs.csv -- python train.py
       gpuq submit --after 7 --shell -- 'python eval.py > scores.txt'
     """
-    fields, warnings = fields_of(options)
+    fields, warnings = request_fields(options)
     if not fields.keys() & {"command", "commands", "sweep_file", "extend"}:
         raise click.UsageError("name a command: gpuq submit -- python train.py")
     if "current_code" in fields and "extend" not in fields:
@@ -51,18 +49,18 @@ def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
         if dry_run:
             raise click.UsageError("--dry-run can't show what --extend adds: use --hold, and look with `gpuq ls`")
     elif dry_run or "sweep_file" in fields or (isinstance(spec, SweepSpec) and submit_warnings.runs_hydra(spec)):
-        from gpuq.cli.submit import preview as submit_preview
+        from gpuq.cli.submit import preview
 
-        prepared = submit_preview.preview(spec)
+        prepared = preview.preview(spec)
         spec, seed = replace(spec, command=prepared.spec.command), prepared.seed
         warnings += prepared.remarks
         if isinstance(prepared.spec, SweepSpec) and prepared.spec.search == "tpe":
             seed, fields["search"] = None, "tpe"
         if dry_run:
-            submit_preview.print_commands(prepared, as_json=as_json)
-            _tell_seed(fields, seed)
+            preview.print_commands(prepared, as_json=as_json)
+            _remark_on_seed(fields, seed)
     warnings = list(dict.fromkeys([*warnings, *submit_warnings.about(spec)]))
-    _warn(warnings)
+    warn(warnings)
     if dry_run:
         return
     client = Client()
@@ -75,9 +73,9 @@ def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
 
 
 def _stage_sweep(
-    client: Client, fields: dict[str, Any], seed: int | None, said: list[str], *, as_json: bool
+    client: Client, fields: dict[str, Any], seed: int | None, warned: list[str], *, as_json: bool
 ) -> list[int]:
-    """Returns its runs, with the earlier ones that stand for those left out."""
+    """Stages it, and returns its runs with the earlier ones that stand for those left out."""
     sweep = client.sweep(**(fields if seed is None else {"seed": seed, **fields}))
     if sweep.skipped:
         remark(f"left out, as done or under way: {count(len(sweep.skipped), 'run')} ({some(id_ranges(sweep.skipped))})")
@@ -85,8 +83,8 @@ def _stage_sweep(
         say_staged(codec.public_json(sweep, indent=2), sweep.run_ids)
     elif sweep.run_ids:
         print_ids(sweep.run_ids, sweep.id)
-        _tell_seed(fields, sweep.seed)
-    _warn([warning for warning in sweep.warnings if warning not in said])
+        _remark_on_seed(fields, sweep.seed)
+    warn([warning for warning in sweep.warnings if warning not in warned])
     return [*sweep.skipped, *sweep.run_ids]
 
 
@@ -98,9 +96,9 @@ def _stage_run(client: Client, fields: dict[str, Any], *, as_json: bool) -> list
         say_staged(f"run {run.id} is {run.state}", [run.id])
     else:
         print_ids([run.id])
-    _warn(run.warnings)
+    warn(run.warnings)
     if run.state is State.CANCELLED:
-        _warn([f"it is cancelled: {run.reason}"])
+        warn([f"it is cancelled: {run.reason}"])
     if sys.stdout.isatty() and not run.warnings and run.state in (State.RUNNING, State.STAGED):
         remark(run.reason or f"it is running on {'GPU ' + ','.join(run.gpus) if run.gpus else run.host}")
     return [run.id]
@@ -109,7 +107,7 @@ def _stage_run(client: Client, fields: dict[str, Any], *, as_json: bool) -> list
 def wait_for(client: Client, ids: list[int]) -> None:
     from gpuq.cli.runs.wait import wait_and_exit
 
-    wait_and_exit(client, Chosen(runs=id_ranges(ids), sweep=None, state=[]))
+    wait_and_exit(client, Chosen(runs=id_ranges(ids)))
 
 
 def _spec_of(fields: dict[str, Any]) -> RunSpec:
@@ -117,21 +115,16 @@ def _spec_of(fields: dict[str, Any]) -> RunSpec:
         return SweepSpec(**fields)
     if "seed" in fields and "trials" not in fields:
         raise click.UsageError("--seed is for a search, with --trials. Your program's own options go after its name")
-    for name in ("max_parallel", "max_failures", "trials", "search", "params_as", "early_stop"):
-        if name in fields:
+    for name in fields:
+        if name == "params_as" or name not in RunSpec.__dataclass_fields__:
             raise click.UsageError(f"--{name.replace('_', '-')} is for a sweep: add -p, --params or --commands")
     return RunSpec(**fields)
 
 
-def _tell_seed(fields: dict[str, Any], seed: int | None) -> None:
-    """TPE's draws depend on when each result came, and an extension's on the sweep that it extends."""
+def _remark_on_seed(fields: dict[str, Any], seed: int | None) -> None:
+    """Names the seed that draws the same trials again. None does for TPE, or for an extension."""
     if seed is not None and not fields.keys() & {"seed", "extend"} and fields.get("search") != "tpe":
         remark(f"--seed {seed} draws these trials again")
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        remark(f"warning: {warning}")
 
 
 def print_ids(ids: list[int], sweep: int | None = None) -> None:

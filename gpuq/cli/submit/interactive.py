@@ -15,7 +15,7 @@ import click
 
 from gpuq.base import settings
 from gpuq.cli.common import remark
-from gpuq.cli.submit.options import given, name_option, placement_options
+from gpuq.cli.submit.flags import request_fields, shell_flags
 from gpuq.client import Client
 from gpuq.errors import GpuqError, Unavailable
 from gpuq.views import Run, State
@@ -25,8 +25,7 @@ POLL_S = 0.5
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-@name_option
-@placement_options
+@shell_flags()
 def shell(command: tuple[str, ...], **options: Any) -> None:
     """Wait for GPUs, then hold them for an interactive shell.
 
@@ -37,11 +36,12 @@ def shell(command: tuple[str, ...], **options: Any) -> None:
       gpuq shell --time 1h -- python
     """
     argv = list(command) or [os.environ.get("SHELL") or "/bin/sh"]
-    sys.exit(run_attached(Client(), **{"name": None if command else "shell", "command": argv, **given(options)}))
+    fields, _ = request_fields(options)
+    sys.exit(run_attached(Client(), **{"name": None if command else "shell", "command": argv, **fields}))
 
 
 def run_attached(client: Client, **fields: Any) -> int:
-    """Takes the fields of RunSpec, and returns the status to exit with."""
+    """Runs a command on this terminal, and returns the status to exit with. Takes the fields of RunSpec."""
     host = settings.host()
     if settings.url() and not any(gpu.host == host for gpu in client.gpus()):
         raise GpuqError(
@@ -76,20 +76,20 @@ def run_attached(client: Client, **fields: Any) -> int:
 
 
 def _await_start(client: Client, run: Run, listener: socket.socket) -> bool:
-    said = None
+    last_reason = None
     while not select.select([listener], [], [], POLL_S)[0]:
         with contextlib.suppress(Unavailable):
             run = client.run(run.id)
         if run.state.has_ended:
             return False
-        if run.reason and run.reason != said:
+        if run.reason and run.reason != last_reason:
             remark(f"run {run.id}: {run.reason}")
-        said = run.reason
+        last_reason = run.reason
     return True
 
 
 def _lend_streams(connection: socket.socket) -> None:
-    """Returns when the command has ended. A terminal can control only one session, so the run gets its own."""
+    """Connects the run to these streams until it ends. A terminal has one session, so the run gets a new one."""
     if not (os.isatty(0) and os.isatty(1)):
         socket.send_fds(connection, [b"."], [0, 1, 2])
         connection.recv(1)

@@ -17,7 +17,7 @@ from gpuq.wire.requests import RunSpec, SweepSpec
 
 
 def preview(spec: RunSpec) -> Prepared:
-    """With the remarks for which the program's own file has to be read."""
+    """Prepares the runs as the service would, and adds the remarks for which the program's file has to be read."""
     env = spec.env if spec.inherit_env else {**os.environ, **spec.env}
     spec = replace(spec, cwd=os.path.abspath(spec.cwd or "."), env=env, env_templates=list(spec.env))
     spec.check()
@@ -44,7 +44,7 @@ def print_commands(prepared: Prepared, *, as_json: bool) -> None:
 
 
 def _line(spec: RunSpec, row: Row) -> str:
-    """As one would type it, with the variables that are the run's own."""
+    """A run's command as one would type it, with the variables that are its own."""
     argv = template.command_of(spec, row)
     env = template.env_of(spec, row, template.env_templates_of(spec, spec.env))
     variables = [f"{name}={shlex.quote(value)}" for name, value in env.items()]

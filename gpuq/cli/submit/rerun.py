@@ -5,19 +5,20 @@ from typing import Any
 import click
 
 from gpuq.base import codec
-from gpuq.cli.common import Chosen, json_option, remark, say_staged, selects_runs
-from gpuq.cli.runs.control import tell_outcome
+from gpuq.cli.common import json_option, say_staged, warn
+from gpuq.cli.runs.actions import tell_outcome
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.cli.submit.command import print_ids, wait_for
-from gpuq.cli.submit.options import GroupedOptions, fields_of, placement_options, run_options
+from gpuq.cli.submit.flags import SectionedCommand, request_fields, submit_flags, wait_option
 from gpuq.client import Client
 
 
-@click.command(cls=GroupedOptions)
+@click.command(cls=SectionedCommand)
 @selects_runs(required=True)
 @click.option("--current-code", is_flag=True, help="In place of a snapshot's code, freeze the code as it is now.")
 @click.option("--new-name", metavar="NAME", help="A label for the new runs.")
-@placement_options
-@run_options
+@submit_flags(without=("name", "extend", "current_code"))
+@wait_option
 @json_option
 def rerun(chosen: Chosen, wait: bool, as_json: bool, **options: Any) -> None:
     """Stage new runs like ones that have ended.
@@ -29,10 +30,9 @@ def rerun(chosen: Chosen, wait: bool, as_json: bool, **options: Any) -> None:
       gpuq rerun --sweep 3 --state failed --current-code
       gpuq rerun 7 -p 'seed=range[5]' --time 4h
     """
-    client, (fields, warnings) = Client(), fields_of(options)
+    client, (fields, warnings) = Client(), request_fields(options)
     changes = client.rerun(**chosen, **fields)
-    for warning in [*warnings, *changes.warnings]:
-        remark(f"warning: {warning}")
+    warn([*warnings, *changes.warnings])
     if changes.skipped or not changes.run_ids:
         needs = "only a run that has ended can be rerun"
         tell_outcome(

@@ -1,9 +1,10 @@
--- In: as each_run; priority, changes (to the options), limit {group, max_parallel, sweep}: each if it is to be set.
---     A time limit or max_parallel of 0 is none.
+-- In: as each_run; changes {options, shape, changeable}; priority and limit {group, max_parallel, sweep} if they
+--     are to be set. A time limit or max_parallel of 0 is none.
 -- Out: as each_run.
-local changes, limit = input.changes, input.limit
+local changes, changeable, limit = input.changes.options, input.changes.changeable, input.limit
 
 local function reshaped(shape, run)
+  for name, value in pairs(input.changes.shape) do shape[name] = value ~= cjson.null and value or nil end
   if changes.time_s then
     shape.grace_s = submission_of(run).options.grace_s
     shape.span_s = changes.time_s > 0 and changes.time_s + shape.grace_s or nil
@@ -25,7 +26,7 @@ local function change_options(run)
 end
 
 -- A ranking is changed on its own, and in any state.
-if changes.minimize or changes.rank_by then
+if changeable == 'always' then
   return each_run(function(run)
     change_options(run)
     call('HSET', run_key(run.id), 'is_reranked', 1)
@@ -38,14 +39,13 @@ if limit then
   for id in submissions_of(limit.sweep) do call('HSET', submission_key(id), 'max_parallel', limit.max_parallel) end
 end
 return each_run(function(run)
-  local may_be_running = not (input.priority or changes.begin_at)
-  if not (is_waiting(run) or may_be_running and run.state == 'running') then return false end
+  if not (is_waiting(run) or changeable == 'unended' and run.state == 'running') then return false end
   if run.state == 'running' and is_too_late_to_set(run, changes) then return false end
   if run.state == 'staged' then leave_bucket(run) end
   run.priority = input.priority or run.priority
   call('HSET', run_key(run.id), 'priority', run.priority)
   if next(changes) then change_options(run) end
-  if changes.time_s or limit then
+  if changes.time_s or limit or next(input.changes.shape) then
     run.shape = cjson.encode(reshaped(cjson.decode(shape_of(run)), run))
     call('HSET', run_key(run.id), 'shape', run.shape)
   end

@@ -1,19 +1,42 @@
-"""A request as its submitter sends it: with what only their own process knows."""
+"""The bodies of the requests that stage and change runs, from the client's arguments."""
 
 import os
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from gpuq.base import process_limits, settings
 from gpuq.errors import InvalidRequest
 from gpuq.source import with_source
-from gpuq.wire.requests import MAX_RUNS, Body, RunSpec, SweepSpec
+from gpuq.wire.requests import CHANGEABLE, MAX_RUNS, Body, RunSpec, SweepSpec
 
 
-def as_submitted(spec: RunSpec) -> RunSpec:
-    """With what only the submitter knows: who and where they are, their environment and limits, and their code."""
+def run_body(*command: Any, **options: Any) -> RunSpec:
+    return _with_submitter(RunSpec(*command, **options))
+
+
+def sweep_body(*command: Any, **options: Any) -> RunSpec | dict[str, Any]:
+    spec = SweepSpec(*command, **options)
+    if not spec.extend:
+        return _with_submitter(spec)
+    return given_fields({"command": spec.command, **options} if command else options)
+
+
+def given_fields(options: dict[str, Any]) -> dict[str, Any]:
+    """Only the fields that were given: for a rerun or an extension, those of earlier runs apply for the rest."""
+    spec = _as_json(SweepSpec(**options))
+    fields = {name: getattr(spec, name) for name in options}
+    return fields | {"cwd": os.path.abspath(spec.cwd)} if spec.cwd else fields
+
+
+def set_fields(options: dict[str, Any]) -> dict[str, Any]:
+    for name in options.keys() - {*CHANGEABLE, "max_parallel"}:
+        raise TypeError(f"got an unexpected keyword argument {name!r}")
+    return given_fields({name: value for name, value in options.items() if value is not None})
+
+
+def _with_submitter(spec: RunSpec) -> RunSpec:
+    """Adds what only the submitter knows: their name, directory, environment, limits and code."""
     spec = _as_json(spec)
     spec = replace(spec, owner=spec.owner or settings.user())
     if spec.env_templates is None:  # placeholders don't apply in what is inherited
@@ -32,15 +55,8 @@ def as_submitted(spec: RunSpec) -> RunSpec:
     return with_source(spec)
 
 
-def as_changed(spec: SweepSpec, given: Iterable[str]) -> dict[str, Any]:
-    """Only the fields that were given, since those of earlier runs apply for the rest."""
-    plain = _as_json(spec)
-    fields = {name: getattr(plain, name) for name in given}
-    return fields | {"cwd": os.path.abspath(plain.cwd)} if plain.cwd else fields
-
-
-def pinned_begin(begin: object) -> str | None:
-    """The service may be in another time zone."""
+def _pinned_begin(begin: object) -> str | None:
+    """The begin time with this machine's time zone, since the service may be in another."""
     if begin is None:
         return None
     from gpuq.base import moments
@@ -51,7 +67,7 @@ def pinned_begin(begin: object) -> str | None:
 def _as_json(spec: RunSpec) -> RunSpec:
     if isinstance(spec.command, str):
         raise InvalidRequest("command must be a list of words; for a line of shell, pass [line] and shell=True")
-    spec = replace(spec, begin=pinned_begin(spec.begin))
+    spec = replace(spec, begin=_pinned_begin(spec.begin))
     spec = replace(spec, **{name: _plain(name, value) for name, value in vars(spec).items()})
     if not all(isinstance(text, str) for text in [*spec.command, *spec.env, *spec.env.values()]):
         raise InvalidRequest("the words of command, and the names and values of env, must be text")

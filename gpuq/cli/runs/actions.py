@@ -1,22 +1,20 @@
-"""Changing runs."""
+"""The commands that change the state of runs, or delete them."""
 
 import re
 from collections.abc import Callable
-from typing import Any, get_args
 
 import click
 
 from gpuq.base.text import count, id_ranges, some
-from gpuq.cli.common import Chosen, json_option, print_json, remark, say, selects_runs
-from gpuq.cli.submit.options import about_begin
+from gpuq.cli.common import json_option, print_json, remark, say
+from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.errors import Conflict
 from gpuq.views import Changes
-from gpuq.views.codes import RankBy
 
 
 def tell_outcome(changes: Changes, done: str, needs: str) -> None:
-    """It is a failure only if no run could be changed: a sweep usually has some that are past it."""
+    """Says which runs were changed. It fails only if none was, since a sweep usually has some that are past it."""
     if not changes.run_ids and not changes.skipped:
         remark("no runs match")
     elif not changes.run_ids:
@@ -84,40 +82,6 @@ rm = _command(
     "a running run must be cancelled first, and have stopped",
     "Delete runs and their logs.\n\n\b\n  gpuq rm --state completed",
 )
-
-
-@click.command("set")
-@selects_runs(required=True)
-@click.option("--priority", type=int, metavar="N", help="Higher goes first.")
-@click.option("--time", metavar="TIME", help="The time limit, or unlimited. Also of a running run.")
-@click.option("--retries", type=click.IntRange(0), metavar="N", help="Further attempts in all. Also of a running run.")
-@click.option("--begin", metavar="WHEN", help="Not before then: 22:00, +2h, or now.")
-@click.option("--max-parallel", type=click.IntRange(0), metavar="N", help="With --sweep: runs at once; 0 is no limit.")
-@click.option("--minimize", metavar="NAME", help="Rank the runs anew by this metric, ended ones too.")
-@click.option("--maximize", metavar="NAME", help="Likewise, highest first.")
-@click.option("--rank-by", type=click.Choice(get_args(RankBy)), help="Likewise, by its best or its last value.")
-@json_option
-def set_options(chosen: Chosen, as_json: bool, **options: Any) -> None:
-    """Change the options of runs that have not ended, or the ranking of any.
-
-    \b
-      gpuq set 12 --priority 10
-      gpuq set 7 --time 2d
-      gpuq set --sweep 3 --max-parallel 2
-      gpuq set --sweep 3 --maximize val_acc
-    """
-    if all(value is None for value in options.values()):
-        raise click.UsageError(
-            "say what to change: --priority, --time, --retries, --begin, --max-parallel or the ranking"
-        )
-    changes = Client().set(**chosen, **options)
-    for warning in [*about_begin(options["begin"]), *changes.warnings]:
-        remark(f"warning: {warning}")
-    is_for_waiting = options["priority"] is not None or options["begin"] is not None
-    changeable = "waits" if is_for_waiting else "has not ended, and is not being stopped,"
-    tell_outcome(changes, "changed", f"only a run that {changeable} can be changed")
-    if as_json:
-        print_json(changes)
 
 
 @click.command()

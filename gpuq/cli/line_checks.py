@@ -1,4 +1,4 @@
-"""Command lines that click accepts, and reads as something else than their author meant."""
+"""Refuses command lines that click accepts, but reads otherwise than their author meant."""
 
 import contextlib
 import itertools
@@ -40,7 +40,7 @@ def check(command: click.Command, parent: click.Context, arguments: list[str]) -
 
 
 def asks_for_json(command: click.Command, parent: click.Context, arguments: list[str]) -> bool:
-    """Also where the line is wrong. A --json after the name of a run's program is that program's."""
+    """Whether the line has --json, even if it is wrong. One after a run's program is that program's."""
     context = click.Context(command, parent, command.name, **command.context_settings)
     if "--json" in arguments and not isinstance(command, click.Group):
         with contextlib.suppress(click.UsageError):
@@ -61,7 +61,7 @@ def _check_repeats(options: list[click.Option], context: click.Context) -> None:
 def _check_stray_words(
     option: click.Option, before: list[str], command: list[str], values: dict[str, Any], context: click.Context
 ) -> None:
-    """Options end at the first word that belongs to none, so a second value would be taken for the program."""
+    """Refuses a second value of the last option, which would be taken for the program."""
     first, name = command[0], option.opts[0]
     if before[-1] == "--" or option.is_flag:
         return
@@ -90,7 +90,7 @@ def _is_id(word: str) -> bool:
 
 
 def _end_of_values(command: list[str]) -> int:
-    """At the next option or --, or else at the first word that is no id."""
+    """Where the stray values end: at the next option or --, or else at the first word that is no id."""
     if "--" in command:
         return next(position for position, word in enumerate(command) if position and word.startswith("-"))
     return next((position for position, word in enumerate(command) if not _is_id(word)), len(command))
