@@ -37,17 +37,17 @@ class CommonOptions:
         "The metric that ranks the runs, lowest first.",
         Flag("Results", "NAME"),
         longest=100,
-        changeable=Changeable.ALWAYS,
+        changeable=Changeable.RANKING,
         set_help="Rank the runs anew by this metric, ended ones too.",
     )
     maximize: str | None = option(
-        None, "Likewise, highest first.", Flag("Results", "NAME"), longest=100, changeable=Changeable.ALWAYS
+        None, "Likewise, highest first.", Flag("Results", "NAME"), longest=100, changeable=Changeable.RANKING
     )
     rank_by: RankBy = option(
         "best",
         "The metric's value that counts. Default: best.",
         Flag("Results"),
-        changeable=Changeable.ALWAYS,
+        changeable=Changeable.RANKING,
         set_help="Likewise, by its best or its last value.",
     )
     run_dir: str | None = option(
@@ -76,7 +76,7 @@ class CommonOptions:
     )
     host: str | None = option(None, "Only this host may serve.", Flag("Where", "H"), longest=255)
     per_gpu: int | None = option(
-        None, "Share a GPU among up to so many runs.", Flag("Where", "K", in_shell=True), between=(1, 1024)
+        None, "Share a GPU among this many runs at most.", Flag("Where", "K", in_shell=True), between=(1, 1024)
     )
     cpus: int | None = option(
         None, "The cores that it needs of its host.", Flag("Where", "N", in_shell=True), between=(1, 100_000)

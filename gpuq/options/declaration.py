@@ -14,8 +14,8 @@ class Changeable(enum.StrEnum):
     """Which runs `gpuq set` may change an option of, from the fewest to the most."""
 
     WAITING = "waiting"
-    UNENDED = "unended"
-    ALWAYS = "always"
+    UNENDED = "unended"  # running ones too
+    RANKING = "ranking"  # any run, which is then scored anew
 
 
 class Flag(NamedTuple):

@@ -33,7 +33,7 @@ class Change(_ChangeableOptions):  # type: ignore[misc]
         check_lengths(self, CHANGEABLE)
         given = {name: value for name in CHANGEABLE if (value := getattr(self, name)) is not None}
         marks = {CHANGEABLE[name].changeable for name in given}
-        if Changeable.ALWAYS in marks and len(marks) > 1:
+        if Changeable.RANKING in marks and len(marks) > 1:
             raise InvalidRequest(
                 "a ranking is also for runs that have ended, and other options are not: set them apart"
             )

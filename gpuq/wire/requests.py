@@ -323,12 +323,12 @@ class SweepSpec(RunSpec):
         None, "A sweep in Weights & Biases' YAML.", Flag("Sweeps", "FILE", "file"), longest=MAX_SWEEP_FILE
     )
     trials: int | None = option(
-        None, "Draw so many points, in place of the grid.", Flag("Sweeps", "N"), between=(1, MAX_RUNS)
+        None, "Draw this many points, in place of the grid.", Flag("Sweeps", "N"), between=(1, MAX_RUNS)
     )
     search: Search | None = option(None, "How trials are drawn. Default: random.", Flag("Sweeps"))
     seed: int | None = option(None, "The same seed draws the same trials.", Flag("Sweeps", "N"), between=(0, MAX_SEED))
     max_parallel: int | None = option(
-        None, "At most so many runs of the sweep at once.", Flag("Sweeps", "N"), between=(1, MAX_RUNS)
+        None, "At most this many runs of the sweep at once.", Flag("Sweeps", "N"), between=(1, MAX_RUNS)
     )
     max_failures: int | None = option(
         None,
@@ -345,7 +345,7 @@ class SweepSpec(RunSpec):
     )
     early_stop: int | None = option(
         None,
-        "Stop runs that trail. A whole run reports its metric so many times; 0: none.",
+        "Stop runs that trail. A whole run reports its metric this many times; 0: none.",
         Flag("Results", "STEPS"),
         between=(0, MAX_STEPS),
     )

@@ -59,7 +59,7 @@ def plan(
 def stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
     """Stages the reruns, those of one sweep as one new sweep. They wait only for parents that are rerun too."""
     planned = [each for each in planned if each.intake.batch.rows]
-    with run_dirs.turn(each.intake.batch for each in planned):
+    with run_dirs.locked(each.intake.batch for each in planned):
         _check_directories(service, planned, key)
         return _stage(service, planned, key)
 

@@ -20,7 +20,7 @@ _ANOTHER_DIRECTORY = "Name another with --run-dir, or add {gpuq.id} to it"
 
 
 @contextlib.contextmanager
-def turn(batches: Iterable[Batch]) -> Iterator[None]:
+def locked(batches: Iterable[Batch]) -> Iterator[None]:
     """Locks the owners' directories from the check until staging, or two requests could both find one free."""
     members = {batch.submission.member for batch in batches if can_recur(batch.submission.options)}
     with contextlib.ExitStack() as stack:

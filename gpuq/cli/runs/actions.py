@@ -13,7 +13,7 @@ from gpuq.errors import Conflict
 from gpuq.views import Changes
 
 
-def tell_outcome(changes: Changes, done: str, needs: str) -> None:
+def report_changes(changes: Changes, done: str, needs: str) -> None:
     """Says which runs were changed. It fails only if none was, since a sweep usually has some that are past it."""
     if not changes.run_ids and not changes.skipped:
         remark("no runs match")
@@ -31,7 +31,7 @@ def _command(name: str, method: Callable[..., Changes], done: str, needs: str, t
     @selects_runs(required=True)
     @json_option
     def command(chosen: Chosen, as_json: bool) -> None:
-        tell_outcome(changes := method(Client(), **chosen), done, needs)
+        report_changes(changes := method(Client(), **chosen), done, needs)
         if as_json:
             print_json(changes)
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from gpuq.cli.common import json_option, print_json, warn
-from gpuq.cli.runs.actions import tell_outcome
+from gpuq.cli.runs.actions import report_changes
 from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.cli.submit.flags import begin_warnings, given, set_flags
 from gpuq.client import Client
@@ -33,6 +33,6 @@ def set_options(chosen: Chosen, as_json: bool, **options: Any) -> None:
     warn([*begin_warnings(fields.get("begin")), *changes.warnings])
     is_for_waiting = any(each.changeable is Changeable.WAITING for name, each in CHANGEABLE.items() if name in fields)
     changeable = "waits" if is_for_waiting else "has not ended, and is not being stopped,"
-    tell_outcome(changes, "changed", f"only a run that {changeable} can be changed")
+    report_changes(changes, "changed", f"only a run that {changeable} can be changed")
     if as_json:
         print_json(changes)

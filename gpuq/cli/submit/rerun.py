@@ -6,7 +6,7 @@ import click
 
 from gpuq.base import codec
 from gpuq.cli.common import json_option, say_staged, warn
-from gpuq.cli.runs.actions import tell_outcome
+from gpuq.cli.runs.actions import report_changes
 from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.cli.submit.command import print_ids, wait_for
 from gpuq.cli.submit.flags import SectionedCommand, request_fields, submit_flags, wait_option
@@ -35,7 +35,7 @@ def rerun(chosen: Chosen, wait: bool, as_json: bool, **options: Any) -> None:
     warn([*warnings, *changes.warnings])
     if changes.skipped or not changes.run_ids:
         needs = "only a run that has ended can be rerun"
-        tell_outcome(
+        report_changes(
             changes, "staged", f"{needs}, and --skip-done leaves out what is done" if "skip_done" in fields else needs
         )
     if as_json:

@@ -26,7 +26,7 @@ local function change_options(run)
 end
 
 -- A ranking is changed on its own, and in any state.
-if changeable == 'always' then
+if changeable == 'ranking' then
   return each_run(function(run)
     change_options(run)
     call('HSET', run_key(run.id), 'is_reranked', 1)
