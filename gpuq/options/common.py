@@ -10,7 +10,10 @@ MAX_RETRIES = 100
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class CommonOptions:
-    """The fields that a request (`RunSpec`) and the stored options (`RunOptions`) both inherit."""
+    """The fields that a request (`RunSpec`) and the stored options (`RunOptions`) both inherit.
+
+    Their names and defaults belong to the store's format.
+    """
 
     command: list[str] = option(list, "The program and its arguments.")
     _: KW_ONLY
