@@ -14,7 +14,6 @@ from gpuq.model import (
     CodeVersion,
     Intervention,
     MetricSummary,
-    OptionChanges,
     Reason,
     Row,
     RunOptions,
@@ -92,7 +91,7 @@ def _submission(text: str) -> Submission:
 def _changed_submission(text: str, changes: str | None, max_parallel: str | None) -> Submission:
     submission = _submission(text)
     if changes:
-        submission = replace(submission, options=codec.loads(OptionChanges, changes).applied_to(submission.options))
+        submission = replace(submission, options=submission.options.changed_by(changes))
     return submission if max_parallel is None else replace(submission, max_parallel=int(max_parallel) or None)
 
 

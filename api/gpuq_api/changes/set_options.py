@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpuq.base.text import id_ranges, some
 from gpuq.errors import InvalidRequest, NotFound, Unavailable
-from gpuq.model import OptionChanges
+from gpuq.options.declaration import Changeable
 from gpuq.reasons import metric_warnings
 from gpuq.store import Store
 from gpuq.store.actions import Action, Settings, SweepLimit
@@ -32,25 +32,24 @@ def set_options(
     settings = Settings(change.priority, change.options(now), _sweep_limit(store, selection, max_parallel))
     if settings == Settings():
         raise InvalidRequest("nothing is to be changed: give priority, time, retries, begin, max_parallel or a ranking")
-    if settings.changes.is_of_ranking:
+    if settings.changes.changeable is Changeable.RANKING:
         return _set_ranking(service, selection, settings, key)
-    if settings.limit and (change.priority is not None or change.begin is not None):
+    if settings.limit and settings.changes.changeable is Changeable.WAITING:
         raise InvalidRequest("max_parallel is also for running runs, and priority and begin are not: set them apart")
-    if settings.changes.time_s is not None and not service.caller.is_admin:
-        admission.check_time(settings.changes.time_s, service.limits_of(service.caller.member), service.caller.name)
+    time_s = settings.changes.options.get("time_s")
+    if time_s is not None and not service.caller.is_admin:
+        admission.check_time(time_s, service.limits_of(service.caller.member), service.caller.name)
     leases = through_a_restart(store.board.read).leases
     done = apply(service, Action.SET, selection, key, settings)
     warnings = [] if change.begin is None else about_begin(change.begin, now)
-    older = {lease.run for lease in leases if now - lease.started_at > (settings.changes.time_s or math.inf)}
+    older = {lease.run for lease in leases if now - lease.started_at > (time_s or math.inf)}
     if overdue := older.intersection(done.run_ids):
         warnings.append(f"the new time limit has passed, so this stops: {some(id_ranges(overdue))}")
     return replace(done, warnings=warnings)
 
 
 def _set_ranking(service: Context, selection: Selection, settings: Settings, key: str | None) -> Changes:
-    changes = settings.changes
-    alone = OptionChanges(minimize=changes.minimize, maximize=changes.maximize, rank_by=changes.rank_by)
-    if settings != Settings(changes=alone):
+    if settings.limit:
         raise InvalidRequest("a ranking is also for runs that have ended, and other options are not: set them apart")
     done = apply(service, Action.SET, selection, key, settings)
     with contextlib.suppress(Unavailable):  # the housekeeping does what is left

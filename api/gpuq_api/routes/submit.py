@@ -84,7 +84,7 @@ def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotenc
 
 
 def _stage(service: Context, batch: Batch, key: Key) -> Staged:
-    with run_dirs.turn([batch]):
+    with run_dirs.locked([batch]):
         run_dirs.Check(service).add(batch, key)
         with service.writing():
             return run_dirs.stage(service, batch, key)

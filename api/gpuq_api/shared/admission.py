@@ -7,7 +7,6 @@ from gpuq.base.text import count
 from gpuq.base.units import show_seconds
 from gpuq.errors import InvalidRequest
 from gpuq.model import Limits, RunOptions, StoredRun
-from gpuq.wire.requests import RunSpec
 
 
 def within_limits(options: RunOptions, limits: Limits) -> RunOptions:
@@ -20,7 +19,7 @@ def within_limits(options: RunOptions, limits: Limits) -> RunOptions:
             f"{options.gpus} could never start: only a --preemptible one may go beyond that"
         )
     grace_s = min(options.grace_s, limits.max_grace_s or options.grace_s)
-    if grace_s < options.grace_s != RunSpec().grace_s:
+    if grace_s < options.grace_s != RunOptions().grace_s:
         raise InvalidRequest(f"the longest --grace for {options.owner} is {show_seconds(grace_s)} (max_grace)")
     return replace(options, time_s=options.time_s or limits.max_time_s, grace_s=grace_s)
 

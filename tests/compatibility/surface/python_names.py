@@ -30,6 +30,8 @@ def method_facts(name, method):
     parameters = list(signature.parameters.values())[1:]
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
         return  # its signature says nothing: client_script.py gives it every option
+    if "runs" in signature.parameters and "sweep" not in signature.parameters:
+        parameters += keyword_parameters(name)
     yield f"{title} returns {spelled(signature.return_annotation)}"
     for position, parameter in enumerate(parameters, 1):
         for accepted in members_of(parameter.annotation):
@@ -38,6 +40,17 @@ def method_facts(name, method):
             yield f"{title} takes {parameter.name} in position {position}"
         if parameter.default is not parameter.empty:
             yield f"{title} can do without {parameter.name}"
+
+
+def keyword_parameters(method_name):
+    """What a method's `**filters` or `**options` stands for."""
+    from gpuq.client.selection import Filters
+    from gpuq.wire.changes import ChangeMany
+
+    hints = {**typing.get_type_hints(ChangeMany), "rank_by": str | None} if method_name == "set" else {}
+    hints = {name: hint for name, hint in hints.items() if name != "runs"} | typing.get_type_hints(Filters)
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return [inspect.Parameter(name, kind, default=None, annotation=hint) for name, hint in hints.items()]
 
 
 def members_of(annotation):
