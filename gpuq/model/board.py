@@ -11,17 +11,19 @@ from gpuq.model.run import Shape
 
 @dataclass(frozen=True)
 class Waiting:
+    """A run that is ready to start."""
+
     run: int
     priority: int
     owner: str | None = None
 
     @property
     def rank(self) -> tuple[int, int]:
-        """Among one person's runs, the lowest goes first."""
+        """Its place among its owner's runs. The lowest goes first."""
         return -self.priority, self.run
 
     def may_pass(self, reserver: "Waiting") -> bool:
-        """Whether a reservation does not bind it. Between people, the fair order has decided who made that."""
+        """Whether it may ignore that run's reservation. Another person's always binds: the fair order made it."""
         return self.owner == reserver.owner and self.rank <= reserver.rank
 
     def is_peer_of(self, other: "Waiting") -> bool:
@@ -82,5 +84,5 @@ class Board:
 
     @property
     def occupying_leases(self) -> list[Lease]:
-        """Those that hold GPUs, cores or memory: all but the ones that are only being wound up."""
+        """The leases that hold GPUs or cores: all but those that are only returning their files."""
         return [lease for lease in self.leases if lease.phase is not Phase.RETURNING]

@@ -1,207 +1,202 @@
-"""What fits on a GPU, beside what is on it."""
+"""What is free: GPUs, hosts' cores and memory, and the limits of sweeps and people.
 
-import enum
+Placement, pre-emption, the reasons for waiting and the forecast all ask this one model whether a run fits.
+"""
+
+import functools
 import math
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from gpuq.model import Board, Lease, Shape, StoredGpu, Waiting
+from gpuq.model import Board, Shape, StoredGpu, Waiting
+from gpuq.scheduling.booking import Booking, Demand, demand_of, leased_bookings
+from gpuq.scheduling.eligibility import may_serve, on_suitable_hosts, serving, with_time_for
+from gpuq.scheduling.fairness import FairOrder
+from gpuq.scheduling.gpu_load import GpuLoad, Obstacle, obstacle_of_worker
+from gpuq.scheduling.host_load import HostLoad
+from gpuq.scheduling.topology import best_connected, by_host, hosts_with
 
-AUTO_MARGIN = 1.15
-# An estimate this close to the whole GPU leaves no room to share, and would wait on any small outside process.
-AUTO_ALONE_ABOVE = 0.9
-
-
-class Obstacle(enum.IntEnum):
-    """From the one that is least likely to pass by itself."""
-
-    OFFLINE = enum.auto()
-    ERROR = enum.auto()
-    PAUSED = enum.auto()
-    FOREIGN = enum.auto()
-    TAKEN = enum.auto()
-    UNCONFIRMED = enum.auto()  # a run has left, and no reading has yet shown that its memory went with it
-    BUSY = enum.auto()
-    FULL = enum.auto()
-    NO_MEMORY = enum.auto()
-    RESERVED = enum.auto()
-    NO_HOST_MEMORY = enum.auto()
-    NO_CORES = enum.auto()
+# What stands in a run's way on each GPU that may serve it.
+Survey = list[tuple[GpuLoad, Obstacle | None]]
 
 
-# These end without anybody's help, so it makes sense to reserve a GPU until they do.
-PASSING = frozenset({Obstacle.TAKEN, Obstacle.UNCONFIRMED, Obstacle.BUSY, Obstacle.FULL, Obstacle.NO_MEMORY})
+class Capacity:
+    """Begins as the board is. `book` and `release` change it."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self.loads = _empty_loads(board)
+        self.hosts = {name: HostLoad(host) for name, host in board.hosts.items()}
+        self.leased = leased_bookings(board)
+        self.order = FairOrder(board, self.leased)
+        self.open_loads = {load for load in self.loads.values() if load.is_open}
+        self._runs_by_sweep: dict[str, int] = defaultdict(int)
+        self._cpu_runs_by_host: dict[str, int] = defaultdict(int)
+        self._cpu_runs_by_worker: dict[str, int] = defaultdict(int)
+        self._eligible: dict[Shape, dict[str, GpuLoad]] = {}
+        self._restricted_lanes = [lane.least for lane in board.lanes if lane.least.on or lane.least.gpu_type]
+        self._wanted_by: dict[GpuLoad, int] = {}  # how many of those lanes each GPU may serve
+        # Like runs come in rows. A GPU that has refused one is not tried again until a run near it leaves.
+        self._last_shape: Shape | None = None
+        self._last_eligible: dict[str, GpuLoad] = {}
+        self._worth_trying: set[GpuLoad] = set()
+        for booking in self.leased:
+            self._occupy(booking)
+
+    def book(self, booking: Booking) -> None:
+        self._occupy(booking)
+        if booking.shape.owner:
+            self.order.of(booking.shape.owner).count(booking, 1)
+
+    def release(self, booking: Booking) -> None:
+        for key in booking.gpu_keys:
+            if load := self.loads.get(key):
+                load.remove(booking)
+                if load.is_open:
+                    self.open_loads.add(load)
+                self._worth_trying.update((load, *load.siblings))
+        if (booking.cpus or booking.mem_mib) and booking.host in self.hosts:
+            self.hosts[booking.host].bookings.remove(booking)
+        if booking.shape.group or booking.is_cpu_run:
+            self._count(booking, -1)
+        if booking.shape.owner:
+            self.order.of(booking.shape.owner).count(booking, -1)
+        if self._last_shape and (self._last_shape.gpus != 1 or self._last_shape.needs_host):
+            self._worth_trying.update(self._loads_by_host.get(booking.host, ()))
+
+    def places(self, shape: Shape, waiting: Waiting) -> Iterator[Booking]:
+        """Where the run can start now, the best place first.
+
+        A caller may book each place before it takes the next. Once they are used up, asking again may find more.
+        """
+        if (shape.gpus and not self.open_loads) or self.is_blocked(shape):
+            return
+        ends_at, estimate_mib = self.latest_end(shape), self.board.estimates.get(shape.group or "")
+        for loads in self._choices(shape, waiting):
+            gpu, keys = loads[0].gpu, tuple([load.gpu.key for load in loads[: shape.gpus]])
+            share = loads[0].share_of(demand_of(shape, gpu, estimate_mib)) if keys else 1
+            cpus, mem_mib = shape.cpus or 0, shape.mem_mib or 0
+            yield Booking(
+                waiting.run, shape, gpu.host, gpu.key, ends_at, keys, share, estimate_mib, cpus, mem_mib, not keys
+            )
+            if self.is_at_max_parallel(shape) or self.is_capped(shape):
+                return
+
+    def is_at_max_parallel(self, shape: Shape) -> bool:
+        return shape.max_parallel is not None and self._runs_by_sweep[shape.group or ""] >= shape.max_parallel
+
+    def is_blocked(self, shape: Shape) -> bool:
+        """Whether a limit of its sweep or its owner keeps the run from starting anywhere."""
+        return self.is_at_max_parallel(shape) or (shape.owner is not None and self.order.of(shape.owner).is_blocked)
+
+    def is_capped(self, shape: Shape) -> bool:
+        """Whether its owner's cap keeps the run to GPUs that they hold already, wholly or in part."""
+        return shape.owner is not None and self.order.of(shape.owner).is_capped(shape)
+
+    def eligible(self, shape: Shape) -> dict[str, GpuLoad]:
+        """The GPUs, by key, that could serve the run if nothing were on them."""
+        if (loads := self._eligible.get(shape)) is None:
+            board = self.board
+            gpus = with_time_for(shape, on_suitable_hosts(shape, serving(shape, board.gpus), board.hosts), board.now)
+            loads = self._eligible[shape] = {gpu.key: self.loads[gpu.key] for gpu in gpus}
+        return loads
+
+    def survey(self, shape: Shape, waiting: Waiting) -> Survey:
+        return [(load, self._obstacle(load, shape, waiting)) for load in self.eligible(shape).values()]
+
+    def demand(self, load: GpuLoad, shape: Shape) -> Demand:
+        return demand_of(shape, load.gpu, self.board.estimates.get(shape.group or ""))
+
+    def latest_end(self, shape: Shape) -> float:
+        """When a run that starts now has ended at the latest."""
+        return self.board.now + (shape.span_s or math.inf)
+
+    def obstacle_to_cpu_run(self, worker: StoredGpu) -> Obstacle | None:
+        is_full = self._cpu_runs_by_host[worker.host] >= self.board.hosts[worker.host].cores
+        return obstacle_of_worker(worker) or (Obstacle.FULL if is_full else None)
+
+    def _obstacle(self, load: GpuLoad, shape: Shape, waiting: Waiting) -> Obstacle | None:
+        if shape.gpus:
+            obstacle = load.obstacle(self.demand(load, shape))
+            if obstacle is None and load.reservation and not load.admits(waiting, self.latest_end(shape)):
+                obstacle = Obstacle.RESERVED
+        else:
+            obstacle = self.obstacle_to_cpu_run(load.gpu)
+        if obstacle is None and shape.needs_host:
+            return self.hosts[load.gpu.host].obstacle(shape, waiting, self.latest_end(shape))
+        return obstacle
+
+    @functools.cached_property
+    def _loads_by_host(self) -> dict[str, list[GpuLoad]]:
+        return by_host(self.loads.values())
+
+    def _choices(self, shape: Shape, waiting: Waiting) -> Iterable[list[GpuLoad]]:
+        """The sets of GPUs that the run fits, the best first. A run without a GPU gets one whose worker supervises."""
+        if shape is not self._last_shape:
+            self._last_shape, self._last_eligible = shape, self.eligible(shape)
+            self._worth_trying = set(self.open_loads if shape.gpus else self.loads.values())
+        if shape.gpus:
+            self._worth_trying &= self.open_loads
+        eligible = [load for load in self._worth_trying if load.gpu.key in self._last_eligible]
+        self._worth_trying = set(eligible)
+        if len(eligible) < shape.gpus:
+            return ()
+        in_order = sorted(eligible, key=self._crowding if shape.gpus else self._cpu_runs)
+        fitting: Iterable[GpuLoad] = (load for load in in_order if self._try(load, shape, waiting))
+        if shape.gpus > 1:
+            fitting = list(fitting)
+            self._worth_trying = {load for of_host in hosts_with(fitting, shape.gpus) for load in of_host}
+        if self.is_capped(shape):
+            fitting = self._within_cap(shape, fitting)
+        return best_connected(fitting, shape.gpus) if shape.gpus > 1 else ([load] for load in fitting)
+
+    def _try(self, load: GpuLoad, shape: Shape, waiting: Waiting) -> bool:
+        if obstacle := self._obstacle(load, shape, waiting):
+            self._worth_trying.remove(load)
+        return obstacle is None
+
+    def _within_cap(self, shape: Shape, loads: Iterable[GpuLoad]) -> Iterator[GpuLoad]:
+        """The GPUs that the run's owner holds already, and as many others as their cap allows."""
+        holdings = self.order.of(shape.owner)
+        further = holdings.further_gpus(shape)
+        for load in loads:
+            if load.gpu.key in holdings.firm_keys:
+                yield load
+            elif further > 0:
+                further -= 1
+                yield load
+
+    def _crowding(self, load: GpuLoad) -> tuple[int, int, int, int]:
+        """Orders GPUs so that runs spread before they share, and leave a GPU to those that can use no other."""
+        if self._restricted_lanes and load not in self._wanted_by:
+            self._wanted_by[load] = sum(may_serve(load.gpu, shape) for shape in self._restricted_lanes)
+        return len(load.bookings), self._wanted_by.get(load, 0), load.claimed_mib(), load.position
+
+    def _cpu_runs(self, load: GpuLoad) -> tuple[int, int, int]:
+        return self._cpu_runs_by_host[load.gpu.host], self._cpu_runs_by_worker[load.gpu.key], load.position
+
+    def _occupy(self, booking: Booking) -> None:
+        """Books all but the owner's holdings, which `FairOrder` has counted for the board's leases."""
+        for key in booking.gpu_keys:
+            if load := self.loads.get(key):
+                load.add(booking, demand_of(booking.shape, load.gpu, booking.estimate_mib))
+                if not load.is_open:
+                    self.open_loads.discard(load)
+        if (booking.cpus or booking.mem_mib) and booking.host in self.hosts:
+            self.hosts[booking.host].bookings.append(booking)
+        if booking.shape.group or booking.is_cpu_run:
+            self._count(booking, 1)
+
+    def _count(self, booking: Booking, change: int) -> None:
+        if booking.shape.group:
+            self._runs_by_sweep[booking.shape.group] += change
+        if booking.is_cpu_run:
+            self._cpu_runs_by_host[booking.host] += change
+            self._cpu_runs_by_worker[booking.worker] += change
 
 
-@dataclass(frozen=True)
-class Demand:
-    """What a run takes of one GPU. With neither a count nor a size, it takes all."""
-
-    per_gpu: int | None = None
-    mib: int | None = None
-    owner: str | None = None
-
-    @property
-    def is_exclusive(self) -> bool:
-        return self.per_gpu is None and self.mib is None
-
-
-@dataclass(slots=True)
-class Occupant:
-    run: int
-    demand: Demand
-    ends_at: float
-    lease: float = math.inf
-    peak_mib: int = 0
-    is_leaving: bool = False
-
-
-@dataclass(frozen=True)
-class Reservation:
-    """A GPU kept for a run that can't start yet, and when that run will start at the latest."""
-
-    waiting: Waiting
-    is_wide: bool
-    until: float
-
-
-@dataclass(eq=False, slots=True)
-class GpuLoad:
-    """A GPU with the runs that are on it, or that a plan puts there."""
-
-    gpu: StoredGpu
-    occupants: list[Occupant] = field(default_factory=list)
-    reservation: Reservation | None = None
-    siblings: list["GpuLoad"] = field(default_factory=list)  # the others of its memory pool
-
-    @property
-    def is_open(self) -> bool:
-        """Whether any run at all might start on it."""
-        return not any(each.demand.is_exclusive for each in self.occupants) and self._closure() is None
-
-    @property
-    def is_memory_in_use(self) -> bool:
-        if self.occupants or not self.siblings:
-            return bool(self.occupants)
-        return any(sibling.occupants for sibling in self.siblings)
-
-    def claimed_mib(self) -> int:
-        return sum(
-            max(load.size_of(occupant.demand), occupant.peak_mib)
-            for load in (self, *self.siblings)
-            for occupant in load.occupants
-        )
-
-    def largest_mib(self) -> int:
-        """The most that a run may declare if it is alone."""
-        outside_mib = sum(load.gpu.condition.outside_mib or 0 for load in (self, *self.siblings))
-        return (self.gpu.hardware.memory_total_mib or 0) - outside_mib
-
-    def spare_mib(self) -> int:
-        """The most that a further run may declare. The driver's reserve counts once runs have to share."""
-        if not self.is_memory_in_use:
-            return self.largest_mib()
-        in_use_mib = max(self.claimed_mib(), self.gpu.condition.unattributed_mib)
-        return self.largest_mib() - self.gpu.hardware.memory_reserved_mib - in_use_mib
-
-    def size_of(self, demand: Demand) -> int:
-        """A run that declares no size counts as its share of the memory."""
-        hardware = self.gpu.hardware
-        usable_mib = (hardware.memory_total_mib or 0) - hardware.memory_reserved_mib
-        return demand.mib or usable_mib // (demand.per_gpu or 1) // (1 + len(self.siblings))
-
-    def share_of(self, demand: Demand) -> float:
-        total_mib = self.gpu.hardware.memory_total_mib
-        return min(1, demand.mib / total_mib) if demand.mib and total_mib else 1 / (demand.per_gpu or 1)
-
-    def obstacle(self, demand: Demand) -> Obstacle | None:
-        if closure := self._closure():
-            return closure
-        is_foreign = self.gpu.condition.foreign if demand.mib is None else demand.mib > self.largest_mib()
-        if is_foreign:
-            return Obstacle.FOREIGN
-        if self.occupants and (demand.is_exclusive or any(each.demand.is_exclusive for each in self.occupants)):
-            return Obstacle.BUSY
-        if not self.is_memory_in_use:
-            return None
-        if any(each.demand.owner != demand.owner for load in (self, *self.siblings) for each in load.occupants):
-            return Obstacle.BUSY
-        demands = [demand, *(occupant.demand for occupant in self.occupants)]
-        if any(each.per_gpu is not None and len(demands) > each.per_gpu for each in demands):
-            return Obstacle.FULL
-        if any(each.mib for each in demands) and self.size_of(demand) > self.spare_mib():
-            return Obstacle.NO_MEMORY
-        return None
-
-    def admits(self, waiting: Waiting, ends_at: float) -> bool:
-        """Whether a run that fits may go ahead of the one that the GPU is reserved for."""
-        reservation = self.reservation
-        if reservation is None or waiting.may_pass(reservation.waiting) or ends_at <= reservation.until < math.inf:
-            return True
-        return waiting.is_peer_of(reservation.waiting) and self._is_still_shared(reservation)
-
-    def latest_end(self) -> float:
-        """No run that would end later than this is admitted, if it comes after the one with the reservation."""
-        reservation = self.reservation
-        if reservation is None or self._is_still_shared(reservation):
-            return math.inf
-        return reservation.until if reservation.until < math.inf else -math.inf
-
-    def _is_still_shared(self, reservation: Reservation) -> bool:
-        """Sharing goes on while a run from before the waiting one is still here. After that the GPU drains."""
-        return not reservation.is_wide and any(each.run < reservation.waiting.run for each in self.occupants)
-
-    def _closure(self) -> Obstacle | None:
-        """What keeps every run off it."""
-        gpu, condition = self.gpu, self.gpu.condition
-        if not gpu.online:
-            return Obstacle.OFFLINE
-        if condition.error or condition.host_error:
-            return Obstacle.ERROR
-        if gpu.health.pause:
-            return Obstacle.PAUSED
-        if condition.taken:
-            return Obstacle.TAKEN
-        if condition.unexplained_under and set(condition.unexplained_under) - {each.lease for each in self.occupants}:
-            return Obstacle.UNCONFIRMED
-        return None
-
-
-def is_measurable(gpu: StoredGpu) -> bool:
-    return gpu.hardware.memory_total_mib is not None and gpu.condition.outside_mib is not None
-
-
-def takes_one_process(gpu: StoredGpu) -> bool:
-    """In Exclusive_Process mode a second process is refused, unless both go through MPS."""
-    return gpu.condition.is_exclusive_process and not gpu.worker.mps_directory
-
-
-def demand_of(shape: Shape, gpu: StoredGpu, estimate_mib: int | None) -> Demand:
-    is_sized, whole_gpu = shape.auto or shape.vram_mib, Demand(owner=shape.owner)
-    if not (is_sized or shape.per_gpu) or shape.alone or (is_sized and not is_measurable(gpu)):
-        return whole_gpu
-    # A run of several GPUs can't use their MPS daemons, each of which serves one.
-    if takes_one_process(gpu) or (gpu.condition.is_exclusive_process and shape.gpus > 1):
-        return whole_gpu
-    if not shape.auto:
-        return Demand(shape.per_gpu, shape.vram_mib, shape.owner)
-    mib = math.ceil((estimate_mib or 0) * AUTO_MARGIN)
-    is_worth_sharing = 0 < mib <= (gpu.hardware.memory_total_mib or 0) * AUTO_ALONE_ABOVE
-    return Demand(shape.per_gpu, mib, shape.owner) if is_worth_sharing else whole_gpu
-
-
-def latest_end(lease: Lease, now: float) -> float:
-    """One that is being stopped counts as gone at any moment, so that nothing is slipped in before its end."""
-    return now if lease.stop else lease.started_at + (lease.shape.span_s or math.inf)
-
-
-def loads_of(board: Board) -> dict[str, GpuLoad]:
-    loads = {gpu.key: GpuLoad(gpu) for gpu in board.gpus}
-    for lease in board.leases:
-        ends_at, is_leaving = latest_end(lease, board.now), lease.stop is not None
-        for key in lease.gpu_keys:
-            if load := loads.get(key):
-                demand = demand_of(lease.shape, load.gpu, _estimate_for(lease, board))
-                load.occupants.append(Occupant(lease.run, demand, ends_at, lease.id, lease.peak_mib or 0, is_leaving))
+def _empty_loads(board: Board) -> dict[str, GpuLoad]:
+    loads = {gpu.key: GpuLoad(gpu, position, board.leases) for position, gpu in enumerate(board.gpus)}
     pools: dict[str, list[GpuLoad]] = {}
     for load in loads.values():
         if pool := load.gpu.hardware.memory_pool:
@@ -210,10 +205,3 @@ def loads_of(board: Board) -> dict[str, GpuLoad]:
         for load in members:
             load.siblings = [other for other in members if other is not load]
     return loads
-
-
-def _estimate_for(lease: Lease, board: Board) -> int | None:
-    """A `--vram auto` run that is no part of a sweep is its own trial."""
-    if lease.shape.group:
-        return board.estimates.get(lease.shape.group)
-    return lease.peak_mib if lease.is_peak_steady else None

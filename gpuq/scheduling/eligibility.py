@@ -12,7 +12,7 @@ LEAST_RUN_S = 1
 
 
 def is_named(gpu: StoredGpu, name: str) -> bool:
-    """By index, or by UUID or a prefix of it."""
+    """Whether the name is the GPU's index, or its UUID or a prefix of that."""
     hardware = gpu.hardware
     return name == hardware.index or (len(name) > 4 and (hardware.uuid or "").lower().startswith(name.lower()))
 
@@ -22,7 +22,7 @@ def may_serve(gpu: StoredGpu, shape: Shape) -> bool:
     return (
         shape.host in (None, gpu.host)
         and (not shape.on or any(is_named(gpu, name) for name in shape.on))
-        and (shape.gpu_type is None or _plain(shape.gpu_type) in _plain(hardware.name or ""))
+        and (shape.gpu_type is None or _normalized(shape.gpu_type) in _normalized(hardware.name or ""))
         and (shape.vram_mib or 0) <= (hardware.memory_total_mib or math.inf)
         and gpu.key not in shape.avoid
         and not (hardware.solo and shape.gpus > 1)
@@ -30,7 +30,7 @@ def may_serve(gpu: StoredGpu, shape: Shape) -> bool:
 
 
 def serving(shape: Shape, gpus: Iterable[StoredGpu]) -> list[StoredGpu]:
-    """Those that may serve, without the near matches of a type that has a true one.
+    """The GPUs that may serve the run, without the near matches of a type that has a true one.
 
     A type is any part of the name. But given an A100, `a100` does not mean a MIG slice of another, and given
     an A10, `a10` does not mean the A100.
@@ -45,7 +45,7 @@ def serving(shape: Shape, gpus: Iterable[StoredGpu]) -> list[StoredGpu]:
 
 
 def on_suitable_hosts(shape: Shape, gpus: Iterable[StoredGpu], hosts: Mapping[str, Host]) -> list[StoredGpu]:
-    """Those whose host is large enough for the run, and knows its owner."""
+    """The GPUs whose host is large enough for the run, and knows its owner."""
     if not shape.needs_host and not shape.owner:
         return list(gpus)
     suitable = {
@@ -57,7 +57,7 @@ def on_suitable_hosts(shape: Shape, gpus: Iterable[StoredGpu], hosts: Mapping[st
 
 
 def with_time_for(shape: Shape, gpus: Iterable[StoredGpu], now: float) -> list[StoredGpu]:
-    """Without those whose allocation ends too soon. A run with no time limit needs the time for its grace."""
+    """The GPUs whose allocation lasts long enough. A run with no time limit needs the time for its grace."""
     ends_at = now + (shape.span_s or shape.grace_s + LEAST_RUN_S)
     return [
         gpu
@@ -74,10 +74,10 @@ def can_be_served(shape: Shape, gpus: Iterable[StoredGpu]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_true_match(gpu_type: str, name: str) -> bool:
-    return bool(re.search("[ _-]*".join(map(re.escape, _plain(gpu_type))) + r"(?!\d)", name, re.IGNORECASE))
+    return bool(re.search("[ _-]*".join(map(re.escape, _normalized(gpu_type))) + r"(?!\d)", name, re.IGNORECASE))
 
 
 @functools.lru_cache(maxsize=1024)
-def _plain(name: str) -> str:
-    """Without case and separators, so that rtx_3090 finds "GeForce RTX 3090"."""
+def _normalized(name: str) -> str:
+    """Drops case and separators, so that rtx_3090 finds "GeForce RTX 3090"."""
     return name.casefold().replace(" ", "").replace("_", "").replace("-", "")

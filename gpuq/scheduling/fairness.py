@@ -2,18 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuq.model import Board, Limits, Person, Phase, Shape
+from gpuq.scheduling.booking import Booking, leased_bookings
 
 # Each takes a thread and a process, and no GPU, so one person could otherwise have any number of them hang.
 MAX_RETURNING = 16
 
 
 class Turn(NamedTuple):
-    """The lowest goes first."""
+    """A person's place in the fair order. The lowest goes first."""
 
     is_beyond_cap: bool
     held: float  # GPUs, by weight
@@ -23,19 +23,22 @@ class Turn(NamedTuple):
 
 @dataclass
 class Holdings:
+    """What one person holds, and their limits."""
+
     limits: Limits
     recent_gpu_s: float = 0
     has_full_logs: bool = False
     full_directory_on: tuple[str, ...] = ()  # of the hosts that are up
     gpus: float = 0  # a shared one counts by its fraction
-    runs_without_gpu: int = 0
+    cpu_runs: int = 0
     returning: int = 0  # runs that have vacated what they held, and whose files are still being moved back
     # A cap counts whole GPUs, since nobody else can use one that is shared.
-    keys: set[str] = field(default_factory=set)
-    firm_keys: set[str] = field(default_factory=set)  # those with a run that is not pre-emptible
+    keys: dict[str, int] = field(default_factory=dict)  # how many of their runs are on each GPU
+    firm_keys: dict[str, int] = field(default_factory=dict)  # likewise, of those that are not pre-emptible
 
     @property
-    def has_no_room(self) -> bool:
+    def is_blocked(self) -> bool:
+        """Whether none of their runs may start."""
         return self.has_full_logs or self.returning >= MAX_RETURNING or bool(self.full_directory_on)
 
     @property
@@ -46,13 +49,14 @@ class Holdings:
     def held(self) -> float:
         return round(self.gpus / self.limits.weight, 6)
 
-    def add(self, shape: Shape, keys: Iterable[str], gpu_share: float) -> None:
-        self.gpus += shape.gpus * gpu_share
-        self.runs_without_gpu += not shape.gpus
-        for key in keys:
-            self.keys.add(key)
-            if not shape.preemptible:
-                self.firm_keys.add(key)
+    def count(self, booking: Booking, change: int) -> None:
+        """Adds a booking with 1, and takes it away with -1."""
+        self.gpus += change * len(booking.gpu_keys) * booking.gpu_share
+        self.cpu_runs += change * booking.is_cpu_run
+        for runs_by_key in (self.keys,) if booking.shape.preemptible else (self.keys, self.firm_keys):
+            for key in booking.gpu_keys:
+                if runs := runs_by_key.pop(key, 0) + change:
+                    runs_by_key[key] = runs
 
     def further_gpus(self, shape: Shape) -> float:
         """How many GPUs a run may take that they don't hold yet."""
@@ -63,17 +67,18 @@ class Holdings:
 
 
 class FairOrder:
-    def __init__(self, board: Board) -> None:
+    """Each person's holdings and turn. A caller that has the bookings of the board's leases passes them."""
+
+    def __init__(self, board: Board, leased: list[Booking] | None = None) -> None:
         self._board = board
         self._holdings: dict[str | None, Holdings] = {None: Holdings(Limits())}
         self._waits_since: dict[str | None, int] = defaultdict(lambda: 2**63)
-        for lease in board.leases:
-            if lease.shape.owner and lease.phase is Phase.RETURNING:
-                self.of(lease.shape.owner).returning += 1
-            elif lease.shape.owner:
+        for lease, booking in zip(board.leases, leased or leased_bookings(board), strict=True):
+            if lease.shape.owner:
                 holdings = self.of(lease.shape.owner)
-                holdings.add(lease.shape, lease.gpu_keys, lease.gpu_share)
-                holdings.recent_gpu_s += lease.shape.gpus * lease.gpu_share * (board.now - lease.started_at)
+                holdings.count(booking, 1)
+                holdings.returning += lease.phase is Phase.RETURNING
+                holdings.recent_gpu_s += len(booking.gpu_keys) * lease.gpu_share * lease.active_s(board.now)
         for lane in board.lanes:
             owner = lane.least.owner
             self._waits_since[owner] = min(self._waits_since[owner], lane.buckets[0].head[0].run)
@@ -88,12 +93,12 @@ class FairOrder:
         return self._holdings[owner]
 
     def turn(self, shape: Shape) -> Turn:
-        """It only ever grows as runs are added. Among runs without a GPU, each counts as one."""
+        """The turn of the run's owner, which only grows as runs are added. Among runs without a GPU, each is one."""
         if shape.owner is None:
             return Turn(False, 0, 0, 0)
         own = self.of(shape.owner)
         weight, is_beyond_cap = own.limits.weight, shape.gpus > 0 and len(own.keys) + shape.gpus > own.cap
-        held = own.held if shape.gpus else own.held + own.runs_without_gpu / weight
+        held = own.held if shape.gpus else own.held + own.cpu_runs / weight
         return Turn(is_beyond_cap, held, own.recent_gpu_s / weight, self._waits_since[shape.owner])
 
     def line(self) -> list[str]:
@@ -102,5 +107,6 @@ class FairOrder:
         return list(dict.fromkeys(shape.owner for shape in sorted(shapes, key=self.turn) if shape.owner))
 
     def is_held_back(self, shape: Shape) -> bool:
+        """Whether a limit of its owner keeps the run from taking a further GPU."""
         holdings = self.of(shape.owner)
-        return holdings.has_no_room or holdings.is_capped(shape)
+        return holdings.is_blocked or holdings.is_capped(shape)

@@ -4,13 +4,14 @@ import bisect
 import heapq
 import itertools
 import math
+import operator
 
 # So many runs are played one by one. The rest are taken as a steady flow, which is off by less than one run's time.
 PLAYED = 64
 
 
 class Flow:
-    """Infinity stands for "not known", in `free_at` and in `duration`.
+    """Plays `count` runs through slots that open at the times in `free_at`. Infinity stands for "not known".
 
     A slot that opens at `a` has started about (t - a) / duration + 1/2 runs by the time t. Summed over the k slots
     that are open by then, and solved for t, run number n starts at ((n - k/2) * duration + the sum of their a) / k.
@@ -34,7 +35,7 @@ class Flow:
         last_start = self.start_of(count - 1)
         self.end = last_start + duration
         drained_at = last_start + duration / 2 if count > len(self._played) else -math.inf
-        self.free_afterwards = {slot: max(at, drained_at) for at, slot in line}
+        self.free_afterwards = [max(at, drained_at) for at, _ in sorted(line, key=operator.itemgetter(1))]
 
     def start_of(self, position: int) -> float:
         if position < len(self._played):

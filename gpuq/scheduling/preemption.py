@@ -21,39 +21,39 @@ class Preemption:
 
 
 def preempt(board: Board) -> Preemption | None:
-    """For the first waiting run that it would help. Runs that are being stopped count as gone."""
+    """Chooses victims for the first waiting run that they would help. Runs that are being stopped count as gone."""
     candidates = [lease for lease in board.occupying_leases if lease.shape.preemptible and not lease.stop]
     if not candidates:
         return None
     online = {gpu.key for gpu in board.gpus if gpu.online}
-    candidates = [lease for lease in candidates if lease.worker in online and not _is_safe(lease, board)]
+    candidates = [lease for lease in candidates if lease.worker in online and not _is_too_young(lease, board)]
     candidates.sort(key=lambda lease: (lease.started_at, lease.id), reverse=True)
     if not candidates or not board.lanes:
         return None
-    soon = _without(board, [lease for lease in board.leases if lease.stop and lease.worker in online])
-    exchange = _Exchange(soon)
-    choices = exchange.choices(candidates)
+    after_stops = _without(board, [lease for lease in board.leases if lease.stop and lease.worker in online])
+    precedence = _Precedence(after_stops)
+    choices = precedence.choices(candidates)
     if not choices:
         return None
-    plan = place(soon)
+    plan = place(after_stops)
     if plan.is_partial:  # more may start than the board shows
         return None
     served = {grant.run for grant in plan.grants}
     for choice in choices:
         tried: set[tuple[Shape, int]] = set()
-        for grant in place(_without(soon, choice)).grants:
+        for grant in place(_without(after_stops, choice)).grants:
             shape = grant.bucket.shape
             if grant.run in served or (shape, grant.priority) in tried:
                 continue
             tried.add((shape, grant.priority))
-            outranked = exchange.outranked(shape, grant.priority, choice, grant.gpu_share)
-            victims = _fewest(soon, grant.run, outranked)
-            if victims and exchange.is_fair(shape, victims, grant.gpu_share):
+            outranked = precedence.outranked(shape, grant.priority, choice, grant.gpu_share)
+            victims = _fewest_victims(after_stops, grant.run, outranked)
+            if victims and precedence.is_fair(shape, victims, grant.gpu_share):
                 return Preemption(grant.run, grant.priority, victims)
     return None
 
 
-class _Exchange:
+class _Precedence:
     """Which running runs a waiting one outranks."""
 
     def __init__(self, board: Board) -> None:
@@ -69,7 +69,7 @@ class _Exchange:
         return sorted(distinct.values(), key=len, reverse=True)
 
     def outranked(self, shape: Shape, priority: int, candidates: list[Lease], gpu_share: float) -> list[Lease]:
-        """Its owner's runs of a lower priority, and those of others that could each give way to it."""
+        """The candidates that could give way to a run: its owner's of a lower priority, and others' where fair."""
         return [
             lease
             for lease in candidates
@@ -116,12 +116,12 @@ class _Exchange:
                     yield lane.least, priority
 
 
-def _is_safe(lease: Lease, board: Board) -> bool:
+def _is_too_young(lease: Lease, board: Board) -> bool:
     return board.now < lease.started_at + board.hosts[lease.host].preempt_after_s
 
 
-def _fewest(board: Board, run: int, candidates: list[Lease]) -> tuple[Lease, ...]:
-    """The most recently started that are enough, less any that the run can do without. None if all are not."""
+def _fewest_victims(board: Board, run: int, candidates: list[Lease]) -> tuple[Lease, ...]:
+    """The most recently started candidates that let the run start, less any that it can do without."""
 
     def grant_after(victims: list[Lease]) -> Grant | None:
         return next((grant for grant in place(_without(board, victims)).grants if grant.run == run), None)
@@ -142,7 +142,7 @@ def _fewest(board: Board, run: int, candidates: list[Lease]) -> tuple[Lease, ...
 
 
 def _without(board: Board, leases: Collection[Lease]) -> Board:
-    """As it will be once these have left, and readings have shown that all who left took their memory along."""
+    """The board once these leases have ended, and readings have shown that all who left took their memory along."""
     gone = {lease.id for lease in leases}
     staying = tuple(lease for lease in board.leases if lease.id not in gone)
     present = {lease.id for lease in staying}

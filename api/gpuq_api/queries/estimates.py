@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 from gpuq.base import units
 from gpuq.model import Board, Lease, Segment, Shape, Stop, StoredRun
@@ -20,9 +21,10 @@ class Estimates:
     def __init__(self, store: Store, hub: Hub, board: Board) -> None:
         self._store, self._hub, self._board = store, hub, board
         self._duration_of = functools.cache(self._duration)
-        self._room_for = functools.cache(lambda shape: self._forecast.room_after_all(shape))
+        self._start_after_backlog = functools.cache(lambda shape: self._forecast.start_after_backlog(shape))
 
     def of_run(self, run: StoredRun, lease: Lease | None) -> tuple[float | None, float | None]:
+        """The run's expected start and end."""
         if lease and lease.stop in (Stop.PREEMPT, Stop.REQUEUE):
             return None, None
         if lease:
@@ -31,7 +33,7 @@ class Estimates:
             return None, None
         begin_at = run.submission.options.begin_at or 0
         if begin_at > self._board.now:
-            start = begin_at if self._room_for(run.shape) <= begin_at else math.inf
+            start = begin_at if self._start_after_backlog(run.shape) <= begin_at else math.inf
         else:
             start = self._forecast.start_of(run.id, run.siblings[0], run.priority)
         if start == math.inf:
@@ -47,10 +49,12 @@ class Estimates:
         return at if at < self._board.now + units.MAX_SECONDS else None
 
     def _duration(self, shape: Shape, sweep: int | None) -> float:
-        paces = self._durations.paces if sweep is None else self._store.backlog.paces([sweep])
-        return Durations(self._board.now, paces, self._durations.times_left).of_waiting(
-            shape, sweep, self._board.leases
-        )
+        return self._durations_with({sweep}).of_waiting(shape, sweep, self._board.leases)
+
+    def _durations_with(self, sweeps: set[int | None]) -> Durations:
+        """The durations of what runs, and of these sweeps too."""
+        further = self._store.backlog.paces({sweep for sweep in sweeps if sweep}) if any(sweeps) else {}
+        return replace(self._durations, mean_durations={**self._durations.mean_durations, **further})
 
     @functools.cached_property
     def _durations(self) -> Durations:
@@ -59,8 +63,8 @@ class Estimates:
             activity = self._hub.activity(lease.worker, lease.run, lease.attempt)
             if activity and activity.time_left_s is not None:
                 times_left[lease.id] = activity.time_left_s
-        paces = self._store.backlog.paces({lease.sweep for lease in leases if lease.sweep})
-        return Durations(self._board.now, paces, times_left)
+        mean_durations = self._store.backlog.paces({lease.sweep for lease in leases if lease.sweep})
+        return Durations(self._board.now, mean_durations, times_left)
 
     @functools.cached_property
     def _forecast(self) -> Forecast:
@@ -68,5 +72,4 @@ class Estimates:
         segments: list[Segment] = []
         if not board.leases or any(durations.end_of(lease) < math.inf for lease in board.leases):
             segments = self._store.backlog.front(board, min(MOST_SEGMENTS, MOST_LOOKS // (len(board.gpus) or 1) + 1))
-        paces = self._store.backlog.paces({each.sweep for each in segments if each.sweep})
-        return Forecast(board, Durations(board.now, {**durations.paces, **paces}, durations.times_left), segments)
+        return Forecast(board, self._durations_with({each.sweep for each in segments}), segments)

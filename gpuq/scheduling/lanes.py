@@ -1,4 +1,4 @@
-"""The order in which waiting runs are offered a GPU: by whose turn it is, then by priority, then by age."""
+"""Goes through the lanes in the order in which runs are offered room: by turn, then by priority, then by age."""
 
 import heapq
 import math
@@ -21,6 +21,8 @@ class Room:
 
 @dataclass(frozen=True)
 class Contender:
+    """A waiting run that is up for placement."""
+
     lane: "LaneCursor"
     bucket: Bucket
     position: int = 0
@@ -46,7 +48,7 @@ class LaneCursor:
         self._followers: list[tuple[tuple[int, int], Contender]] = []
 
     def follow(self, contender: Contender) -> None:
-        """The next of a bucket is looked at only if the one before it has started: what stops one stops all."""
+        """Queues the run behind one that has started. Only then is it worth a look: what stops one stops all."""
         if contender.position + 1 < len(contender.bucket.head):
             follower = Contender(self, contender.bucket, contender.position + 1)
             heapq.heappush(self._followers, (follower.waiting.rank, follower))
