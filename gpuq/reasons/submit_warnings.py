@@ -1,4 +1,4 @@
-"""Submits that are valid and probably not what was meant. Said now, they don't cost a night."""
+"""Warnings about a submit that is valid, but probably not what was meant."""
 
 import os
 import re
@@ -13,9 +13,9 @@ _SCRIPTS_READ = 5
 
 def about(spec: RunSpec) -> list[str]:
     lines = _shell_lines(spec)
-    found = [*_place(spec)]
+    found = [*_missing_paths(spec)]
     text = "\n".join(lines) or " ".join(spec.command)
-    found += _launchers(spec, text)
+    found += _launcher_warnings(spec, text)
     if any(re.search(r"(?<![&\\])&\s*$", line) for line in lines):
         found.append("a line ends in &: a run is over when its shell is, and what is left in the background is ended")
     if "CUDA_VISIBLE_DEVICES" in spec.env:
@@ -44,8 +44,8 @@ def _shell_lines(spec: RunSpec) -> list[str]:
     return [" ".join(spec.command)] if spec.shell and spec.command else []
 
 
-def _launchers(spec: RunSpec, text: str) -> list[str]:
-    """Looks at the command, and at the shell scripts that it names."""
+def _launcher_warnings(spec: RunSpec, text: str) -> list[str]:
+    """Warns of launchers in the command, and in the shell scripts that it names."""
     is_shared = spec.vram is not None or (spec.per_gpu or 1) > 1
     if not is_shared and not re.search(r"deepspeed|accelerate|docker|conda|\.sh\b", text):
         return []
@@ -64,8 +64,8 @@ def _launchers(spec: RunSpec, text: str) -> list[str]:
     return found + launchers.sharing_warnings(everything, cwd) if is_shared else found
 
 
-def _place(spec: RunSpec) -> Iterator[str]:
-    """Only a warning, since another host, or an earlier run, may have what is missing here."""
+def _missing_paths(spec: RunSpec) -> Iterator[str]:
+    """Warns of a missing directory or program. It is no error: another host, or an earlier run, may have it."""
     if spec.host or spec.inherit_env:
         return
     cwd = spec.cwd or "."

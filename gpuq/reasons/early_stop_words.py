@@ -1,4 +1,4 @@
-"""The words for why a run was stopped early, which `wording.py` uses."""
+"""Why a run was stopped early, in words."""
 
 from gpuq.base.text import count
 from gpuq.base.units import show_number
