@@ -1,1 +1,1 @@
-"""This machine's GPUs: finding them, reading them, and taking turns on them."""
+"""What is particular to NVIDIA: finding and reading GPUs, CUDA's variables, device nodes and MPS."""

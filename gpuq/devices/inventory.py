@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from gpuq.base import settings
 from gpuq.devices import nvml
+from gpuq.devices.cuda_variables import MASK
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
 from gpuq.model import Hardware
 
-MASK = "CUDA_VISIBLE_DEVICES"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,3}")
 
 
@@ -29,7 +29,7 @@ class Inventory:
     @property
     def devices(self) -> list[NvmlDevice]:
         """What can run a process: a GPU in MIG mode counts as its instances."""
-        return [device for gpu in self.physical or [] for device in _units(gpu)]
+        return [device for gpu in self.physical or [] for device in _instances_or_itself(gpu)]
 
     @property
     def visible(self) -> list[NvmlDevice]:
@@ -37,10 +37,10 @@ class Inventory:
             return [device for device in self.devices if not device.is_forbidden]
         chosen: dict[str, NvmlDevice] = {}
         for entry in self.mask.split(","):
-            found = self._masked(entry.strip())
+            found = self._of_mask_entry(entry.strip())
             if found is None:
                 break  # as CUDA does at an entry that is not valid
-            chosen.update((device.index, device) for device in _units(found))
+            chosen.update((device.index, device) for device in _instances_or_itself(found))
         return list(chosen.values())
 
     def usable(self) -> list[NvmlDevice]:
@@ -63,7 +63,7 @@ class Inventory:
         name = name.strip()
         if self.physical is None and not _INDEX.fullmatch(name):
             raise GpuqError(f"GPU {name} can't be found without an NVIDIA driver: name it by an index, such as 0")
-        found = NvmlDevice(name) if self.physical is None else self._named(name)
+        found = NvmlDevice(name) if self.physical is None else self._by_name(name)
         if found is None:
             have = ", ".join(device.index for device in self.devices) or "none"
             raise GpuqError(f"GPU {name} not found on {settings.host()}: it has {have}")
@@ -79,7 +79,7 @@ class Inventory:
         return found
 
     def hardware(self, device: NvmlDevice, shown_index: str | None = None) -> Hardware:
-        """A GPU shown under another index is in a container of its own, where no other can be reached."""
+        """What is stored of a GPU. One shown under another index is alone in a container, so it can join no other."""
         is_solo = ":" in device.index or shown_index is not None
         return Hardware(
             index=shown_index or device.index,
@@ -95,20 +95,20 @@ class Inventory:
         )
 
     @property
-    def _counted(self) -> list[NvmlDevice]:
+    def _cuda_order(self) -> list[NvmlDevice]:
         """The GPUs as CUDA numbers them under CUDA_DEVICE_ORDER=PCI_BUS_ID."""
         return [gpu for gpu in self.physical or [] if not gpu.is_forbidden]
 
     def _pin(self, found: NvmlDevice) -> str:
-        """An index, which more programs understand, unless only the UUID is sure to mean this GPU."""
+        """Its entry in a mask: an index, which more programs understand, unless only the UUID is sure to mean it."""
         if self.physical is None:
             return found.index
-        if found not in self._counted:
+        if found not in self._cuda_order:
             return str(found.uuid)
-        position = self._counted.index(found)
-        return str(found.uuid) if any(gpu.problem for gpu in self._counted[:position]) else str(position)
+        position = self._cuda_order.index(found)
+        return str(found.uuid) if any(gpu.problem for gpu in self._cuda_order[:position]) else str(position)
 
-    def _named(self, name: str) -> NvmlDevice | None:
+    def _by_name(self, name: str) -> NvmlDevice | None:
         everything = [*(self.physical or []), *(each for gpu in self.physical or [] for each in gpu.instances or ())]
         matches = [
             found
@@ -117,15 +117,15 @@ class Inventory:
         ]
         return matches[0] if len(matches) == 1 else None
 
-    def _masked(self, entry: str) -> NvmlDevice | None:
+    def _of_mask_entry(self, entry: str) -> NvmlDevice | None:
         if not _INDEX.fullmatch(entry):
-            return None if ":" in entry else self._named(entry)
+            return None if ":" in entry else self._by_name(entry)
         if self.physical is None:
             return NvmlDevice(entry)
-        return self._counted[int(entry)] if int(entry) < len(self._counted) else None
+        return self._cuda_order[int(entry)] if int(entry) < len(self._cuda_order) else None
 
     def _check_allocation(self) -> None:
-        """Where no cgroup hides them, a Slurm job can open the GPUs of other jobs too."""
+        """Refuses GPUs that the Slurm job was not given. Where no cgroup hides them, it could open them."""
         if "SLURM_JOB_ID" not in os.environ:
             return
         from gpuq.linux import slurm_job
@@ -153,5 +153,5 @@ class Inventory:
         raise GpuqError(f"{problem}. Unset it, or set it to indices such as 0,1")
 
 
-def _units(gpu: NvmlDevice) -> tuple[NvmlDevice, ...]:
+def _instances_or_itself(gpu: NvmlDevice) -> tuple[NvmlDevice, ...]:
     return (gpu,) if gpu.instances is None else gpu.instances

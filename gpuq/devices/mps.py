@@ -6,18 +6,23 @@ import subprocess
 import time
 from typing import TYPE_CHECKING
 
+from gpuq.devices.cuda_variables import MASK
 from gpuq.errors import GpuqError
 
 if TYPE_CHECKING:
     from gpuq.model import Lease, StoredGpu
+    from gpuq.views import GpuProcess
 
 CONTROL = "nvidia-cuda-mps-control"
+SERVER = "nvidia-cuda-mps"  # the first 15 characters of its name, which is all that Linux keeps
+PIPES = "CUDA_MPS_PIPE_DIRECTORY"
+DEFAULT_PIPES = "/tmp/nvidia-mps"
 ANSWER_S = 10
 POLL_S = 0.1
 
 
 def _environment(directory: str) -> dict[str, str]:
-    return {**os.environ, "CUDA_MPS_PIPE_DIRECTORY": directory, "CUDA_MPS_LOG_DIRECTORY": directory}
+    return {**os.environ, PIPES: directory, "CUDA_MPS_LOG_DIRECTORY": directory}
 
 
 def _ask(directory: str, command: str) -> str | None:
@@ -39,19 +44,23 @@ def _servers(directory: str) -> list[str]:
     return list(filter(str.isdecimal, (_ask(directory, "get_server_list") or "").split()))
 
 
+def is_server(process: "GpuProcess") -> bool:
+    return (process.command or "").startswith(SERVER)
+
+
 def is_up(directory: str) -> bool:
     return _ask(directory, "get_server_list") is not None
 
 
 def start(directory: str, uuid: str, *, is_for_all_users: bool = False) -> None:
-    """Does nothing if an earlier worker left the daemon up for its runs."""
+    """Starts the daemon, unless an earlier worker left the daemon up for its runs."""
     if is_up(directory):
         return
     os.makedirs(directory, 0o755 if is_for_all_users else 0o700, exist_ok=True)
     try:
         subprocess.run(
             [CONTROL, "-d"],
-            env={**_environment(directory), "CUDA_VISIBLE_DEVICES": uuid},
+            env={**_environment(directory), MASK: uuid},
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -91,9 +100,9 @@ def directory_for(lease: "Lease", gpus: "tuple[StoredGpu, ...]") -> str | None:
 
 
 def client_environment(directory: str, limit_mib: int | None) -> dict[str, str]:
-    """The limit is for each process."""
+    """The variables that connect a run to the daemon. The limit is for each of its processes."""
     limit = {"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": f"0={limit_mib}M"} if limit_mib else {}
-    return {"CUDA_MPS_PIPE_DIRECTORY": directory, **limit}
+    return {PIPES: directory, **limit}
 
 
 def end_clients(directory: str | None, pids: set[int]) -> None:

@@ -100,8 +100,8 @@ class _Memory:
         return self.used_mib - self.reserved_mib if self.is_reserve_in_used else self.used_mib
 
 
-def _optional(call: Callable[..., T], *arguments: object) -> T | None:
-    """For a reading that is only shown. It may fail in any way, unless the GPU itself is gone."""
+def _read_optional(call: Callable[..., T], *arguments: object) -> T | None:
+    """Takes a reading that is only shown. Any failure gives None, unless the GPU itself is gone."""
     try:
         return call(*arguments)
     except _FAILURES as error:
@@ -110,8 +110,8 @@ def _optional(call: Callable[..., T], *arguments: object) -> T | None:
         return None
 
 
-def _evidence(call: Callable[..., T], *arguments: object, also_absent: int | None = None) -> T | None:
-    """For a reading that decides whether a GPU is free. It may not exist here, but any other failure is an error."""
+def _read_required(call: Callable[..., T], *arguments: object, also_absent: int | None = None) -> T | None:
+    """Takes a reading that decides whether a GPU is free. It may not exist here, but other failures are errors."""
     try:
         return call(*arguments)
     except pynvml.NVMLError as error:
@@ -122,7 +122,7 @@ def _evidence(call: Callable[..., T], *arguments: object, also_absent: int | Non
         return None
 
 
-def _in_time(calls: list[Callable[[], T]]) -> list[T | None]:
+def _call_with_timeout(calls: list[Callable[[], T]]) -> list[T | None]:
     """The calls' results, with None for each that hangs. Its thread is left behind."""
     results: list[T | None] = [None] * len(calls)
 
@@ -143,7 +143,7 @@ def _mib(size: int | None) -> int | None:
 
 
 def _check_binding() -> None:
-    """Old releases of the package `pynvml` install a module of the same name, which lacks much."""
+    """Refuses the module of the same name that old releases of the package `pynvml` install, which lacks much."""
     if not hasattr(pynvml, "nvmlDeviceGetMPSComputeRunningProcesses_v3"):
         raise GpuqError(
             f"{pynvml.__file__} is too old, and comes from the package pynvml or nvidia-ml-py3. Remove that: "
@@ -164,23 +164,23 @@ def _count() -> int | GpuqError:
 def discover() -> list[NvmlDevice]:
     """Every physical GPU, by PCI address. NVML pays no heed to CUDA_VISIBLE_DEVICES."""
     _check_binding()
-    (count,) = _in_time([_count])
+    (count,) = _call_with_timeout([_count])
     if not isinstance(count, int):
         raise count or GpuqError(f"the NVIDIA driver did not answer in {HANG_S:g} s: see `nvidia-smi`")
     gpus = [NvmlDevice(str(index), problem=f"NVML did not answer in {HANG_S:g} s") for index in range(count)]
-    _in_time([functools.partial(_inspect, gpus, index) for index in range(count)])
+    _call_with_timeout([functools.partial(_inspect, gpus, index) for index in range(count)])
     return list(gpus)
 
 
 def _inspect(gpus: list[NvmlDevice], index: int) -> None:
-    """Notes the UUID first, so that a GPU that then hangs can still be named."""
+    """Fills in one GPU of the list. It notes the UUID first, so that a GPU that then hangs can still be named."""
     uuid = None
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         uuid = pynvml.nvmlDeviceGetUUID(handle)
         gpus[index] = NvmlDevice(str(index), uuid, problem=gpus[index].problem, handle=handle)
-        mode = _evidence(pynvml.nvmlDeviceGetMigMode, handle)
-        minor = _optional(pynvml.nvmlDeviceGetMinorNumber, handle)
+        mode = _read_required(pynvml.nvmlDeviceGetMigMode, handle)
+        minor = _read_optional(pynvml.nvmlDeviceGetMinorNumber, handle)
         gpus[index] = _describe(
             str(index), handle, minor, _instances(index, handle, minor) if mode and mode[0] else None
         )
@@ -193,9 +193,9 @@ def _instances(index: int, parent: Any, minor: int | None) -> tuple[NvmlDevice, 
     pools: dict[int | str, list[NvmlDevice]] = {}
     for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(parent)):
         find = pynvml.nvmlDeviceGetMigDeviceHandleByIndex
-        if handle := _evidence(find, parent, slot, also_absent=pynvml.NVML_ERROR_NOT_FOUND):
+        if handle := _read_required(find, parent, slot, also_absent=pynvml.NVML_ERROR_NOT_FOUND):
             instance = _describe(f"{index}:{slot}", handle, minor)
-            pool = _evidence(pynvml.nvmlDeviceGetGpuInstanceId, handle)
+            pool = _read_required(pynvml.nvmlDeviceGetGpuInstanceId, handle)
             pools.setdefault(instance.index if pool is None else pool, []).append(instance)
     instances = (_in_pool(instance, members) for members in pools.values() for instance in members)
     return tuple(sorted(instances, key=lambda instance: instance.index))
@@ -218,42 +218,42 @@ def _describe(
 
 def _name(handle: Any) -> str | None:
     try:
-        return _optional(pynvml.nvmlDeviceGetName, handle)
+        return _read_optional(pynvml.nvmlDeviceGetName, handle)
     except UnicodeDecodeError:  # as on WSL2 with some drivers
         return None
 
 
 def _memory(handle: Any, *, is_mig: bool) -> _Memory | None:
-    if info := _evidence(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2):
+    if info := _read_required(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2):
         return _Memory(info.total // MIB, info.used // MIB, info.reserved // MIB)
-    if info := _evidence(pynvml.nvmlDeviceGetMemoryInfo, handle):
+    if info := _read_required(pynvml.nvmlDeviceGetMemoryInfo, handle):
         return _Memory(info.total // MIB, info.used // MIB, 0 if is_mig else ASSUMED_RESERVE_MIB, True)
     return None
 
 
 def driver_version() -> str | None:
-    return _optional(pynvml.nvmlSystemGetDriverVersion)
+    return _read_optional(pynvml.nvmlSystemGetDriverVersion)
 
 
 def distances(gpu: NvmlDevice, others: list[NvmlDevice]) -> dict[str, int]:
-    """By UUID: 0 over NVLink, and from 1 (one board) to 51 (across CPU sockets) over PCIe."""
+    """How far each other GPU is, by UUID: 0 over NVLink, and from 1 (one board) to 51 (other socket) over PCIe."""
 
     def distance(other: NvmlDevice) -> int | None:
         pair = gpu.handle, other.handle
         try:
-            if _optional(pynvml.nvmlDeviceGetP2PStatus, *pair, pynvml.NVML_P2P_CAPS_INDEX_NVLINK) == 0:
+            if _read_optional(pynvml.nvmlDeviceGetP2PStatus, *pair, pynvml.NVML_P2P_CAPS_INDEX_NVLINK) == 0:
                 return 0
             return int(pynvml.nvmlDeviceGetTopologyCommonAncestor(*pair)) + 1
         except (*_FAILURES, GpuError):
             return None
 
     peers = [other for other in others if other != gpu and not other.problem]
-    found = _in_time([functools.partial(distance, other) for other in peers])
+    found = _call_with_timeout([functools.partial(distance, other) for other in peers])
     return {peer.uuid: each for peer, each in zip(peers, found, strict=True) if peer.uuid and each is not None}
 
 
 def sample(device: NvmlDevice) -> Sample:
-    """Raises GpuError if a reading fails that tells whether the GPU is free."""
+    """Reads a GPU. Raises GpuError if a reading fails that tells whether it is free."""
     handle, is_mig = device.handle, ":" in device.index
     # Before and after the list, so that a process which starts or ends meanwhile leaves nothing unexplained.
     before = _memory(handle, is_mig=is_mig)
@@ -265,13 +265,13 @@ def sample(device: NvmlDevice) -> Sample:
     if before and memory:
         listed_mib = sum(size or 0 for size in sizes)
         unexplained_mib = max(0, min(before.allocated_mib, memory.allocated_mib) - listed_mib)
-    rates = _optional(pynvml.nvmlDeviceGetUtilizationRates, handle)
-    milliwatts = _optional(pynvml.nvmlDeviceGetPowerUsage, handle)
-    mode = _optional(pynvml.nvmlDeviceGetComputeMode, handle)
+    rates = _read_optional(pynvml.nvmlDeviceGetUtilizationRates, handle)
+    milliwatts = _read_optional(pynvml.nvmlDeviceGetPowerUsage, handle)
+    mode = _read_optional(pynvml.nvmlDeviceGetComputeMode, handle)
     return Sample(
         memory_used_mib=memory.used_mib if memory else None,
         utilization=rates.gpu if rates else None,
-        temperature_c=_optional(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
+        temperature_c=_read_optional(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
         power_w=None if milliwatts is None else round(milliwatts / 1000, 1),
         compute_mode=None if mode is None else _COMPUTE_MODES.get(mode),
         processes=processes,
@@ -280,14 +280,14 @@ def sample(device: NvmlDevice) -> Sample:
 
 
 def _processes(handle: Any, total_mib: int | None) -> tuple[NvmlProcess, ...] | None:
-    """None if the list can't be had, or can't be believed."""
+    """The processes on a GPU, or None if the list can't be had or can't be believed."""
     # The binding asks for the list's length first, and more processes may have come by its second call.
     outgrown = pynvml.NVML_ERROR_INSUFFICIENT_SIZE
-    compute = _evidence(pynvml.nvmlDeviceGetComputeRunningProcesses, handle, also_absent=outgrown)
+    compute = _read_required(pynvml.nvmlDeviceGetComputeRunningProcesses, handle, also_absent=outgrown)
     if compute is None:
         return None
-    graphics = _optional(pynvml.nvmlDeviceGetGraphicsRunningProcesses, handle) or []
-    mps = _optional(pynvml.nvmlDeviceGetMPSComputeRunningProcesses, handle) or []
+    graphics = _read_optional(pynvml.nvmlDeviceGetGraphicsRunningProcesses, handle) or []
+    mps = _read_optional(pynvml.nvmlDeviceGetMPSComputeRunningProcesses, handle) or []
     busy = _utilization_by_pid(handle) if compute else None
     found = {each.pid: NvmlProcess(each.pid, _mib(each.usedGpuMemory), is_compute=False) for each in graphics}
     for each in compute:
@@ -304,7 +304,7 @@ def _processes(handle: Any, total_mib: int | None) -> tuple[NvmlProcess, ...] | 
 
 def _utilization_by_pid(handle: Any) -> dict[int, int] | None:
     since = int((time.time() - ACTIVITY_WINDOW_S) * 1e6)
-    samples = _optional(pynvml.nvmlDeviceGetProcessUtilization, handle, since)
+    samples = _read_optional(pynvml.nvmlDeviceGetProcessUtilization, handle, since)
     if samples is None:
         return None
     return {each.pid: each.smUtil for each in sorted(samples, key=lambda each: each.smUtil)}

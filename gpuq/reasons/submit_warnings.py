@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator
 
+from gpuq.devices.cuda_variables import MASK
 from gpuq.wire.requests import RunSpec, SweepSpec
 
 _LINES_CHECKED = 1000
@@ -18,10 +19,10 @@ def about(spec: RunSpec) -> list[str]:
     found += _launcher_warnings(spec, text)
     if any(re.search(r"(?<![&\\])&\s*$", line) for line in lines):
         found.append("a line ends in &: a run is over when its shell is, and what is left in the background is ended")
-    if "CUDA_VISIBLE_DEVICES" in spec.env:
-        found.append("gpuq sets CUDA_VISIBLE_DEVICES itself, over your --env: choose GPUs with --on")
-    if re.search(r"(?<!\w)CUDA_VISIBLE_DEVICES=", text):
-        found.append("assigning CUDA_VISIBLE_DEVICES can put the run on another's GPU: remove it, and use --on")
+    if MASK in spec.env:
+        found.append(f"gpuq sets {MASK} itself, over your --env: choose GPUs with --on")
+    if re.search(rf"(?<!\w){MASK}=", text):
+        found.append(f"assigning {MASK} can put the run on another's GPU: remove it, and use --on")
     return found
 
 
