@@ -12,7 +12,7 @@ from gpuq.model import (
     Outsiders,
     Shape,
 )
-from gpuq.reasons import wording
+from gpuq.reasons import wait_words
 from gpuq.scheduling.eligibility import serving
 from gpuq.scheduling.placement import place
 from gpuq.scheduling.waits import explain
@@ -34,7 +34,7 @@ def test_no_card_is_overbooked_or_idle_and_every_wait_has_a_reason(devices, even
         for shape, waiting in day.waiting.values():
             wait = explain(plan, shape, waiting)
             assert wait.code is not ReasonCode.STARTING
-            assert len(wording.wait(wait, plan.board)) > 20
+            assert len(wait_words.wait(wait, plan.board)) > 20
 
 
 @given(
