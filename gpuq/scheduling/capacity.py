@@ -54,7 +54,7 @@ class Capacity:
                 load.remove(booking)
                 if load.is_open:
                     self.open_loads.add(load)
-                self._worth_trying.update((load, *load.siblings))
+                self._retry((load, *load.siblings))
         if (booking.cpus or booking.mem_mib) and booking.host in self.hosts:
             self.hosts[booking.host].bookings.remove(booking)
         if booking.shape.group or booking.is_cpu_run:
@@ -62,7 +62,7 @@ class Capacity:
         if booking.shape.owner:
             self.order.of(booking.shape.owner).count(booking, -1)
         if self._last_shape and (self._last_shape.gpus != 1 or self._last_shape.needs_host):
-            self._worth_trying.update(self._loads_by_host.get(booking.host, ()))
+            self._retry(self._loads_by_host.get(booking.host, ()))
 
     def places(self, shape: Shape, waiting: Waiting) -> Iterator[Booking]:
         """Where the run can start now, the best place first.
@@ -134,14 +134,13 @@ class Capacity:
         """The sets of GPUs that the run fits, the best first. A run without a GPU gets one whose worker supervises."""
         if shape is not self._last_shape:
             self._last_shape, self._last_eligible = shape, self.eligible(shape)
-            self._worth_trying = set(self.open_loads if shape.gpus else self.loads.values())
+            self._worth_trying = set()
+            self._retry(self.open_loads if shape.gpus else self.loads.values())
         if shape.gpus:
             self._worth_trying &= self.open_loads
-        eligible = [load for load in self._worth_trying if load.gpu.key in self._last_eligible]
-        self._worth_trying = set(eligible)
-        if len(eligible) < shape.gpus:
+        if len(self._worth_trying) < shape.gpus:
             return ()
-        in_order = sorted(eligible, key=self._crowding if shape.gpus else self._cpu_runs)
+        in_order = sorted(self._worth_trying, key=self._crowding if shape.gpus else self._cpu_runs)
         fitting: Iterable[GpuLoad] = (load for load in in_order if self._try(load, shape, waiting))
         if shape.gpus > 1:
             fitting = list(fitting)
@@ -154,6 +153,9 @@ class Capacity:
         if obstacle := self._obstacle(load, shape, waiting):
             self._worth_trying.remove(load)
         return obstacle is None
+
+    def _retry(self, loads: Iterable[GpuLoad]) -> None:
+        self._worth_trying.update([load for load in loads if load.gpu.key in self._last_eligible])
 
     def _within_cap(self, shape: Shape, loads: Iterable[GpuLoad]) -> Iterator[GpuLoad]:
         """The GPUs that the run's owner holds already, and as many others as their cap allows."""
@@ -170,7 +172,8 @@ class Capacity:
         """Orders GPUs so that runs spread before they share, and leave a GPU to those that can use no other."""
         if self._restricted_lanes and load not in self._wanted_by:
             self._wanted_by[load] = sum(may_serve(load.gpu, shape) for shape in self._restricted_lanes)
-        return len(load.bookings), self._wanted_by.get(load, 0), load.claimed_mib(), load.position
+        claimed_mib = load.claimed_mib() if load.bookings or load.siblings else 0
+        return len(load.bookings), self._wanted_by.get(load, 0), claimed_mib, load.position
 
     def _cpu_runs(self, load: GpuLoad) -> tuple[int, int, int]:
         return self._cpu_runs_by_host[load.gpu.host], self._cpu_runs_by_worker[load.gpu.key], load.position

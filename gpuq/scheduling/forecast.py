@@ -91,8 +91,9 @@ class Forecast:
 
     def _rewind(self, shape: Shape) -> None:
         """Sets the clock back to now, or to a time at which the run does not fit yet."""
-        while self._has_room(shape) and self._clock.step_back():
-            pass
+        steps = 1  # doubled each time, since a look for room costs far more than a step
+        while self._has_room(shape) and all(self._clock.step_back() for _ in range(steps)):
+            steps *= 2
 
     def _has_room(self, shape: Shape) -> bool:
         return next(self._places(shape), None) is not None

@@ -1,7 +1,7 @@
 """Choosing the GPUs of a run that needs several."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gpuq.scheduling.gpu_load import GpuLoad
 
@@ -20,7 +20,7 @@ def hosts_with(loads: Iterable[GpuLoad], number: int) -> list[list[GpuLoad]]:
     return [of_host for of_host in by_host(loads).values() if len(of_host) >= number]
 
 
-def best_connected(loads: Iterable[GpuLoad], number: int) -> list[list[GpuLoad]]:
+def best_connected(loads: Iterable[GpuLoad], number: int) -> Iterator[list[GpuLoad]]:
     """Chooses so many GPUs on each host that has enough: the emptiest, and then the nearest. The best set is first.
 
     It tries each GPU with its nearest neighbours: interconnects are trees of groups, where that is exact.
@@ -32,7 +32,7 @@ def best_connected(loads: Iterable[GpuLoad], number: int) -> list[list[GpuLoad]]
         for of_host in hosts_with(loads, number)
     ]
     in_order = sorted(options, key=_cost) if len(options) > 1 else options
-    return [sorted(option, key=lambda load: load.gpu.order) for option in in_order]
+    return (sorted(option, key=lambda load: load.gpu.order) for option in in_order)
 
 
 def _with_neighbours(first: GpuLoad, loads: list[GpuLoad], number: int) -> list[GpuLoad]:
