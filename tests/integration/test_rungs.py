@@ -12,7 +12,7 @@ from gpuq.attempt.metrics.rungs import RungJudge
 from gpuq.base import codec
 from gpuq.metrics.curves.curve import Point
 from gpuq.model import Outcome, Row, RunOptions, Stop, Submission
-from gpuq.reasons.decisions import in_words
+from gpuq.reasons.early_stop_words import in_words
 from gpuq.store.actions import Action
 from gpuq.store.scope import Scope
 from gpuq.store.staging import Batch, Key

@@ -8,7 +8,7 @@ from gpuq.attempt.outcome import command_outcome
 from gpuq.attempt.record import Record
 from gpuq.base import settings
 from gpuq.daemons import systemd
-from gpuq.devices import masks
+from gpuq.devices import cuda_variables
 from gpuq.errors import InvalidRequest
 from gpuq.linux.cgroup import Cgroup
 from gpuq.model import Hardware, RunOptions
@@ -28,7 +28,7 @@ from gpuq.views import Cause
 )
 def test_the_mask_counts_only_the_gpus_that_are_left_and_has_one_form(pins, sees_only_these, mask):
     gpus = [Hardware(pin, pin, uuid=f"GPU-{pin.removeprefix('GPU-')}") for pin in pins]
-    assert masks.of(gpus, sees_only_these=sees_only_these) == mask
+    assert cuda_variables.mask_of(gpus, sees_only_these=sees_only_these) == mask
 
 
 @pytest.mark.parametrize(
