@@ -134,8 +134,7 @@ class Capacity:
         """The sets of GPUs that the run fits, the best first. A run without a GPU gets one whose worker supervises."""
         if shape is not self._last_shape:
             self._last_shape, self._last_eligible = shape, self.eligible(shape)
-            self._worth_trying = set()
-            self._retry(self.open_loads if shape.gpus else self.loads.values())
+            self._worth_trying = set(self._last_eligible.values())
         if shape.gpus:
             self._worth_trying &= self.open_loads
         if len(self._worth_trying) < shape.gpus:
