@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from gpuq.views.machines import GpuProcess
 
-MPS_SERVER = "nvidia-cuda-mps"  # the first 15 characters of its name, which is all that Linux keeps
-
 
 @dataclass(frozen=True)
 class Activity:
@@ -30,7 +28,3 @@ class Reading:
     processes: tuple[GpuProcess, ...] | None = None
     warnings: tuple[str, ...] = ()
     activities: tuple[Activity, ...] = ()
-
-
-def is_mps_server(process: GpuProcess) -> bool:
-    return (process.command or "").startswith(MPS_SERVER)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuq.base import codec
 from gpuq.model import Assignment, Board, Claim, Lease, LeaseCopy, StoredGpu, TimelineEntry, Verdict
-from gpuq.scheduling.capacity import is_measurable
+from gpuq.scheduling.booking import is_measurable
 from gpuq.scheduling.placement import Grant
 from gpuq.scheduling.preemption import Preemption
 from gpuq.store.connection import Connection

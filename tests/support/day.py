@@ -93,11 +93,9 @@ class Day:
             for grant in plan.grants:
                 del self.waiting[grant.run]
                 keys, worker = tuple(each.key for each in grant.gpus), grant.worker
-                lease = Lease(
-                    next(self.lease_ids), grant.run, worker.host, worker.key, grant.bucket.shape, keys, 1, self.now
-                )
+                lease = Lease(next(self.lease_ids), grant.run, worker.host, worker.key, grant.bucket.shape, keys, 1)
                 facts = {"priority": grant.priority, "exclusive": grant.is_exclusive, "gpu_share": grant.gpu_share}
-                self.leases.append(replace(lease, **facts))
+                self.leases.append(replace(lease, started_at=self.now, **facts))
             if not plan.is_partial:
                 return
 

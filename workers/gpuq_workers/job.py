@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future
 
 from gpuq.attempt.local import LocalAttempt
-from gpuq.reasons import wording
+from gpuq.reasons import outcome_words
 
 # RQ's registries wait this long at a job's start and end, so that a hand-over has the interpreter and Redis to itself.
 HAND_OVER_S = 0.03
@@ -24,7 +24,7 @@ def supervise_attempt(lease_id: int) -> str:
     time.sleep(HAND_OVER_S)
     if attempt is None or attempt.outcome is None:
         return "withdrawn"
-    words = wording.outcome(attempt.outcome, attempt.lease.host)
+    words = outcome_words.outcome(attempt.outcome, attempt.lease.host)
     if attempt.outcome.cause and not attempt.lease.stop:
         raise AttemptFailed(words.encode(errors="backslashreplace").decode())
     return words

@@ -2,9 +2,9 @@
 
 import functools
 
+from gpuq.devices import mps
 from gpuq.model import Board, Reading, StoredGpu
-from gpuq.model.reading import is_mps_server
-from gpuq.reasons import wording
+from gpuq.reasons import gpu_words
 from gpuq.scheduling.placement import Plan, place
 from gpuq.views import Gpu, GpuState, ReasonCode
 from gpuq_api.http.caller import Caller
@@ -30,9 +30,9 @@ class GpuPresenter:
         runs = sorted(self._runs_by_gpu.get(gpu.key, ()))
         state, why = self._gpu_state(gpu, has_runs=bool(runs))
         if why.code is None and hardware.uuid is None:
-            why = Why(ReasonCode.UNVERIFIED, wording.UNVERIFIED)
+            why = Why(ReasonCode.UNVERIFIED, gpu_words.UNVERIFIED)
         processes = reading.processes
-        has_mps = any(each.mps or is_mps_server(each) for each in processes or ())
+        has_mps = any(each.mps or mps.is_server(each) for each in processes or ())
         return Gpu(
             host=gpu.host,
             index=hardware.index,
@@ -51,7 +51,7 @@ class GpuPresenter:
             power_w=reading.power_w,
             compute_mode=reading.compute_mode,
             mps=None if processes is None else bool(has_mps or gpu.worker.mps_directory),
-            warnings=[*reading.warnings, *([] if hardware.uuid else [wording.UNVERIFIED])],
+            warnings=[*reading.warnings, *([] if hardware.uuid else [gpu_words.UNVERIFIED])],
             processes=None if processes is None else list(processes),
             paused=gpu.health.pause is not None,
         )
@@ -60,26 +60,26 @@ class GpuPresenter:
         condition, pause = gpu.condition, gpu.health.pause
         if not gpu.online:
             code = ReasonCode.UNREACHABLE if gpu.silent else ReasonCode.NO_WORKER
-            return GpuState.OFFLINE, Why(code, wording.offline(gpu))
+            return GpuState.OFFLINE, Why(code, gpu_words.offline(gpu))
         if gpu.error:
             code = ReasonCode.HOST_ERROR if condition.host_error else ReasonCode.GPU_ERROR
             return GpuState.ERROR, Why(code, gpu.error)
         if pause:
-            words = wording.paused(gpu, self.board, is_for_admin=self._caller.is_admin)
+            words = gpu_words.paused(gpu, self.board, is_for_admin=self._caller.is_admin)
             return GpuState.PAUSED, Why(ReasonCode.DEVICE_ERRORS if pause.strikes else ReasonCode.PAUSED, words)
         if has_runs and condition.foreign:
-            return GpuState.BUSY, Why(ReasonCode.FOREIGN, f"also {wording.outsiders(condition.foreign)}")
+            return GpuState.BUSY, Why(ReasonCode.FOREIGN, f"also {gpu_words.outsiders(condition.foreign)}")
         if has_runs:
             return GpuState.BUSY, Why()
         if condition.taken:
-            return GpuState.FOREIGN, Why(ReasonCode.OTHER_QUEUE, wording.other_queue(condition.taken))
+            return GpuState.FOREIGN, Why(ReasonCode.OTHER_QUEUE, gpu_words.other_queue(condition.taken))
         if condition.foreign:
-            return GpuState.FOREIGN, Why(ReasonCode.FOREIGN, wording.outsiders(condition.foreign))
+            return GpuState.FOREIGN, Why(ReasonCode.FOREIGN, gpu_words.outsiders(condition.foreign))
         if condition.unexplained_under:
-            return GpuState.BUSY, Why(ReasonCode.UNCONFIRMED, wording.UNCONFIRMED)
+            return GpuState.BUSY, Why(ReasonCode.UNCONFIRMED, gpu_words.UNCONFIRMED)
         reservation = self._plan.loads[gpu.key].reservation
         if reservation and reservation.is_wide:
-            return GpuState.FREE, Why(ReasonCode.RESERVED, wording.reserved(reservation.waiting.run))
+            return GpuState.FREE, Why(ReasonCode.RESERVED, gpu_words.reserved(reservation.waiting.run))
         return GpuState.FREE, Why()
 
     @functools.cached_property

@@ -1,22 +1,22 @@
 """Hosts as users see them."""
 
 from gpuq.model import Board
-from gpuq.scheduling.hosts import host_loads_of
+from gpuq.scheduling.capacity import Capacity
 from gpuq.views import Confinement, Host
 from gpuq_api.presenters.timestamps import optional_timestamp
 
 
 def hosts(board: Board) -> list[Host]:
-    loads, online = host_loads_of(board), {gpu.host for gpu in board.gpus if gpu.online}
+    loads, online = Capacity(board).hosts, {gpu.host for gpu in board.gpus if gpu.online}
     jobs = {gpu.host: gpu.worker.allocation for gpu in board.gpus if gpu.worker.allocation}
     return [
         Host(
             name=load.host.name,
             state="online" if load.host.name in online else "offline",
             cpus=load.host.cores,
-            cpus_reserved=int(sum(occupant.need.cpus for occupant in load.occupants)),
+            cpus_reserved=sum(booking.cpus for booking in load.bookings),
             memory_mib=load.host.memory_mib,
-            memory_reserved_mib=int(sum(occupant.need.mem_mib for occupant in load.occupants)),
+            memory_reserved_mib=sum(booking.mem_mib for booking in load.bookings),
             confinement=Confinement(load.host.memory_confinement, load.host.device_confinement),
             slurm_job=job.job if (job := jobs.get(load.host.name)) else None,
             ends_at=optional_timestamp(job.ends_at if job else None),

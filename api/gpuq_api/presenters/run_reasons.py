@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gpuq.base import settings
 from gpuq.model import Board, Lease, Phase, Shape, Stop, StoredRun, Waiting
-from gpuq.reasons import wording
+from gpuq.reasons import gpu_words, run_words, wait_words
 from gpuq.scheduling import waits
 from gpuq.scheduling.placement import Plan, place
 from gpuq.views import ReasonCode, State
@@ -37,12 +37,12 @@ class RunReasons:
             return self._why_running(lease) if lease else Why()
         if run.state is State.STAGED:
             why = self._why_staged(run)
-            return replace(why, words=wording.after_earlier_attempt(run, why.words or "")) if run.attempts else why
+            return replace(why, words=run_words.after_earlier_attempt(run, why.words or "")) if run.attempts else why
         if run.state in (State.HELD, State.CANCELLED) and run.reason:
-            return Why(run.reason.code, wording.stored(run.reason, run) + wording.by_admin(run))
+            return Why(run.reason.code, run_words.stored(run.reason, run) + run_words.by_admin(run))
         outcome = run.attempts[-1].outcome if run.attempts else None
         kept_words = run.reason.text if run.reason else None
-        return Why((outcome and outcome.cause) or ReasonCode.COMPLETED, kept_words or wording.last_attempt(run))
+        return Why((outcome and outcome.cause) or ReasonCode.COMPLETED, kept_words or run_words.last_attempt(run))
 
     def of_others_run(self, run: StoredRun, lease: Lease | None) -> Why:
         """As `of_run`, without the words of how an attempt ended, which come from its log or its metrics."""
@@ -53,9 +53,9 @@ class RunReasons:
 
     def _why_staged(self, run: StoredRun) -> Why:
         if run.parents or run.parent_sweeps:
-            return Why(ReasonCode.DEPENDENCY, wording.dependency(run))
+            return Why(ReasonCode.DEPENDENCY, run_words.dependency(run))
         if (begin_at := run.submission.options.begin_at or 0) > self._board.now:
-            return Why(ReasonCode.BEGIN_TIME, wording.begin_time(begin_at, self._board.now))
+            return Why(ReasonCode.BEGIN_TIME, run_words.begin_time(begin_at, self._board.now))
         return self._why_waiting(run)
 
     def _why_waiting(self, run: StoredRun) -> Why:
@@ -63,9 +63,9 @@ class RunReasons:
         is_starting = run.id in self._starting_runs
         if is_starting or (why := self._why_by_shape.get(run.shape)) is None:
             wait = waits.explain(self._plan, run.shape, Waiting(run.id, run.priority, run.shape.owner))
-            why = Why(wait.code, wording.wait(wait, self._board))
+            why = Why(wait.code, wait_words.wait(wait, self._board))
             if wait.code is ReasonCode.NO_WORKER and self._hub.expects_slurm_jobs():
-                why = Why(ReasonCode.WAITING_FOR_ALLOCATION, wording.NO_ALLOCATION)
+                why = Why(ReasonCode.WAITING_FOR_ALLOCATION, wait_words.NO_ALLOCATION)
             if not is_starting:
                 self._why_by_shape[run.shape] = why
         return why
@@ -78,15 +78,15 @@ class RunReasons:
             code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
         if code is None and lease.phase is Phase.RETURNING:
             code = ReasonCode.RETURNING_FILES
-        return Why(code, wording.running(lease, worker, settings.host())) if code else Why()
+        return Why(code, run_words.running(lease, worker, settings.host())) if code else Why()
 
     def _never_start_warnings(self, shape: Shape) -> tuple[str, ...]:
         """Warns if no run of this shape could start, even once it is released and its parents have ended."""
         if not any(gpu.online for gpu in self._board.gpus):
-            return () if self._hub.expects_slurm_jobs() else (wording.NO_WORKER,)
-        if wait := waits.hopeless(shape, self._board):
-            return (wording.wait(wait, self._board),)
-        return () if any(gpu.is_working for gpu in self._board.gpus) else tuple(wording.pauses(self._board))
+            return () if self._hub.expects_slurm_jobs() else (wait_words.NO_WORKER,)
+        if wait := waits.why_it_cannot_start(shape, self._board):
+            return (wait_words.wait(wait, self._board),)
+        return () if any(gpu.is_working for gpu in self._board.gpus) else tuple(gpu_words.pauses(self._board))
 
     @functools.cached_property
     def _plan(self) -> Plan:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuq.base.text import MAX_SHOWN_COMMAND, shown_params
 from gpuq.model import Outcome, StoredAttempt, StoredRun
-from gpuq.reasons import metric_warnings, wording
+from gpuq.reasons import metric_warnings, outcome_words
 from gpuq.slurm.runtime.job import details_of
 from gpuq.source.version import version_of
 from gpuq.store import Store
@@ -164,7 +164,7 @@ def _attempt(number: int, attempt: StoredAttempt) -> Attempt:
         ended_at=optional_timestamp(attempt.ended_at),
         exit_code=outcome.exit_code,
         signal=outcome.signal,
-        reason=wording.outcome(outcome, attempt.host) if attempt.outcome else None,
+        reason=outcome_words.outcome(outcome, attempt.host) if attempt.outcome else None,
         cause=outcome.cause,
         evidence=outcome.evidence,
         peak_memory_mib=outcome.peak_memory_mib,

@@ -5,22 +5,11 @@ from dataclasses import dataclass, field
 
 from gpuq.base.text import id_ranges
 from gpuq.metrics.results.ranking import Entry, Ranked, rank, ranking_of
-from gpuq.model import Outcome
-from gpuq.reasons import wording
+from gpuq.reasons import outcome_words
 from gpuq.store import Store
 from gpuq.store.runs import Result
 from gpuq.store.scope import Scope
 from gpuq.views import Cause, FailureGroup, ReasonCode, Report, State
-
-_TITLES = {
-    Cause.OUT_OF_MEMORY: "out of memory",
-    Cause.INVALID_DEVICE: "invalid device ordinal",
-    Cause.DEVICE_ERROR: "CUDA device error",
-    Cause.TIME_LIMIT: "time limit",
-    Cause.OUT_OF_HOST_MEMORY: "out of host memory",
-    Cause.LOG_LIMIT: "too much output",
-    Cause.FILES_NOT_RETURNED: "its files could not be moved back",
-}
 
 
 @dataclass
@@ -63,7 +52,7 @@ def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[R
             stopped[result.run] = result.gpu_seconds, result.score.reports
         if result.failure and (outcome := result.failure.outcome) and outcome.cause:
             failed_seconds += result.gpu_seconds
-            title = _title(outcome, result.failure.host)
+            title = outcome_words.title(outcome, result.failure.host)
             # Messages that differ only in their numbers or quoted names are one kind of failure.
             kind = re.sub(r"\d+|'[^']*'", "", title) if outcome.cause is Cause.EXCEPTION else title
             group = groups.setdefault((outcome.cause, kind), _FailureGroup(outcome.cause, title, outcome.evidence))
@@ -102,11 +91,3 @@ def _add_dependants(store: Store, groups: list[_FailureGroup], owner: str | None
         if result.reason and result.reason.code is ReasonCode.DEPENDENCY_FAILED and result.reason.parent in group_of:
             group = group_of[result.run] = group_of[result.reason.parent]
             group.dependants.append(result.run)
-
-
-def _title(outcome: Outcome, host: str) -> str:
-    if outcome.cause in _TITLES:
-        return _TITLES[outcome.cause]
-    if outcome.cause is Cause.SIGNAL:
-        return f"signal {wording.signal_name(wording.signal_of(outcome))}"
-    return str(outcome.evidence) if outcome.cause is Cause.EXCEPTION else wording.outcome(outcome, host)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fastapi import APIRouter
 
 from gpuq.base import settings, units
+from gpuq.devices.cuda_variables import MASK
 from gpuq.errors import Forbidden, InvalidRequest
 from gpuq.model import Board
 from gpuq.slurm.cluster import options, programs
@@ -26,7 +27,7 @@ MAX_JOBS = 100
 # With less, a job might leave before the scheduler has given it a run.
 MIN_IDLE_S = 1
 # A job's workers have their own, and the secrets are not for Slurm to keep.
-_LOGIN_NODE_VARIABLES = (*settings.SECRETS, "GPUQ_HOME", "GPUQ_HOST", "GPUQ_PORT", "GPUQ_URL", "CUDA_VISIBLE_DEVICES")
+_LOGIN_NODE_VARIABLES = (*settings.SECRETS, "GPUQ_HOME", "GPUQ_HOST", "GPUQ_PORT", "GPUQ_URL", MASK)
 _DISMISSALS = {Dismissal.GIVE_BACK: "it is being given back", Dismissal.CANCEL: "it is being cancelled"}
 _NO_GPU = "the options ask for no GPU that gpuq can see, and a job that gets none fails: add one such as --gres=gpu:4"
 _NO_FIT = (

@@ -9,7 +9,7 @@ from gpuq.base import settings
 from gpuq.base.text import printable, some
 from gpuq.errors import Conflict, NotFound
 from gpuq.model import Pause, StoredGpu
-from gpuq.reasons.wording import label
+from gpuq.reasons.gpu_words import label
 from gpuq.scheduling.eligibility import is_named
 from gpuq.store.jobs import Jobs
 from gpuq.views import Gpu, GpuList

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from gpuq import __version__
 from gpuq.base import settings
 from gpuq.errors import GpuqError, Unavailable
-from gpuq.reasons import wording
+from gpuq.reasons import gpu_words
 from gpuq.store.scope import Scope
 from gpuq.views import SchedulerInfo, Status
 from gpuq_api.context import Json, Service
@@ -60,7 +60,7 @@ def get_status(service: Service) -> Json:
         info = through_a_restart(store.connection.server_info) if server else store.connection.server_info()
         board, holder = store.board.read(), store.election.holder()
         online = {gpu.key for gpu in board.gpus if gpu.online}
-        status = replace(status, pauses=wording.pauses(board))
+        status = replace(status, pauses=gpu_words.pauses(board))
         scheduler = SchedulerInfo(holder.host, holder.pid) if holder and holder.gpu_key in online else None
         status = replace(status, ok=True, redis_pid=info.pid if server else None, redis_version=info.version)
         status = replace(status, workers=len(online), scheduler=scheduler, counts=store.runs.counts(Scope()))

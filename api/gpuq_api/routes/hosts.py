@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from gpuq.base import units
-from gpuq.reasons.wording import label
+from gpuq.reasons.gpu_words import label
 from gpuq.scheduling.fairness import FairOrder
 from gpuq.store.usage import read_usage
 from gpuq.views import Host, Share, Usage

@@ -11,8 +11,8 @@ from functools import partial
 from gpuq.base import codec, moments
 from gpuq.errors import Forbidden, InvalidRequest
 from gpuq.model import Row, RunOptions, StoredSearch, Submission
-from gpuq.reasons import wording
-from gpuq.scheduling.waits import hopeless
+from gpuq.reasons import run_words, wait_words
+from gpuq.scheduling.waits import why_it_cannot_start
 from gpuq.slurm.translation import with_job
 from gpuq.source import has_source, source_of, with_source
 from gpuq.store import Store
@@ -139,7 +139,7 @@ def varying(rows: list[Row]) -> tuple[str, ...]:
 
 def about_begin(text: str, now: float) -> list[str]:
     at = moments.read(text, now)
-    return [wording.past_begin_time(at, now)] if at < now else moments.how_it_was_read(text, now)
+    return [run_words.past_begin_time(at, now)] if at < now else moments.how_it_was_read(text, now)
 
 
 def _as_callers(service: Context, spec: RunSpec) -> RunSpec:
@@ -184,9 +184,9 @@ def _as_sweep(batch: Batch, spec: SweepSpec, prepared: Prepared) -> Batch:
 def _refuse_the_impossible(store: Store, submission: Submission) -> None:
     """As Slurm does. A script often names the GPUs of the cluster that it was written for."""
     board = through_a_restart(store.board.read)
-    wait = hopeless(submission.shape(), board)
+    wait = why_it_cannot_start(submission.shape(), board)
     if wait and wait.code is ReasonCode.NO_SUCH_DEVICE:
         advice = "Change the request, or overrule it on the command line, as with --gpus=1"
         if wait.shape.needs_host:
             advice += ", --mem=8G or -c 2"
-        raise InvalidRequest(f"{wording.wait(wait, board)}. {advice}")
+        raise InvalidRequest(f"{wait_words.wait(wait, board)}. {advice}")

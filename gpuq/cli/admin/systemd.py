@@ -15,13 +15,14 @@ from gpuq.cli.common import json_option, print_json, remark, say, split_commas
 from gpuq.daemons import control, shared_queue
 from gpuq.daemons import systemd as host_systemd
 from gpuq.daemons.systemd import Manager, unit_name
+from gpuq.devices.cuda_variables import MASK
 from gpuq.errors import GpuqError, InvalidRequest
 
 # Restarting waits for the old processes, which systemd gives 90 s.
 SYSTEMCTL_S = 120
 
 # What decides where gpuq finds its store, its devices and its programs. The rest of this shell stays behind.
-_KEPT = re.compile(r"PATH|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|GPUQ_(?!RUN_ID|ATTEMPT|GPU_UUIDS|MASTER_PORT)[A-Z_]+")
+_KEPT = re.compile(rf"PATH|LD_LIBRARY_PATH|{MASK}|GPUQ_(?!RUN_ID|ATTEMPT|GPU_UUIDS|MASTER_PORT)[A-Z_]+")
 
 _UNIT = """\
 [Unit]

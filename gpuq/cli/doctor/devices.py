@@ -10,7 +10,8 @@ from gpuq.base.text import count, some
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.timeout import within
 from gpuq.devices import nvml
-from gpuq.devices.inventory import MASK, Inventory
+from gpuq.devices.cuda_variables import MASK, ORDER, PCI_ORDER
+from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
 
@@ -144,13 +145,13 @@ def check_mask(inventory: Inventory) -> Iterator[Finding]:
         summary = f"in {MASK}={mask}, {wrong!r} names no device, so CUDA ignores it and all that follows"
         yield Finding("mask", Level.WARNING if inventory.visible else Level.ERROR, summary, remedy)
     is_mixed = len({card.name for card in inventory.physical or [] if card.name}) > 1
-    if is_mixed and entries[0].isdecimal() and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+    if is_mixed and entries[0].isdecimal() and os.environ.get(ORDER) != PCI_ORDER:
         yield Finding(
             "mask",
             Level.WARNING,
             "CUDA numbers unlike cards fastest first, but gpuq and nvidia-smi by PCI address, "
             "so outside a run this mask may mean other cards",
-            "`export CUDA_DEVICE_ORDER=PCI_BUS_ID`",
+            f"`export {ORDER}={PCI_ORDER}`",
         )
 
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from gpuq.base import codec
 from gpuq.cli.doctor.devices import names, working
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.devices.inventory import MASK, Inventory
+from gpuq.devices.cuda_variables import MASK, ORDER, pinning
+from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
 
 ANSWER_S = 90
@@ -69,7 +70,7 @@ def check_pytorch(inventory: Inventory, named: str | None) -> Iterator[Finding]:
 
 def _ask(python: str, program: str, pin: str) -> tuple[bool, str]:
     """Whether the program succeeded, with its output or else its last complaint."""
-    environment = {**os.environ, MASK: pin, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    environment = {**os.environ, **pinning(pin)}
     try:
         process = subprocess.Popen(
             [python, "-c", program],
@@ -109,7 +110,7 @@ def _judge(inventory: Inventory, device: NvmlDevice, seen: Seen) -> tuple[Level,
             f"Upgrade the driver, or install a build for a CUDA older than {seen.cuda}: `nvidia-smi` shows the limit"
         )
         return Level.ERROR, f"{torch} says that CUDA is not available", remedy
-    remedy = f"Look for something that sets {MASK} or CUDA_DEVICE_ORDER as Python starts, such as a sitecustomize.py"
+    remedy = f"Look for something that sets {MASK} or {ORDER} as Python starts, such as a sitecustomize.py"
     if seen.count > 1:
         return Level.ERROR, f"{torch} sees {seen.count} devices and not one", remedy
     # For a MIG instance, CUDA gives its own UUID or its card's, depending on the version.

@@ -14,11 +14,9 @@ from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.timeout import within
 from gpuq.devices import mps, nvml
 from gpuq.devices.inventory import Inventory
+from gpuq.devices.mps import DEFAULT_PIPES, PIPES
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
-
-PIPES = "CUDA_MPS_PIPE_DIRECTORY"
-DEFAULT_PIPES = "/tmp/nvidia-mps"
 
 
 def check_sharing(inventory: Inventory) -> Iterator[Finding]:

@@ -7,12 +7,13 @@ import shutil
 from dataclasses import dataclass
 
 from gpuq.base.text import some
+from gpuq.devices.cuda_variables import MASK
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.parse.options import GivenOption, Grammar
 from gpuq.wire.requests import MAX_SCRIPT_BYTES
 
 _DIRECTIVE = "#SBATCH"
-_ASSIGNS_MASK = re.compile(r"""(?:^|[;&|(]|\b(?:export|env|then|do)\s)\s*(?:\w+=\S*\s+)*CUDA_VISIBLE_DEVICES=""")
+_ASSIGNS_MASK = re.compile(rf"""(?:^|[;&|(]|\b(?:export|env|then|do)\s)\s*(?:\w+=\S*\s+)*{MASK}=""")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def read(label: str, data: bytes) -> Script:
     for numbers, problem in (
         (late, f"#SBATCH after the first command (line {first_command}) has no effect: move it up"),
         (indented, "an indented #SBATCH has no effect: begin the line with it"),
-        (masks, "assigning CUDA_VISIBLE_DEVICES can put the job on another's GPU: remove it, as gpuq sets it"),
+        (masks, f"assigning {MASK} can put the job on another's GPU: remove it, as gpuq sets it"),
     ):
         if numbers:
             warnings.append(f"{label}, {'lines' if len(numbers) > 1 else 'line'} {some(numbers)}: {problem}")

@@ -13,6 +13,7 @@ from typing import IO
 
 from gpuq.base import files
 from gpuq.base.text import count
+from gpuq.devices.cuda_variables import MASK
 from gpuq.errors import GpuqError, InvalidRequest
 from gpuq.linux import procs
 from gpuq.slurm.parse import resources, values
@@ -181,7 +182,7 @@ class Step:
             **environment.exported(self._options.export, os.environ),
             **environment.slurm_variables(found),
             **({"PYTHONUNBUFFERED": "1"} if self._options.unbuffered else {}),
-            "CUDA_VISIBLE_DEVICES": ",".join(mask),
+            MASK: ",".join(mask),
         }
 
     def _wait(self) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from gpuq.devices.cuda_variables import MASK
 from gpuq.sweeps import passing, template
 from gpuq.sweeps.placeholders import pieces_of
 from gpuq.sweeps.remarks.sample import Sample
@@ -20,8 +21,8 @@ _SETS_UP = re.compile(
 def about(sample: Sample) -> Iterator[str]:
     if sample.spec.params_as in ("flags", "equals", "hydra"):
         yield from _appended_past_the_program(sample)
-    if sample.spec.params_as == "env" and "CUDA_VISIBLE_DEVICES" in sample.unplaced:
-        yield "gpuq sets CUDA_VISIBLE_DEVICES itself, over your parameter: choose GPUs with --on"
+    if sample.spec.params_as == "env" and MASK in sample.unplaced:
+        yield f"gpuq sets {MASK} itself, over your parameter: choose GPUs with --on"
     yield from _whole_arguments(sample)
     if any("\xa0" in _QUOTED.sub("", line) for line in sample.lines):
         yield "a line has a no-break space, as if from a web page, and the shell does not split words there: retype it"

@@ -21,7 +21,7 @@ from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.logs import progress
 from gpuq.model import Activity, Condition, Lease, Reading, StoredGpu
-from gpuq.reasons import wording
+from gpuq.reasons import gpu_words
 from gpuq.store import Store, log_transfer
 from gpuq.store.bus import READINGS
 from gpuq.store.gpus import GpuLeases
@@ -214,5 +214,5 @@ class Monitor:
         return Activity(lease.run, lease.attempt, files.size_of(path), *progress.read(path), peak_mib)
 
     def _log_change(self, before: Condition, after: Condition) -> None:
-        if (now := wording.condition(after)) != wording.condition(before):
+        if (now := gpu_words.condition(after)) != gpu_words.condition(before):
             log.info("GPU %s: %s", self._gpu.hardware.index, printable(now or "available again"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gpuq.base import settings
 from gpuq.base.units import show_seconds
+from gpuq.devices.cuda_variables import MASK
 from gpuq.model import Condition, Lease, Reading, StoredGpu
 from gpuq_workers.monitor.idle_time import IdleTime
 from gpuq_workers.monitor.outsiders import OutsiderWatch
@@ -86,7 +87,7 @@ class Occupancy:
             if (run := process.run) is None:
                 continue
             if not process.was_given(self._gpu.key):
-                warnings.append((run, f"is on {gpu}, which it was not given: does it set CUDA_VISIBLE_DEVICES itself?"))
+                warnings.append((run, f"is on {gpu}, which it was not given: does it set {MASK} itself?"))
                 warnings += [(lease.run, f"shares {gpu} with run {run}, which was not given it") for lease in leases]
             elif has_mps and run in sharing and process.nvml.is_compute and not process.nvml.is_mps:
                 warnings.append((run, f"failed to connect to MPS on {gpu}, so it is time-sliced, with no memory limit"))

@@ -3,8 +3,8 @@
 import math
 
 from gpuq.base import settings
+from gpuq.devices import mps
 from gpuq.model import Condition, Outsiders
-from gpuq.model.reading import is_mps_server
 from gpuq_workers.monitor.sampler import GpuSample, SeenProcess
 
 ACTIVE_PERCENT = 10
@@ -68,7 +68,7 @@ class OutsiderWatch:
             for each in latest.processes
             if each.pid not in new | self._maybe_ours
             and not self._has_lease(each, runs)
-            and not (self._has_mps and is_mps_server(each.shown))
+            and not (self._has_mps and mps.is_server(each.shown))
         ]
 
     def _has_lease(self, process: SeenProcess, runs: set[int]) -> bool:
@@ -88,7 +88,7 @@ class OutsiderWatch:
     def _blockers(
         self, latest: GpuSample, outside: list[SeenProcess], unseen_mib: int, has_runs: bool
     ) -> Outsiders | None:
-        computing = [each for each in outside if each.nvml.is_compute and not is_mps_server(each.shown)]
+        computing = [each for each in outside if each.nvml.is_compute and not mps.is_server(each.shown)]
         held_mib: float = unseen_mib
         if _has_unknown_size(computing):  # what is unexplained is theirs
             is_known = latest.sample.unexplained_mib is not None and not has_runs

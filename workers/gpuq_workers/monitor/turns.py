@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gpuq.attempt.gpu_lock import GpuLock, ticket_now
 from gpuq.model import Board, OtherQueue, Shape, StoredGpu
-from gpuq.scheduling.capacity import PASSING, Obstacle
+from gpuq.scheduling.gpu_load import TEMPORARY_OBSTACLES, Obstacle
 from gpuq.scheduling.placement import place
 
 # The other queue's run is still in the GPU's last reading when its lock is gone, and looks like an outsider.
@@ -73,10 +73,10 @@ class TurnTaker:
         fleeting = (Obstacle.FOREIGN,) if time.monotonic() - self._taken_at < AFTERIMAGE_S else ()
         for bucket in (bucket for lane in board.lanes for bucket in lane.buckets[:BUCKETS_LOOKED_AT]):
             shape, waiting = bucket.shape, next((each for each in bucket.head if each.run not in granted), None)
-            if waiting is None or plan.is_at_limit(shape) or plan.order.is_held_back(shape):
+            if waiting is None or plan.is_at_max_parallel(shape) or plan.order.is_held_back(shape):
                 continue
             here = {load.gpu.key: why for load, why in plan.survey(shape, waiting) if load.gpu.host == self._gpu.host}
-            within_reach = sum(why in (None, *PASSING, *fleeting) for why in here.values())
+            within_reach = sum(why in (None, *TEMPORARY_OBSTACLES, *fleeting) for why in here.values())
             if key in here and here[key] in (None, Obstacle.TAKEN, *fleeting) and 0 < shape.gpus <= within_reach:
                 wanted[waiting.run] = shape
         return wanted

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.record import MARKER
 from gpuq.base import launchers, settings
-from gpuq.devices import masks, mps
+from gpuq.devices import cuda_variables, mps
 from gpuq.errors import GpuqError, InvalidRequest
 from gpuq.linux.privileges import Account
 from gpuq.model import Lease, StoredGpu, StoredRun
@@ -55,10 +55,10 @@ def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinemen
     env = _authors_variables(attempt, template.env_of(options, run.row, submitted, identity))
     mps_directory = _prepare_mps(attempt)
     hardware, sees_only_its_own = [gpu.hardware for gpu in gpus], bool(confinement and confinement.hides_other_gpus)
+    mask = cuda_variables.mask_of(hardware, sees_only_these=sees_only_its_own or bool(mps_directory))
     env |= {
-        "CUDA_VISIBLE_DEVICES": masks.of(hardware, sees_only_these=sees_only_its_own or bool(mps_directory)),
+        **cuda_variables.pinning(mask),
         "GPUQ_GPU_UUIDS": ",".join(gpu.uuid or gpu.pin for gpu in hardware),
-        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "GPUQ_RUN_ID": str(run.id),
         "GPUQ_ATTEMPT": str(lease.attempt),
         "GPUQ_METRICS": str(attempt.metrics_file),
@@ -198,7 +198,7 @@ def _as_slurm_job(
 ) -> tuple[list[str], dict[str, str]]:
     """Lays out the job's directory, and returns its argv and environment."""
     options, directory = attempt.options, slurm.JobDirectory.of(attempt.files.visible_record)
-    mask = [entry for entry in env["CUDA_VISIBLE_DEVICES"].split(",") if entry]
+    mask = [entry for entry in env[cuda_variables.MASK].split(",") if entry]
     facts = slurm.facts_of(run, attempt.lease.host, mask, [gpu.hardware.index for gpu in attempt.gpus])
     script = store.staging.blob(run.submission.script_blob) if run.submission.script_blob else None
     attempt.files.create_record_copy()

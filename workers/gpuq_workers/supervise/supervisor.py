@@ -8,7 +8,7 @@ from gpuq.attempt import lifecycle
 from gpuq.attempt.local import LocalAttempt
 from gpuq.base.text import printable
 from gpuq.errors import Unavailable
-from gpuq.reasons import wording
+from gpuq.reasons import outcome_words
 from gpuq_workers.supervise.start_tools import StartTools
 from gpuq_workers.supervise.supervision import Supervision
 
@@ -39,7 +39,9 @@ class Supervisor:
                 if supervision.attempt:
                     supervision.attempt.record.close()
         if (attempt := supervision.attempt) and attempt.outcome:
-            log.info("run %d ended: %s", attempt.lease.run, printable(wording.outcome(attempt.outcome, "its host")))
+            log.info(
+                "run %d ended: %s", attempt.lease.run, printable(outcome_words.outcome(attempt.outcome, "its host"))
+            )
         return attempt
 
     def do_upkeep(self) -> None:
