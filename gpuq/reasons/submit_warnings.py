@@ -1,10 +1,11 @@
-"""Submits that are valid and probably not what was meant. Said now, they don't cost a night."""
+"""Warnings about a submit that is valid, but probably not what was meant."""
 
 import os
 import re
 import shutil
 from collections.abc import Iterator
 
+from gpuq.devices.cuda_variables import MASK
 from gpuq.wire.requests import RunSpec, SweepSpec
 
 _LINES_CHECKED = 1000
@@ -13,15 +14,15 @@ _SCRIPTS_READ = 5
 
 def about(spec: RunSpec) -> list[str]:
     lines = _shell_lines(spec)
-    found = [*_place(spec)]
+    found = [*_missing_paths(spec)]
     text = "\n".join(lines) or " ".join(spec.command)
-    found += _launchers(spec, text)
+    found += _launcher_warnings(spec, text)
     if any(re.search(r"(?<![&\\])&\s*$", line) for line in lines):
         found.append("a line ends in &: a run is over when its shell is, and what is left in the background is ended")
-    if "CUDA_VISIBLE_DEVICES" in spec.env:
-        found.append("gpuq sets CUDA_VISIBLE_DEVICES itself, over your --env: choose GPUs with --on")
-    if re.search(r"(?<!\w)CUDA_VISIBLE_DEVICES=", text):
-        found.append("assigning CUDA_VISIBLE_DEVICES can put the run on another's GPU: remove it, and use --on")
+    if MASK in spec.env:
+        found.append(f"gpuq sets {MASK} itself, over your --env: choose GPUs with --on")
+    if re.search(rf"(?<!\w){MASK}=", text):
+        found.append(f"assigning {MASK} can put the run on another's GPU: remove it, and use --on")
     return found
 
 
@@ -44,8 +45,8 @@ def _shell_lines(spec: RunSpec) -> list[str]:
     return [" ".join(spec.command)] if spec.shell and spec.command else []
 
 
-def _launchers(spec: RunSpec, text: str) -> list[str]:
-    """Looks at the command, and at the shell scripts that it names."""
+def _launcher_warnings(spec: RunSpec, text: str) -> list[str]:
+    """Warns of launchers in the command, and in the shell scripts that it names."""
     is_shared = spec.vram is not None or (spec.per_gpu or 1) > 1
     if not is_shared and not re.search(r"deepspeed|accelerate|docker|conda|\.sh\b", text):
         return []
@@ -64,8 +65,8 @@ def _launchers(spec: RunSpec, text: str) -> list[str]:
     return found + launchers.sharing_warnings(everything, cwd) if is_shared else found
 
 
-def _place(spec: RunSpec) -> Iterator[str]:
-    """Only a warning, since another host, or an earlier run, may have what is missing here."""
+def _missing_paths(spec: RunSpec) -> Iterator[str]:
+    """Warns of a missing directory or program. It is no error: another host, or an earlier run, may have it."""
     if spec.host or spec.inherit_env:
         return
     cwd = spec.cwd or "."
