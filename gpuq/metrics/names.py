@@ -10,6 +10,8 @@ MAX_NAME = 100
 
 # Where a run gives several, the first of these is its step.
 STEP_NAMES = ("step", "global_step", "_step", "iteration", "iter", "update", "episode", "round", "batch")
+# A field with one of these names may say when its record was written.
+TIME_NAMES = ("timestamp", "_timestamp", "wall_time", "wall time", "walltime", "time")
 # Each of these numbers one of several trainings in a run.
 FOLD_NAMES = ("fold", "cv", "split", "seed", "repeat", "repetition", "run")
 
@@ -129,6 +131,11 @@ def number_or_text(text: str) -> float | str:
         return text if "_" in text and "(" not in text else float(text.strip().removesuffix("%"))
     except ValueError:
         return float(tensor[1]) if (tensor := _TENSOR.match(text)) else text
+
+
+def timestamp(value: float) -> float | None:
+    """Seconds since 1970, from those or from milliseconds. None for any other number, such as a duration."""
+    return value if 1e9 < value < 1e10 else value / 1000 if 1e12 < value < 1e13 else None
 
 
 def position(value: float) -> float | None:

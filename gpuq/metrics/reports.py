@@ -44,7 +44,7 @@ class Report(NamedTuple):
     epoch: float | None = None
     step: float | None = None
     fold: str | None = None  # such as "fold 2" or "seed 1"
-    written_at: float = 0  # by the run's own clock. Only event files say
+    time: float | None = None  # in seconds since 1970, if the source says when it was reported
 
 
 class Purge(NamedTuple):

@@ -138,9 +138,13 @@ def _without_recaps(laps: list[list[Point]]) -> list[list[Point]]:
     for points in laps:
         *earlier, last = points if len(points) > 1 else [*(kept[-1] if kept else []), *points]
         goes_back = bool(earlier) and (advance(earlier[-1], last) or 0) < 0
-        is_recap = goes_back and any(point[1:] == last[1:] for point in earlier)
+        is_recap = goes_back and any(_said(point) == _said(last) for point in earlier)
         kept += [points] if not is_recap else [points[:-1]] if len(points) > 1 else []
     return kept
+
+
+def _said(point: Point) -> tuple[float | None, float | None, float]:
+    return point.epoch, point.step, point.value
 
 
 def _in_order(laps: list[list[Point]]) -> list[list[Point]]:
@@ -217,6 +221,8 @@ def _continued(earlier: list[Point], later: list[Point]) -> list[Point]:
         return earlier + [point._replace(number=last.number + point.number) for point in later]
     shift = math.ceil(last.epoch - first.epoch) + 1 if last.epoch is not None and first.epoch is not None else 0
     return earlier + [
-        Point(last.number + point.number, None if point.epoch is None else point.epoch + shift, None, point.value)
+        point._replace(
+            number=last.number + point.number, epoch=None if point.epoch is None else point.epoch + shift, step=None
+        )
         for point in later
     ]

@@ -37,8 +37,8 @@ class RunMetrics:
         self._watched: list[Trace] | None = None
         self._named: dict[str, Curve] | None = None
 
-    def add(self, reading: Reading, provenance: Provenance, wanted: str | None) -> None:
-        """The metric `wanted` always finds room."""
+    def add(self, reading: Reading, provenance: Provenance, wanted: str | None, written_at: float | None) -> None:
+        """Adds a reading. `written_at` stands in where it has no time. The metric `wanted` always finds room."""
         self._named = None
         if isinstance(reading, Purge):
             for trace in self._of_events(reading.origin):
@@ -46,7 +46,7 @@ class RunMetrics:
         elif isinstance(reading, Hyperparameters):
             self._drop_placeholders(reading.origin, provenance)
         elif reading.values:
-            self._add_report(reading, provenance, wanted)
+            self._add_report(reading, reading.time or written_at, provenance, wanted)
         else:
             self._add_epoch(reading, provenance)
 
@@ -58,13 +58,13 @@ class RunMetrics:
     def curves(self) -> dict[str, list[tuple[float, float]]]:
         return {name: curve.pairs() for name, curve in self.named().items()}
 
-    def _add_report(self, report: Report, provenance: Provenance, wanted: str | None) -> None:
+    def _add_report(self, report: Report, time: float | None, provenance: Provenance, wanted: str | None) -> None:
         for place, value in zip(report.places, report.values, strict=True):
             trace = self._by_place.get(place) or self._begin(place, wanted)
             if trace is None:
                 continue
             stretches = len(trace.stretches)
-            trace.add(report, value, provenance, has_room=self._stretches < MAX_ALL_STRETCHES)
+            trace.add(report, value, time, provenance, has_room=self._stretches < MAX_ALL_STRETCHES)
             self._stretches += len(trace.stretches) - stretches
             if trace.has_too_many_stretches and "folds" not in self.left_out:
                 self.left_out["folds"] = f"folds of {place.name!r} past the limit of {MAX_STRETCHES} were not read"

@@ -17,6 +17,7 @@ class Point(NamedTuple):
     step: float | None
     value: float
     fold: int = 0
+    time: float | None = None  # in seconds since 1970. Curves of format 1 have none
 
 
 VALUE = operator.attrgetter("value")
@@ -62,7 +63,6 @@ class Stretch:
     points: list[Point]
     fold: str | None = None
     is_retry: bool = False  # it is the first of another attempt
-    written_at: float = 0
 
     def __post_init__(self) -> None:
         # JSON gives tuples back as lists.
@@ -81,7 +81,7 @@ class Trace:
     def __post_init__(self) -> None:
         self.place = Place.of(self.place)
 
-    def add(self, report: Report, value: float, provenance: Provenance, *, has_room: bool) -> None:
+    def add(self, report: Report, value: float, time: float | None, provenance: Provenance, *, has_room: bool) -> None:
         """Appends the value to its stretch, or begins one with it if there is room, or drops it as said already."""
         stretch = self._stretch_of(report, provenance)
         if (
@@ -95,7 +95,7 @@ class Trace:
             if not is_retry and self.stretches and not (has_room and len(self.stretches) < MAX_STRETCHES):
                 self.has_too_many_stretches = True
                 return
-            self._begin(report, value, provenance, is_retry=is_retry)
+            self._begin(report, value, time, provenance, is_retry=is_retry)
             return
         last = stretch.points[-1]
         gap = advance(last, report)
@@ -107,10 +107,10 @@ class Trace:
                 return  # each process of the run has said it
             starts_again = gap < 0 and (provenance.spans_attempts or (advance(stretch.points[0], report) or 0) <= 0)
             if (is_other_file or starts_again) and has_room and len(self.stretches) < MAX_STRETCHES:
-                self._begin(report, value, provenance, is_retry=provenance.spans_attempts)
+                self._begin(report, value, time, provenance, is_retry=provenance.spans_attempts)
                 return
-        stretch.points.append(Point(last.number + 1, report.epoch, report.step, value))
-        stretch.provenance, stretch.written_at, stretch.fold = provenance, report.written_at, report.fold
+        stretch.points.append(Point(last.number + 1, report.epoch, report.step, value, 0, time))
+        stretch.provenance, stretch.fold = provenance, report.fold
         self.size += 1
 
     def purge(self, step: int) -> None:
@@ -163,14 +163,16 @@ class Trace:
         stretch.points = before(stretch.points, report) or stretch.points
         return stretch
 
-    def _begin(self, report: Report, value: float, provenance: Provenance, *, is_retry: bool) -> None:
-        first = Point(1, report.epoch, report.step, value)
-        self.stretches.append(Stretch(provenance, [first], report.fold, is_retry, report.written_at))
+    def _begin(
+        self, report: Report, value: float, time: float | None, provenance: Provenance, *, is_retry: bool
+    ) -> None:
+        first = Point(1, report.epoch, report.step, value, 0, time)
+        self.stretches.append(Stretch(provenance, [first], report.fold, is_retry))
         self.size += 1
 
 
 def _is_written_beside(stretch: Stretch, report: Report, provenance: Provenance) -> bool:
     """Whether the report is another process's of the same training, and not the start of the next training."""
-    is_next = len(stretch.points) > 2 and report.written_at > stretch.written_at
+    is_next = len(stretch.points) > 2 and (report.time or 0) > (stretch.points[-1].time or 0)
     is_next &= (advance(stretch.points[0], report) or 0) <= 0
     return provenance.writers == stretch.provenance.writers and not is_next

@@ -173,7 +173,7 @@ class Collector:
                     continue
                 if cursor.fold and not reading.fold:
                     reading = reading._replace(fold=cursor.fold)
-            self.metrics.add(reading, provenance, self.wanted)
+            self.metrics.add(reading, provenance, self.wanted, cursor.modified_at)
             self._note_change()
 
     def _note_change(self) -> None:

@@ -39,6 +39,7 @@ class Cursor:
     writers: int = 0
     log: LogReader | None = None
     csv: CsvReader | None = None
+    modified_at: float | None = None  # the file's time when it was last read, by which that block had been written
 
     def __post_init__(self) -> None:
         self.place = Place.of(self.place)
@@ -59,7 +60,8 @@ class Cursor:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             _check_reachable(descriptor)
-            end = os.fstat(descriptor).st_size
+            status = os.fstat(descriptor)
+            end, self.modified_at = status.st_size, round(status.st_mtime, 3)
             as_found = _fingerprint(descriptor, end)
             if _fingerprint(descriptor, self.offset) != self.fingerprint:
                 self._start_over()
@@ -109,7 +111,7 @@ class Cursor:
         if writer is Writer.EXITED:
             lines += b"\n"
         if self.log:
-            return list(self.log.read(lines, wanted)), used
+            return list(self.log.read(lines, wanted, self.modified_at)), used
         if self.csv:
             return list(self.csv.read(lines, self.place, wanted)), used
         return list(json_lines.read(lines, self.place)), used

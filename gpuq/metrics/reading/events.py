@@ -88,8 +88,8 @@ def _reading(message: bytes, where: Place, folder: str) -> Reading | None:
             elif tag and not names.is_position(tag) and (tag, value) != _PLACEHOLDER:
                 places.append(_place(tag, where, folder))
                 values.append(value)
-        written_at = struct.unpack("<d", event[_EVENT_TIME])[0] if _EVENT_TIME in event else 0
-        return Report(places, values, epoch, step, None, written_at) if values or epoch is not None else None
+        time = names.timestamp(struct.unpack("<d", event[_EVENT_TIME])[0]) if _EVENT_TIME in event else None
+        return Report(places, values, epoch, step, None, time) if values or epoch is not None else None
     except (ValueError, struct.error):
         return None
 

@@ -26,6 +26,7 @@ class _Layout(NamedTuple):
     epoch: str | None
     step: str | None
     folds: tuple[str, ...]
+    time: str | None
 
 
 def report_of(fields: Fields, where: Place, wanted: str | None = None) -> Report:
@@ -41,6 +42,7 @@ def report_of(fields: Fields, where: Place, wanted: str | None = None) -> Report
         names.position(numbers[layout.epoch]) if layout.epoch else None,
         names.position(numbers[layout.step]) if layout.step else None,
         " ".join(f"{name.lower()} {numbers[name]:g}" for name in layout.folds) if layout.folds else None,
+        names.timestamp(numbers[layout.time]) if layout.time else None,
     )
 
 
@@ -75,7 +77,8 @@ def _layout(numbers: tuple[str, ...], texts: tuple[tuple[str, str], ...], where:
         own_origin = shape_of(name, origin, neighbours) if where.source is Source.LOG else origin
         shown = long_name if long_name and name.lower() == "value" else names.bounded(name)
         places.append(where._replace(name=shown, origin=own_origin, labels=labels, split=split))
-    return _Layout(tuple(metrics), tuple(places), by_lower.get("epoch"), step, folds)
+    time = next((by_lower[name] for name in names.TIME_NAMES if name in by_lower), None)
+    return _Layout(tuple(metrics), tuple(places), by_lower.get("epoch"), step, folds, time)
 
 
 def telling_names(neighbours: Iterable[str]) -> str:

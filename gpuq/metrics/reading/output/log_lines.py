@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpuq.logs.bars import Bar, find_bar
 from gpuq.metrics import names
 from gpuq.metrics.names import Split
 from gpuq.metrics.reading import json_lines, records
 from gpuq.metrics.reading.output import printed
-from gpuq.metrics.reading.output.bars import Bar, find_bar
 from gpuq.metrics.reading.output.passes import Passes
 from gpuq.metrics.reading.output.printed_tables import PrintedTable
 from gpuq.metrics.reports import Place, Report, Source
@@ -79,12 +79,14 @@ class LogReader:
     are_meters: dict[str, bool] = field(default_factory=dict)  # by the shape of a line
     table: PrintedTable = field(default_factory=PrintedTable)
     passes: Passes = field(default_factory=Passes)
+    written_at: float | None = None  # when the block that is being read was written, at the latest
 
     @property
     def _fold(self) -> str | None:
         return " ".join(f"{name} {number}" for name, number in self.folds.items()) if self.folds else None
 
-    def read(self, data: bytes, wanted: str | None) -> list[Report]:
+    def read(self, data: bytes, wanted: str | None, written_at: float | None) -> list[Report]:
+        self.written_at = written_at
         if b"\x1b" in data:
             data = _ESCAPE.sub(b"", data)
         reports: list[Report] = []
@@ -104,7 +106,9 @@ class LogReader:
         text = ""
         for draw in line.rstrip("\r\n").split("\r"):
             bar, text = find_bar(draw) if " [" in draw else (None, draw)
-            if bar:
+            if bar and bar.is_cut:
+                text = draw
+            elif bar:
                 reports += self._read_bar(bar, wanted)
         if text and line.endswith("\n"):  # what a later draw overwrites is no report
             reports += self._read_text(text, wanted)
@@ -158,10 +162,10 @@ class LogReader:
         done = float(line.numbers[shape.done or 0])
         total = math.inf if shape.total is None else float(line.numbers[shape.total])
         places = [place._replace(is_running=True) for place in line.report.places]
+        at = Report((), (), report.epoch, None, report.fold, self.written_at)
         for place, value, average in zip(places, report.values, line.averages, strict=True):
-            yield from self.passes.show(
-                place, value if average is None else average, report, done, is_full=done >= total - 1
-            )
+            shown = value if average is None else average
+            yield from self.passes.show(place, shown, at, done, None, is_full=done >= total - 1)
         if done >= total:
             yield from self.passes.close(places)
         self._note_heading(places[0].split)  # the pass's result may follow, with no label
@@ -183,7 +187,7 @@ class LogReader:
             fields = self.table.read_row(bar.description) if self.table.columns else None
             drawn = records.report_of(fields or {}, _DRAWN, wanted)
             yield from self._move_to(drawn.epoch, None)
-        at = Report((), (), self.epoch, None, self._fold)
+        at = Report((), (), self.epoch, None, self._fold, self.written_at)
         has_training_values = any(names.split_of(each.name) in (None, Split.TRAIN) for each in drawn.places)
         has_training_values |= "v_num=" in bar.postfix
         for each, value in zip(drawn.places, drawn.values, strict=True):
@@ -192,7 +196,7 @@ class LogReader:
             is_evaluation = names.split_of(place.split) not in (None, Split.TRAIN)
             # An epoch's bar may be set back to 0 before it gets the next epoch's number.
             done = bar.done if is_evaluation or drawn.epoch is None else None
-            yield from self.passes.show(place, value, at, done or 0, is_full=bar.is_full)
+            yield from self.passes.show(place, value, at, done or 0, bar.elapsed_s, is_full=bar.is_full)
             # Lightning's bar shows the latest evaluation beside the training's numbers, however often there is one.
             is_result = has_training_values and names.split_of(place.name) not in (None, Split.TRAIN)
             is_of_whole_run = drawn.epoch is None and (bool(bar.description) or self.epoch is None)
@@ -240,8 +244,8 @@ class LogReader:
                 self.under_heading = list(dict.fromkeys([*self.under_heading, *(place.name for place in places)]))
                 places = [place._replace(heading=self.heading) for place in places]
         if looks_back and (report.epoch is not None or report.step is not None):
-            return Report(places, report.values, report.epoch, report.step, self._fold)
-        return Report(places, report.values, self.epoch, self.step, self._fold)
+            return Report(places, report.values, report.epoch, report.step, self._fold, report.time)
+        return Report(places, report.values, self.epoch, self.step, self._fold, report.time)
 
 
 def _summary(text: str, wanted: str | None) -> Iterator[Report]:

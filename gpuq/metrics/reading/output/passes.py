@@ -20,13 +20,22 @@ class Shown:
     is_full: bool = False
     is_reported: bool = False  # in this pass
     reported: str = ""  # the last value that was, as text, since NaN equals no NaN
+    time: float | None = None  # of the latest draw
+    elapsed_s: int | None = None  # as that draw shows it
 
     def __post_init__(self) -> None:
         self.place = Place.of(self.place)
 
     def report(self, step: float | None = None) -> Report:
         self.is_reported, self.reported = True, repr(self.value)
-        return Report([self.place], [self.value], self.epoch, step, self.fold)
+        return Report([self.place], [self.value], self.epoch, step, self.fold, self.time)
+
+    def set_time(self, written_at: float | None, elapsed_s: int | None) -> None:
+        """Follows a bar's own clock from draw to draw, but never past the time by which the draw was written."""
+        if self.time and written_at and elapsed_s is not None and self.elapsed_s is not None:
+            own = self.time + elapsed_s - self.elapsed_s
+            written_at = min(written_at, own) if elapsed_s >= self.elapsed_s else written_at
+        self.time, self.elapsed_s = written_at, elapsed_s
 
     @property
     def is_new(self) -> bool:
@@ -37,7 +46,9 @@ class Shown:
 class Passes:
     shown: list[Shown] = field(default_factory=list)
 
-    def show(self, place: Place, value: float, at: Report, done: float, *, is_full: bool) -> Iterator[Report]:
+    def show(
+        self, place: Place, value: float, at: Report, done: float, elapsed_s: int | None, *, is_full: bool
+    ) -> Iterator[Report]:
         """Notes a value, and reports the last one of the pass before, if this begins another."""
         shown = next((each for each in self.shown if each.place == place), None)
         if shown is None:
@@ -47,6 +58,8 @@ class Passes:
             if not shown.is_reported:
                 yield shown.report()
             shown.epoch, shown.fold, shown.is_full, shown.is_reported = at.epoch, at.fold, False, False
+            shown.elapsed_s = None
+        shown.set_time(at.time, elapsed_s)
         shown.value, shown.done, shown.is_full = value, done, shown.is_full or is_full
 
     def report_change(self, place: Place, step: float | None) -> Iterator[Report]:
