@@ -64,10 +64,13 @@ def test_a_bar_is_timed_by_its_own_clock(run):
 
 
 def test_a_pass_has_the_time_of_its_last_draw(run):
-    write(run, "1.log", "lr=0.1\n", NOW)  # nothing is saved before the first point
+    collector = run.collector()
     for epoch in 1, 2:
-        write(run, "1.log", f"\rEpoch {epoch}: 100%|#| 5/5 [00:00<00:00, 9it/s, loss=0.{epoch}]\n", NOW + 10 * epoch)
-    assert times(run.finish()) == [10, 20]
+        run.print(f"\rEpoch {epoch}: 100%|#| 5/5 [00:00<00:00, 9it/s, loss=0.{epoch}]")
+        os.utime(run.logs[0], (NOW, NOW + 10 * epoch))
+        collector.poll(60)
+    collector.finish(60)
+    assert times(collector.metrics) == [10, 20]
 
 
 def test_a_best_step_that_is_printed_again_later_is_no_new_point(run):
