@@ -1,12 +1,13 @@
 """Dataclasses to JSON and back.
 
-pydantic does this at the HTTP edge, but importing it would double the time of every CLI command.
+By hand, since msgspec refuses bytes that are not UTF-8, NaN and Lua's `{}`, and pydantic is slow to import.
 """
 
 import dataclasses
 import enum
 import functools
 import json
+import operator
 import types
 import typing
 from collections.abc import Callable
@@ -79,4 +80,8 @@ def _loader(kind: Any) -> Callable[[Any], Any]:
         return dict if item is _as_it_is else lambda data: {key: item(value) for key, value in data.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return lambda data: kind(**load_fields(kind, data))
+    if isinstance(kind, type) and hasattr(kind, "_fields"):  # a named tuple, which JSON holds as an array
+        items = [_loader(each) for each in kind.__annotations__.values()]
+        is_plain = all(each is _as_it_is for each in items)
+        return lambda data: kind(*(data if is_plain else map(operator.call, items, data)))
     return kind if isinstance(kind, enum.EnumType) else _as_it_is

@@ -96,7 +96,7 @@ def words_of(path: Path) -> list[str]:
     return read_if_usable(path).split()
 
 
-def write_private(path: Path, text: str, mode: int = 0o600) -> None:
+def write_private(path: Path, text: str, mode: int = 0o600, *, sync: bool = True) -> None:
     """Replaces the file whole, by default readable by its owner alone."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -104,13 +104,15 @@ def write_private(path: Path, text: str, mode: int = 0o600) -> None:
             os.fchmod(file.fileno(), mode)
             file.write(text)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         if path.is_dir():
             set_aside(path)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    sync_directory(path.parent)
+    if sync:
+        sync_directory(path.parent)
 
 
 def try_lock(path: Path) -> int | None:

@@ -1,5 +1,6 @@
 """Launchers that would take a run off its own GPUs, take more of one than the run's share, or hold its output back."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -123,10 +124,8 @@ def _default_accelerate_config(environment: Mapping[str, str]) -> str:
 
 
 def read_start(path: str) -> str:
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with open(path, errors="replace") as file:
+    """The start of a user's script or configuration, or nothing if it can't be read."""
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
             return file.read(_MAX_FILE_BYTES)
-    except OSError:
-        return ""
+    return ""

@@ -6,7 +6,6 @@ import os
 import pwd
 import re
 import stat
-import time
 import urllib.parse
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import TypeVar
 
 from gpuq.base import files, units
 from gpuq.base.text import printable
+from gpuq.base.waiting import wait_until
 from gpuq.errors import GpuqError, InvalidRequest
 
 T = TypeVar("T")
@@ -263,10 +263,8 @@ class Home:
 
     def read_token(self) -> str:
         """For a client of the running service, which soon writes a damaged file again."""
-        deadline = time.monotonic() + _TOKEN_REPAIR_S
-        while not (text := files.read_if_usable(self.token)).endswith("\n") and time.monotonic() < deadline:
-            time.sleep(0.05)
-        return text.strip()
+        wait_until(lambda: files.read_if_usable(self.token).endswith("\n"), _TOKEN_REPAIR_S, 0.05)
+        return files.read_if_usable(self.token).strip()
 
     @functools.cached_property
     def id(self) -> str:

@@ -7,15 +7,15 @@ MAX_SHOWN_COMMAND = 16_384
 MAX_SHOWN_NAME = 1000
 CUT = "…"
 
-# Control characters, bidirectional overrides, and bytes that were not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, bidirectional overrides, and bytes that were not UTF-8. Few commands need it compiled.
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
     """Users' text, spelled so that a terminal shows it and does not act on it."""
     if text.isprintable():
         return text
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1].replace("\\udc", "\\x"), text)
+    return re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1].replace("\\udc", "\\x"), text)
 
 
 def byte_length(text: str) -> int:

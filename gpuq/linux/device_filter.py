@@ -37,14 +37,14 @@ def is_permitted(parent: Path) -> bool:
     """Tries it on an empty cgroup, since the root of a container may not be allowed to."""
     if os.geteuid() != 0:
         return False
-    trial = Cgroup(str(parent / f"gpuq-trial-{os.urandom(4).hex()}"))
+    probe = Cgroup(str(parent / f"gpuq-probe-{os.urandom(4).hex()}"))
     try:
-        trial.create(None)
-        deny(trial.path, [])
+        probe.create(None)
+        deny(probe.path, [])
     except OSError:
         return False
     finally:
-        trial.remove()
+        probe.remove()
     return True
 
 

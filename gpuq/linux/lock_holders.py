@@ -37,9 +37,5 @@ def _locked_names(pid: int, places: set[str]) -> Iterator[str]:
     for descriptor in os.listdir(f"/proc/{pid}/fd"):
         with contextlib.suppress(FileNotFoundError):
             parent, name = os.path.split(_DISPLACED.sub("", os.readlink(f"/proc/{pid}/fd/{descriptor}")))
-            if parent in places and _EXCLUSIVE_LOCK.search(_descriptor_info(pid, descriptor)):
+            if parent in places and _EXCLUSIVE_LOCK.search(Path(f"/proc/{pid}/fdinfo/{descriptor}").read_text()):
                 yield name
-
-
-def _descriptor_info(pid: int, descriptor: str) -> str:
-    return Path(f"/proc/{pid}/fdinfo/{descriptor}").read_text()

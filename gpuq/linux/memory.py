@@ -44,9 +44,8 @@ class MemoryWatch:
         if self._limit_mib < math.inf:
             self.look_at = now + max(LIMITED_INTERVAL_S, LIMITED_REST * (now - began))
         else:
-            self.look_at = now + max(
-                SHORTEST_INTERVAL_S, min(LONGEST_INTERVAL_S, (now - self._began) / 10), REST * (now - began)
-            )
+            interval_s = max(SHORTEST_INTERVAL_S, min(LONGEST_INTERVAL_S, (now - self._began) / 10))
+            self.look_at = now + max(interval_s, REST * (now - began))
 
     def note_largest_process(self, peak_rss_kib: int) -> None:
         """The kernel's own peak catches what came and went between two looks, but counts mapped files too."""

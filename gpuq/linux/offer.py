@@ -13,9 +13,8 @@ MEMBERSHIP = Path("/proc/self/cgroup")
 def cores(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> int:
     quotas = [len(os.sched_getaffinity(0))]
     for group in _groups("cpu", root, membership):
-        words = files.words_of(group / "cpu.max") or files.words_of(group / "cpu.cfs_quota_us") + files.words_of(
-            group / "cpu.cfs_period_us"
-        )
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")  # v2 has the first, and v1 the others
+        words = [word for name in names for word in files.words_of(group / name)]
         if len(words) == 2 and all(map(str.isdecimal, words)):
             quotas.append(max(1, int(words[0]) // int(words[1])))
     return settings.host_cpus() or min(quotas)

@@ -38,12 +38,17 @@ def uptime() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def stat(pid: int) -> Stat | None:
+def _read(pid: int, name: str) -> bytes:
+    """A file of /proc/PID. It is empty if the process has ended, or the file is not ours to read."""
     try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            fields = file.read().rpartition(b")")[2].split()
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read()
     except OSError:
-        return None
+        return b""
+
+
+def stat(pid: int) -> Stat | None:
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
     if not fields:
         return None
     # A process whose first thread has exited is shown as a zombie while its other threads run.
@@ -95,20 +100,13 @@ def lineage(pid: int) -> Iterator[Process]:
 
 def variable(pid: int, name: str) -> str | None:
     """A variable of the environment that the process started with, if we may read it."""
-    try:
-        with open(f"/proc/{pid}/environ", "rb") as file:
-            environment = b"\0" + file.read()
-    except OSError:
-        return None
-    _, found, rest = environment.partition(b"\0" + name.encode() + b"=")
+    _, found, rest = (b"\0" + _read(pid, "environ")).partition(b"\0" + name.encode() + b"=")
     return os.fsdecode(rest.partition(b"\0")[0]) if found else None
 
 
 def _status(pid: int, field: bytes) -> bytes | None:
     """The first word of a field of /proc/PID/status."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
-        return next((line.split()[1] for line in file if line.startswith(field + b":")), None)
-    return None
+    return next((line.split()[1] for line in _read(pid, "status").split(b"\n") if line.startswith(field + b":")), None)
 
 
 def _signals(pid: int, field: bytes) -> set[int]:
@@ -136,15 +134,11 @@ def pending(pid: int) -> set[int]:
 
 
 def name(pid: int) -> str:
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", "rb") as file:
-        return os.fsdecode(file.read().rstrip(b"\n"))
-    return ""
+    return os.fsdecode(_read(pid, "comm").rstrip(b"\n"))
 
 
 def arguments(pid: int) -> list[str]:
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
-        return os.fsdecode(file.read()).split("\0")[:-1]
-    return []
+    return os.fsdecode(_read(pid, "cmdline")).split("\0")[:-1]
 
 
 def executable(pid: int) -> str:

@@ -1,8 +1,8 @@
 """Ending and waking gpuq's own processes, in bounded time."""
 
 import signal
-import time
 
+from gpuq.base.waiting import wait_until
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
 
@@ -14,9 +14,7 @@ def stop(processes: list[Process]) -> list[Process]:
     """Sends TERM, and later KILL. Returns those that outlive both, as one does that hangs in the kernel."""
     for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
         procs.send(processes, *signals)
-        deadline = time.monotonic() + STOP_S
-        while any(map(procs.is_alive, processes)) and time.monotonic() < deadline:
-            time.sleep(POLL_S)
+        wait_until(lambda: not any(map(procs.is_alive, processes)), STOP_S, POLL_S)
     return list(filter(procs.is_alive, processes))
 
 

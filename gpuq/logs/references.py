@@ -52,11 +52,8 @@ class Referrer:
             os.write(self._files, json.dumps(path).encode() + b"\n")
             self._numbers[path] = len(self._numbers)
         part, last = _Part(os.fstat(self._log).st_size, size, offset, self._numbers[path], 0), self._last
-        follows = last and (last.file, last.start + last.size, last.offset + last.size) == (
-            part.file,
-            part.start,
-            offset,
-        )
+        end_of_last = last and (last.file, last.start + last.size, last.offset + last.size)
+        follows = end_of_last == (part.file, part.start, offset)
         if last and follows:
             part = last._replace(size=last.size + size)
         place = self._count - 1 if follows else self._count

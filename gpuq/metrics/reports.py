@@ -2,11 +2,13 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+TABLE_SUFFIXES = (".csv", ".tsv")
 
 
 class Source(enum.IntEnum):
-    """Where a value was read. The later ones are the more exact."""
+    """Where a value was read. The later ones are the more exact. The numbers are stored."""
 
     SUMMARY = 0  # an afterword, such as Weights & Biases prints at the end
     BAR = 1
@@ -14,6 +16,15 @@ class Source(enum.IntEnum):
     CSV = 3
     EVENTS = 4
     METRICS_FILE = 5
+
+
+def source_of_file(name: str, *, is_matched: bool) -> Source | None:
+    """What a file of that name holds, if anything. `is_matched`: a glob of `--metrics-from` names it."""
+    if "tfevents" in name:
+        return Source.EVENTS
+    if is_matched and name.endswith((".jsonl", ".ndjson")):
+        return Source.METRICS_FILE
+    return Source.CSV if name.endswith(TABLE_SUFFIXES) or (is_matched and name.endswith((".log", ".txt"))) else None
 
 
 class Place(NamedTuple):
@@ -28,12 +39,6 @@ class Place(NamedTuple):
     is_running: bool = False  # a bar or a meter shows it, so it may not cover a whole pass
     is_shared: bool = False  # its file is outside the run's directory, where other runs may write too
     counts_batches: bool = False  # its line has a counter such as 200/400
-
-    @classmethod
-    def of(cls, stored: Sequence[Any]) -> "Place":
-        """From its fields as JSON gives them back."""
-        source, name, origin, labels, *rest = stored
-        return cls(Source(source), name, origin, tuple(labels), *rest)
 
 
 class Report(NamedTuple):

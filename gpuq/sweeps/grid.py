@@ -31,9 +31,8 @@ def points_of(axes: Mapping[str, Values], most: int | None = None) -> Points:
     count = min(count, most or count)
 
     def each() -> Iterator[tuple[str, ...]]:
-        yield from itertools.islice(
-            itertools.product(*(itertools.islice(axis, count) for axis in axes.values())), count
-        )
+        points = itertools.product(*(itertools.islice(axis, count) for axis in axes.values()))
+        yield from itertools.islice(points, count)
 
     return Points(tuple(axes), count, each())
 

@@ -99,11 +99,8 @@ def read_json(text: str) -> list[dict[str, Value]]:
                 raise InvalidRequest(f'row {number} is not an object like {{"lr": 0.1, "seed": 1}}')
         if len(items) == 1 and "method" in items[0] and isinstance(items[0].get("parameters"), dict):
             raise InvalidRequest("it seems to be a sweep of Weights & Biases: use --sweep-file")
-        if (
-            len(items) == 1
-            and not text.lstrip().startswith("[")
-            and any(isinstance(v, list) for v in items[0].values())
-        ):
+        is_one_object = len(items) == 1 and not text.lstrip().startswith("[")
+        if is_one_object and any(isinstance(value, list) for value in items[0].values()):
             raise InvalidRequest("it is one object with lists in it: write an array of rows, or use -p for a grid")
         return [
             {name: str(value) if isinstance(value, str) else _spelled(value) for name, value in item.items()}
@@ -122,7 +119,7 @@ def _lines(text: str, separator: str, most: int) -> list[Line]:
     try:
         for cells in reader:
             cells = ["" if _UNNAMED.fullmatch(cell) else cell.strip() for cell in cells]
-            if any(cells):
+            if any(cells) and not cells[0].startswith("```"):  # a fence, as around a table that was copied
                 lines.append(Line(reader.line_num, cells))
             if len(lines) >= most:
                 break

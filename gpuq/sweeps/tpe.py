@@ -65,12 +65,9 @@ def answer(question: Question) -> dict[str, str]:
     """The parameters of a point that has not been tried. Empty if the space has no more."""
     space = question.space
     tried = search.settings_of(space, (trial.params for trial in question.trials)).union(question.tried)
-    for point in itertools.islice(_suggestions(question), SUGGESTIONS):
-        if point not in tried:
-            return dict(zip(space.names, point, strict=True))
-    for point in search.draws(space, question.seed, tried):
-        return dict(zip(space.names, point, strict=True))
-    return {}
+    new = (point for point in itertools.islice(_suggestions(question), SUGGESTIONS) if point not in tried)
+    point = next(new, None) or next(search.draws(space, question.seed, tried), None)
+    return dict(zip(space.names, point, strict=True)) if point else {}
 
 
 def _suggestions(question: Question) -> Iterator[search.Setting]:

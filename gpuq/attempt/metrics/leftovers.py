@@ -1,11 +1,10 @@
 """Reading on where an attempt ended before all of its metrics were read and saved."""
 
-import contextlib
 import os
 import threading
 from pathlib import Path
 
-from gpuq.attempt.metrics.reader import MetricsReader, notes_directory, unwritten_notes
+from gpuq.attempt.metrics.reader import MetricsReader, notes_directory, unwritten_notes, write_note
 from gpuq.attempt.owner import Owner
 from gpuq.base import files
 from gpuq.base.settings import Home
@@ -27,10 +26,7 @@ def read_leftovers(store: Store, home: Home) -> None:
     """Workers and the service all try. A note goes only once its run has been read, so a crash loses nothing."""
     with _mutex:
         for note in list(unwritten_notes):
-            with contextlib.suppress(OSError):
-                files.repair_directory(note.parent)
-                note.touch()
-                unwritten_notes.discard(note)
+            write_note(note)
         for note in sorted({*notes_directory(home).glob(f"{store.id}-*"), *_readers}):
             run_id = note.name.partition("-")[2]
             if run_id.isdecimal() and (note in _readers or len(_readers) < MAX_READERS):

@@ -38,7 +38,7 @@ TURN_S = 20
 # While the command runs, it has the cores and the disk first.
 RUNNING_BUDGET_S = 0.02
 
-# Those for which the disk had no room.
+# The notes of unread metrics for which the disk had no room.
 unwritten_notes: set[Path] = set()
 
 
@@ -82,7 +82,7 @@ class MetricsReader:
             if not self._is_over:
                 self._run = self._run if self._run_read_at else run
                 if not self._finish_turn(was_killed, self._keep_for_the_verdict):
-                    self._leave_note()
+                    write_note(notes_directory(self._home) / f"{self._store.id}-{self._run.id}")
                 self._is_over = True
 
     def read_on(self) -> bool:
@@ -108,14 +108,6 @@ class MetricsReader:
         if (revision := self._collector.state.revision) != self._run_read_at:
             self._run, self._run_read_at = next(self._store.runs.read([self._run.id]), self._run), revision
             self._collector.wanted = self._run.submission.options.ranking_metric
-
-    def _leave_note(self) -> None:
-        note = notes_directory(self._home) / f"{self._store.id}-{self._run.id}"
-        try:
-            files.repair_directory(note.parent)
-            note.touch()
-        except OSError:
-            unwritten_notes.add(note)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -148,7 +140,7 @@ class MetricsReader:
         return Collector(paths.checkpoint(home, store.id, run.id), sources, options.ranking_metric, carried)
 
     def _keep_for_the_verdict(self, update: MetricsUpdate) -> None:
-        """That saves the hand-over a synced write."""
+        """Leaves the update to be stored with the verdict, which saves the hand-over a synced write."""
         self.last_update = update
 
     def _finish_turn(self, was_killed: bool, write: Callable[[MetricsUpdate], None]) -> bool:
@@ -201,3 +193,13 @@ class MetricsReader:
 
 def notes_directory(home: Home) -> Path:
     return home.path / "unread-metrics"
+
+
+def write_note(note: Path) -> None:
+    """Notes that a run's metrics are still to be read: on disk, or else in memory."""
+    try:
+        files.repair_directory(note.parent)
+        note.touch()
+        unwritten_notes.discard(note)
+    except OSError:
+        unwritten_notes.add(note)

@@ -37,6 +37,7 @@ class _SeedIndex:
 
 @functools.lru_cache(maxsize=8)
 def _index(store: Store, store_id: str, sweep: int) -> _SeedIndex:
+    """The sweep's index. `store_id` is in the cache's key, since a store may be replaced."""
     return _SeedIndex(store, sweep)
 
 

@@ -70,9 +70,8 @@ def _without_copies(curves: list[Curve]) -> list[Curve]:
     if len(curves) > MAX_COMPARED:
         return curves
     kept: list[Curve] = []
-    for curve in sorted(curves, key=lambda each: (each.count > 1, max(each.place.source, Source.LOG), each.count))[
-        ::-1
-    ]:
+    by_exactness = sorted(curves, key=lambda each: (each.count > 1, max(each.place.source, Source.LOG), each.count))
+    for curve in reversed(by_exactness):
         if not any(is_copy(curve, other) for other in kept):
             kept.append(curve)
     return kept

@@ -82,9 +82,8 @@ def curves_of(trace: Trace) -> list[Curve]:
     if not folds:
         return []
     points = folds[0].points
-    if (
-        "CV" in trace.place.labels and len(folds) == 1 and advance(points[0], points[-1]) is None
-    ):  # a line for each fold
+    is_line_for_each_fold = "CV" in trace.place.labels and advance(points[0], points[-1]) is None
+    if is_line_for_each_fold and len(folds) == 1:
         folds = [Fold(f"cv {point.number}", [point._replace(number=1)]) for point in points]
     curve = Curve(trace.place, folds, not trace.has_too_many_stretches)
     if len(folds) == 1:
@@ -138,13 +137,9 @@ def _without_recaps(laps: list[list[Point]]) -> list[list[Point]]:
     for points in laps:
         *earlier, last = points if len(points) > 1 else [*(kept[-1] if kept else []), *points]
         goes_back = bool(earlier) and (advance(earlier[-1], last) or 0) < 0
-        is_recap = goes_back and any(_said(point) == _said(last) for point in earlier)
+        is_recap = goes_back and any(point[1:4] == last[1:4] for point in earlier)  # epoch, step and value
         kept += [points] if not is_recap else [points[:-1]] if len(points) > 1 else []
     return kept
-
-
-def _said(point: Point) -> tuple[float | None, float | None, float]:
-    return point.epoch, point.step, point.value
 
 
 def _in_order(laps: list[list[Point]]) -> list[list[Point]]:

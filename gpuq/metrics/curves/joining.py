@@ -18,9 +18,8 @@ def joined(curves: list[Curve]) -> list[Curve]:
     """Of curves that measure the same thing. Only evidence joins two, and never their names alone."""
     kept: list[Curve] = []
     for curve in sorted(_with_variants_merged(curves), key=_exactness, reverse=True):
-        index = next(
-            (i for i, other in enumerate(kept) if _has_same_name(curve, other) and is_copy(curve, other)), None
-        )
+        originals = (i for i, other in enumerate(kept) if _has_same_name(curve, other) and is_copy(curve, other))
+        index = next(originals, None)
         if index is None:
             if not any(_is_overshadowed(curve, other) for other in kept):
                 kept.append(curve)
@@ -42,7 +41,7 @@ def _exactness(curve: Curve) -> tuple[bool, bool, int, int, int]:
 
 def _may_lag(curve: Curve) -> bool:
     """Loggers write in batches, and a killed run's last batch never comes."""
-    return curve.place.source in (Source.CSV, Source.EVENTS)
+    return curve.place.source > Source.LOG and curve.place.source is not Source.METRICS_FILE
 
 
 def _has_same_name(curve: Curve, other: Curve) -> bool:

@@ -9,7 +9,6 @@ from gpuq.metrics.curves.joining import joined
 from gpuq.metrics.reports import Source
 
 MAX_LABELS = 3
-_SOURCE_WORDS = {Source.SUMMARY: "summary", Source.BAR: "bar", Source.CSV: "csv", Source.EVENTS: "events"}
 
 
 def named(curves: Iterable[Curve]) -> dict[str, Curve]:
@@ -119,8 +118,8 @@ def _told_apart(name: str, namesakes: list[Curve], taken: dict[str, list[Curve]]
 def _labels(curve: Curve) -> list[str]:
     if curve.place.labels:
         return list(curve.place.labels)
-    if curve.place.source in _SOURCE_WORDS:
-        return [_SOURCE_WORDS[curve.place.source]]
+    if curve.place.source not in (Source.LOG, Source.METRICS_FILE):
+        return [curve.place.source.name.lower()]
     return ["step"] if curve.points[0].step is not None and not _is_once_an_epoch(curve) else []
 
 

@@ -27,14 +27,11 @@ def summary_of(metrics: RunMetrics, ranking: Ranking | None, *, is_behind: bool 
     bests = [_best(fold.points, maximize=ranking.maximize) for fold in curve.folds]
     lasts = [fold.points[-1] for fold in curve.folds]
     objective = _mean([point.value for point in (lasts if ranking.by_last else bests)]) if curve.is_whole else None
-    score = Score(
-        ranking.name,
-        ranking.maximize,
-        objective,
-        curve.count,
-        by_last=ranking.by_last,
+    score = replace(
+        score,
+        best=objective,
+        reports=curve.count,
         curve=None if name == ranking.name else name,
-        candidates=score.candidates,
         diverged=len(finite(lasts)) < len(lasts),
         is_held_out=curve.is_held_out,
         folds=len(curve.folds),

@@ -64,11 +64,6 @@ class Stretch:
     fold: str | None = None
     is_retry: bool = False  # it is the first of another attempt
 
-    def __post_init__(self) -> None:
-        # JSON gives tuples back as lists.
-        self.provenance = Provenance(*self.provenance)
-        self.points = [Point(*point) for point in self.points]
-
 
 @dataclass
 class Trace:
@@ -78,17 +73,11 @@ class Trace:
     thinned_size: int = 0
     has_too_many_stretches: bool = False
 
-    def __post_init__(self) -> None:
-        self.place = Place.of(self.place)
-
     def add(self, report: Report, value: float, time: float | None, provenance: Provenance, *, has_room: bool) -> None:
         """Appends the value to its stretch, or begins one with it if there is room, or drops it as said already."""
         stretch = self._stretch_of(report, provenance)
-        if (
-            stretch
-            and stretch.provenance.file == provenance.file
-            and stretch.provenance.rewrites != provenance.rewrites
-        ):
+        is_same_file = stretch and stretch.provenance.file == provenance.file
+        if stretch and is_same_file and stretch.provenance.rewrites != provenance.rewrites:
             stretch = self._rewind(stretch, report, value, provenance)
         if stretch is None or stretch.provenance.attempt < provenance.attempt:
             is_retry = bool(self.stretches) and self.stretches[-1].provenance.attempt < provenance.attempt

@@ -41,9 +41,6 @@ class Cursor:
     csv: CsvReader | None = None
     modified_at: float | None = None  # the file's time when it was last read, by which that block had been written
 
-    def __post_init__(self) -> None:
-        self.place = Place.of(self.place)
-
     @property
     def source(self) -> Source:
         return self.place.source

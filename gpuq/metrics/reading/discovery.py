@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuq.metrics.reports import Source
+from gpuq.metrics.reports import TABLE_SUFFIXES, Source, source_of_file
 
 MAX_DEPTH = 8
 _WILDCARD = re.compile(r"[*?[]")
@@ -95,17 +95,10 @@ def _is_directory(entry: os.DirEntry[str]) -> bool:
 
 def _found(path: str, *, is_matched: bool) -> FoundFile | None:
     name = os.path.basename(path).lower()
-    is_table = name.endswith((".csv", ".tsv"))
-    if "tfevents" in name:
-        source = Source.EVENTS
-    elif is_matched and name.endswith((".jsonl", ".ndjson")):
-        source = Source.METRICS_FILE
-    elif is_table or (is_matched and name.endswith((".log", ".txt"))):
-        source = Source.CSV
-    else:
+    if (source := source_of_file(name, is_matched=is_matched)) is None:
         return None
     try:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
-    return FoundFile(status.st_mtime, Path(path), status.st_size, source, is_matched and is_table)
+    return FoundFile(status.st_mtime, Path(path), status.st_size, source, is_matched and name.endswith(TABLE_SUFFIXES))

@@ -4,12 +4,11 @@ Since the two are only ever saved together, whoever goes on from a saved state n
 """
 
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpuq.base import codec
+from gpuq.base import codec, files
 from gpuq.metrics import names
 from gpuq.metrics.curves.run_metrics import RunMetrics
 from gpuq.metrics.reading import state_format_1
@@ -60,13 +59,7 @@ class MetricsState:
 
     def save(self, path: Path) -> None:
         """Replaces the file whole. It is not synced, since what a power cut loses of it can be read again."""
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                file.write(self.dumps())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        files.write_private(path, self.dumps(), sync=False)
 
 
 def _fields(value: Any) -> dict[str, Any]:

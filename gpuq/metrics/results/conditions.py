@@ -1,6 +1,5 @@
 """`--where`: conditions on a run's parameters and metrics."""
 
-import contextlib
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -21,9 +20,10 @@ _ORDERS: dict[str, Callable[[float, float], bool]] = {
 
 
 def number_in(text: str) -> float | None:
-    with contextlib.suppress(ValueError):
+    try:
         return float(text)
-    return None
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,10 @@ def rank(entries: Sequence[Entry], preferred: str | None = None) -> Ranked:
     """
     ranking = ranking_of(entries, preferred)
     own = {entry.run: entry.score for entry in entries if entry.score and entry.score.ranking == ranking}
-    states = {entry.run: entry.state for entry in entries}
+    completed = {entry.run for entry in entries if entry.run in own and entry.state is State.COMPLETED}
     ambiguous = [run for run, score in own.items() if score.candidates and not score.metric]
     reporting = sorted((score.is_held_out, run) for run, score in own.items() if score.metric)
-    unclear, clear = (
-        sum(states[run] is State.COMPLETED for run in runs) for runs in (ambiguous, own.keys() - ambiguous)
-    )
+    unclear, clear = len(completed.intersection(ambiguous)), len(completed.difference(ambiguous))
     if ranking is None or not reporting or unclear >= max(1, clear):
         return Ranked(ranking, None, {}, own[max(ambiguous)].candidates if ambiguous else ())
     model = own[reporting[-1][1]]
@@ -54,8 +52,8 @@ def rank(entries: Sequence[Entry], preferred: str | None = None) -> Ranked:
     for entry in entries:
         value, diverged = _value(entry, ranking, model)
         if value is not None:
-            is_unfinished = ranking.by_last and entry.state is not State.COMPLETED
-            tier = _Tier.UNSOUND if diverged or entry.state is State.FAILED else _Tier(is_unfinished)
+            tier = _Tier.UNFINISHED if ranking.by_last and entry.state is not State.COMPLETED else _Tier.SOUND
+            tier = _Tier.UNSOUND if diverged or entry.state is State.FAILED else tier
             keys[entry.run] = tier, -value if ranking.maximize else value, entry.run, value
     return Ranked(ranking, model.metric, {run: keys[run][-1] for run in sorted(keys, key=keys.__getitem__)})
 

@@ -23,6 +23,7 @@ ROWS = [{"lr": "0.1", "opt": "adam"}, {"lr": "0.2", "opt": "sgd"}]
         ('"","lr","opt"\n"1",0.1,"adam"\n"2",0.2,"sgd"\n', None),
         (",lr,opt\nfirst,0.1,adam\nsecond,0.2,sgd\n", "passed over as an index"),
         ("| lr | opt |\n|---|---|\n| 0.1 | adam |\n| 0.2 | sgd |\n", None),
+        ("```csv\nlr,opt\n0.1,adam\n0.2,sgd\n```\n", None),
         ("Date: Tuesday\nlr,opt\n0.1,adam\n0.2,sgd\n", None),
     ],
 )

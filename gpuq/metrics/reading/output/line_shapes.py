@@ -277,9 +277,8 @@ class _Parser:
         # A split that follows the numbers is that of them all, as in "loss 0.3 split=val".
         line_split = "" if any(pair.split for pair in pairs) else _split_among(rest)
         rest = rest[:MAX_LABELS]
-        every_label = dict.fromkeys(
-            self._labels([*dict.fromkeys(word for each in pairs for word in each.scope), *rest])
-        )
+        scopes = dict.fromkeys(word for each in pairs for word in each.scope)
+        every_label = dict.fromkeys(self._labels([*scopes, *rest]))
         words = " ".join([*marks, *list(every_label)[:MAX_LABELS]])
         counts, seen, values = Counter(pair.name for pair in pairs), dict[tuple[str, str], int](), []
         neighbours = records.telling_names(counts)

@@ -235,9 +235,8 @@ class LogReader:
         """With the position and the heading that it stands under."""
         places = report.places
         if self.heading:
-            again = names.split_of(self.heading) is not Split.TRAIN and any(
-                p.name in self.under_heading for p in places
-            )
+            is_evaluation = names.split_of(self.heading) is not Split.TRAIN
+            again = is_evaluation and any(place.name in self.under_heading for place in places)
             if has_split or again or len(self.under_heading) > 100:  # what follows an evaluation may have no heading
                 self.heading = ""
             else:

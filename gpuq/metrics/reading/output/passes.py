@@ -23,9 +23,6 @@ class Shown:
     time: float | None = None  # of the latest draw
     elapsed_s: int | None = None  # as that draw shows it
 
-    def __post_init__(self) -> None:
-        self.place = Place.of(self.place)
-
     def report(self, step: float | None = None) -> Report:
         self.is_reported, self.reported = True, repr(self.value)
         return Report([self.place], [self.value], self.epoch, step, self.fold, self.time)

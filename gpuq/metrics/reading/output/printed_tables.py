@@ -30,9 +30,6 @@ def _cells(pattern: re.Pattern[str], line: str) -> list[Cell]:
 class PrintedTable:
     columns: list[Cell] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.columns = [Cell(*column) for column in self.columns]  # JSON gives tuples back as lists
-
     @property
     def has_splits_as_columns(self) -> bool:
         """Then each row is a metric, and begins with its name."""
@@ -43,9 +40,8 @@ class PrintedTable:
         cells = _cells(_WIDELY_SPACED, line)
         if len(cells) == 1:
             cells = _cells(_SPACED, line)
-            if not all(
-                names.is_position(text) or names.is_usual_metric(text) or names.is_no_metric(text) for text, *_ in cells
-            ):
+            kinds = names.is_position, names.is_usual_metric, names.is_no_metric
+            if not all(any(is_kind(cell.text) for is_kind in kinds) for cell in cells):
                 return False
         if not (2 <= len(cells) <= MAX_COLUMNS and all(_TITLE.fullmatch(cell.text) for cell in cells)):
             return False
@@ -66,12 +62,9 @@ class PrintedTable:
             return None
         if self.has_splits_as_columns and isinstance(values[0], str):
             splits = [column.text for column in self.columns if names.is_split(column.text)]
-            is_row = len(values) == len(splits) + 1
-            return (
-                {f"{split} {values[0]}": value for split, value in zip(splits, values[1:], strict=True)}
-                if is_row
-                else None
-            )
+            if len(values) != len(splits) + 1:
+                return None
+            return {f"{split} {values[0]}": value for split, value in zip(splits, values[1:], strict=True)}
         if len(cells) == len(self.columns):
             fields = {column.text: value for column, value in zip(self.columns, values, strict=True)}
         else:
