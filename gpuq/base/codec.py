@@ -31,7 +31,7 @@ def public_json(value: object, indent: int | None = None) -> str:
 
 
 def load(kind: type[T], data: Any) -> T:
-    """Unknown fields are dropped, so that an older reader can follow a newer writer."""
+    """Builds a value of that type from parsed JSON. Unknown fields are dropped, so an older reader can follow."""
     return typing.cast(T, _loader(typing.cast(Any, kind))(data))
 
 
@@ -40,7 +40,7 @@ def loads(kind: type[T], text: str | bytes) -> T:
 
 
 def load_fields(kind: type, data: dict[str, Any]) -> dict[str, Any]:
-    """Those of a dataclass's fields that `data` has."""
+    """Loads those of a dataclass's fields that `data` has."""
     loaders = _field_loaders(kind)
     return {
         name: value if (loader := loaders[name]) is _as_it_is else loader(value)

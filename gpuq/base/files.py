@@ -4,17 +4,25 @@ import contextlib
 import fcntl
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from gpuq.errors import GpuqError
 
 
-def sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+@contextlib.contextmanager
+def opened(path: str | Path) -> Iterator[int]:
+    """A descriptor for reading a file or a directory. If a pipe has taken its place, opening it does not wait."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def sync_directory(path: Path) -> None:
+    with opened(path) as descriptor:
+        os.fsync(descriptor)
 
 
 def set_aside(path: Path) -> None:
@@ -42,7 +50,7 @@ def repair_directory(path: Path) -> None:
 
 
 def create_roots_directory(path: Path, mode: int) -> None:
-    """Refuses one that somebody else has made first, as anybody could in /tmp."""
+    """Creates a directory that root owns. Refuses one that somebody else has made first, as anybody could in /tmp."""
     for missing in reversed([each for each in path.parents if not each.exists()]):
         missing.mkdir(exist_ok=True)
         missing.chmod(0o755)
@@ -56,7 +64,7 @@ def create_roots_directory(path: Path, mode: int) -> None:
 
 
 def is_writable_by_others(path: Path, *, is_searched: bool = False) -> bool:
-    """Than root. In a directory such as /tmp they can only add files, which counts if it is searched for programs."""
+    """Whether anybody but root can change it. Adding files, as to /tmp, counts if it is searched for programs."""
     try:
         found = path.stat()
     except OSError:
@@ -127,22 +135,19 @@ def try_lock(path: Path) -> int | None:
 
 
 def is_locked(path: Path) -> bool:
-    """Looks with a shared lock, so that whoever looks is never taken for the holder."""
+    """Whether somebody holds the file's lock. It tries a shared lock, so that it is never taken for the holder."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with opened(path) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    finally:
-        os.close(descriptor)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        pass
     return False
 
 
 def read_from(path: Path, offset: int, size: int) -> bytes:
-    """Up to `size` bytes. A negative offset counts from the end, and a missing file is empty."""
+    """Reads up to `size` bytes. A negative offset counts from the end, and a missing file is empty."""
     try:
         with path.open("rb", buffering=0) as file:
             start = offset if offset >= 0 else max(0, os.fstat(file.fileno()).st_size + offset)
@@ -152,7 +157,7 @@ def read_from(path: Path, offset: int, size: int) -> bytes:
 
 
 def size_of(path: Path) -> int:
-    """0 for what is not there, can't be reached, or is not a regular file."""
+    """The file's size, or 0 if it is missing, can't be reached or is not a regular file."""
     try:
         found = path.stat()
     except OSError:

@@ -15,7 +15,7 @@ _DOCKER_FORM = r"""docker run --rm --init --gpus "\"device=$GPUQ_GPU_UUIDS\"" IM
 
 
 def mask_warnings(text: str, cwd: str, environment: Mapping[str, str]) -> list[str]:
-    """Takes a command, lines of shell or a whole script."""
+    """Warnings of launchers that overrule CUDA_VISIBLE_DEVICES, in a command, lines of shell or a script."""
     found = []
     for options in _options_of(r"deepspeed", text):
         for option in filter(options.__contains__, _DEEPSPEED_CHOICES):
@@ -45,7 +45,7 @@ def mask_warnings(text: str, cwd: str, environment: Mapping[str, str]) -> list[s
 
 
 def output_warnings(text: str) -> list[str]:
-    """For lines of shell or a script, which gpuq leaves as they are."""
+    """Warnings of launchers that hold output back, in lines of shell or a script, which gpuq does not rewrite."""
     if not any(_conda_captures(_words(arguments)) for arguments in _calls_of(r"conda[ \t]+run", text)):
         return []
     return [
@@ -74,7 +74,7 @@ def _conda_captures(arguments: list[str]) -> bool:
 
 
 def sharing_warnings(text: str, cwd: str) -> list[str]:
-    """For a run that shares its GPU. No variable limits vLLM, so gpuq can't do it for the run."""
+    """Warnings of programs that take a whole GPU, for a run that shares one. No variable limits vLLM."""
     scripts = list(dict.fromkeys(word for word in _words(text) if word.endswith(".py")))[:10]
     code = "\n".join(read_start(os.path.join(cwd, script)) for script in scripts)
     is_program = re.search(r"(?<![\w.-])vllm (?:serve|bench|run-batch)\b|-m vllm\b", text)
@@ -88,12 +88,12 @@ def sharing_warnings(text: str, cwd: str) -> list[str]:
 
 
 def _without_comments(text: str) -> str:
-    """Also joins continued lines."""
+    """The text without comment lines, and with continued lines joined."""
     return re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\n", " ")
 
 
 def _calls_of(program: str, text: str) -> list[str]:
-    """The arguments of each call."""
+    """The arguments of each call of the program."""
     return re.findall(rf"(?<![\w.=-])(?:{program})[ \t]+([^\n;&|]{{0,4096}})", _without_comments(text))
 
 

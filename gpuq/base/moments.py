@@ -1,7 +1,7 @@
 """Points in time, as people type them for `--begin`. One without an offset is in this process's time zone."""
 
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 
 from gpuq.base import units
 from gpuq.errors import InvalidRequest
@@ -12,7 +12,7 @@ _EXAMPLES = "write 22:00, +2h, 'tomorrow 9:00' or 2026-01-31T22:00:00+01:00"
 
 
 def read(text: str, now: float) -> float:
-    """Seconds since 1970. A time of day alone is the next one to come."""
+    """Parses a time to begin at, into seconds since 1970. A time of day alone is the next one to come."""
     if (delay := _delay(text)) is not None:
         return now + delay
     try:
@@ -35,7 +35,7 @@ def is_plain(text: str) -> bool:
 
 
 def how_it_was_read(text: str, now: float) -> list[str]:
-    """A remark, if it is ambiguous and still to come."""
+    """A remark that says how the time was read, if it is ambiguous and still to come."""
     at = read(text, now)
     return [] if is_plain(text) or at < now else [f"--begin {text} was read as {show(at, now)}"]
 
@@ -61,13 +61,9 @@ def _moment(text: str, now: datetime) -> datetime:
         return datetime.fromisoformat(text.upper())
     word, _, rest = text.lower().partition(" ")
     if word in _DAYS:
-        return datetime.combine(_day(now, _DAYS[word]), _time_of_day(rest) if rest else time())
+        return datetime.combine(now.date() + timedelta(days=_DAYS[word]), _time_of_day(rest) if rest else time())
     clock = _time_of_day(text.lower())
-    return datetime.combine(_day(now, 0 if clock > now.time() else 1), clock)
-
-
-def _day(now: datetime, ahead: int) -> date:
-    return now.date() + timedelta(days=ahead)
+    return datetime.combine(now.date() + timedelta(days=0 if clock > now.time() else 1), clock)
 
 
 def _time_of_day(text: str) -> time:

@@ -6,7 +6,7 @@ NAMES = ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RS
 
 
 def umask() -> int:
-    """From /proc, since `os.umask` tells it only by changing it, for all threads."""
+    """This process's umask. It is read from /proc, since `os.umask` would change it for all threads."""
     with open("/proc/self/status", "rb") as status:
         return next((int(line.split()[1], 8) for line in status if line.startswith(b"Umask:")), 0o022)
 

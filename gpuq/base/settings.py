@@ -79,7 +79,7 @@ def _is_auto(text: str) -> bool:
 
 
 def _host(text: str) -> str:
-    """The name becomes a part of paths, units and keys."""
+    """Checks a host's name, which becomes a part of paths, units and keys."""
     if printable(text) != text:
         raise ValueError("it holds a control character, or a byte that is not UTF-8")
     if "/" in text or text.strip() != text or text in (".", "..") or len(text.encode()) > _HOST_BYTES:
@@ -88,7 +88,7 @@ def _host(text: str) -> str:
 
 
 def _url(text: str) -> str:
-    """Never repeats the text, which may hold a password."""
+    """Checks the service's URL. No message repeats it, since it may hold a password."""
     example = f"write it like http://host:{DEFAULT_PORT}"
     try:
         parts = urllib.parse.urlsplit(text)
@@ -151,7 +151,7 @@ def url() -> str | None:
 
 
 def check_url(text: str) -> None:
-    """For a URL that is given in place of GPUQ_URL."""
+    """Checks a URL that is given in place of GPUQ_URL."""
     _parsed("the URL given in place of GPUQ_URL", text, _url)
 
 
@@ -168,7 +168,7 @@ def redis_server() -> str | None:
 
 
 def lock_directory() -> Path:
-    """Not TMPDIR: every user of the machine has to arrive at the same place."""
+    """Where the GPUs' locks are. It ignores TMPDIR, since all users must arrive at the same place."""
     return _read("GPUQ_LOCK_DIR", Path("/tmp"), _absolute_path)
 
 
@@ -262,18 +262,18 @@ class Home:
             ) from None
 
     def read_token(self) -> str:
-        """For a client of the running service, which soon writes a damaged file again."""
+        """Reads the token. If the file is damaged, waits for the running service to write it again."""
         wait_until(lambda: files.read_if_usable(self.token).endswith("\n"), _TOKEN_REPAIR_S, 0.05)
         return files.read_if_usable(self.token).strip()
 
     @functools.cached_property
     def id(self) -> str:
-        """Tells this directory from those of other hosts, whatever their paths."""
+        """A random name that tells this directory from those of other hosts, whatever their paths."""
         self.ensure_id(os.urandom(8).hex())
         return os.readlink(self.id_link)
 
     def ensure_id(self, if_missing: str) -> None:
-        """The id is the target of a link, which is made whole or not at all."""
+        """Gives the directory an id if it has none. The id is a link's target, which is made whole or not at all."""
         if os.path.lexists(self.id_link) and not self.id_link.is_symlink():
             files.set_aside(self.id_link)
         with contextlib.suppress(FileExistsError):
@@ -281,7 +281,7 @@ class Home:
 
     @functools.cached_property
     def sockets(self) -> Path:
-        """The state directory itself, unless its path is too long for a socket."""
+        """The directory of the Unix sockets: the state directory, unless its path is too long for them."""
         return self.create_socket_directory()
 
     def create_socket_directory(self) -> Path:
@@ -297,7 +297,7 @@ class Home:
         return short
 
     def remove_sockets(self) -> None:
-        """Once nothing is up: the short directory goes too, if there is one and it is empty then."""
+        """Removes the service's socket once nothing is up, and the short directory if that is then empty."""
         files.remove(self.service_socket)
         if self.sockets != self.path and not any(self.sockets.iterdir()):
             self.sockets.rmdir()
@@ -308,7 +308,7 @@ class Home:
 
     @functools.cached_property
     def members(self) -> Path:
-        """On a shared queue, where each member has a directory: by default beside this one, if they can get there."""
+        """The parent of the members' directories on a shared queue: beside this one, if they can get there."""
         if named := members_directory():
             return named
         if all(parent.stat().st_mode & stat.S_IXOTH for parent in self.path.parents):

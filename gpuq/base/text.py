@@ -19,12 +19,12 @@ def printable(text: str) -> str:
 
 
 def byte_length(text: str) -> int:
-    """As an argument or a variable, where a surrogate stands for one byte that was not UTF-8."""
+    """The text's size as an argument or a variable, where a surrogate stands for one byte."""
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def shown_text(text: str | Iterable[str], most: int) -> str:
-    """Cut after `most` characters. Text in pieces is never joined whole, so it may be of any size."""
+    """The text, cut after `most` characters. Text in pieces is never joined whole, so it may be of any size."""
     if isinstance(text, str):
         return text if len(text) <= most else text[:most] + CUT
     shown: list[str] = []

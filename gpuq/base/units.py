@@ -81,7 +81,7 @@ def show_mib(mib: int | None) -> str:
 
 
 def show_number(value: float | None) -> str:
-    """A metric's value. None is one that is not finite."""
+    """Formats a metric's value. None is one that is not finite."""
     if value is None:
         return "nan"
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"

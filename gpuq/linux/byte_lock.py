@@ -24,7 +24,7 @@ def open_shared(path: str) -> int:
 
 
 def locked_offsets(descriptor: int) -> list[int]:
-    """Of others' locks, in order. The kernel names one lock at a time, so look on both sides of each."""
+    """The offsets that others have locked, in order. The kernel names one at a time, so both sides are searched."""
     found: list[int] = []
     unseen = [(0, _END)]
     while unseen and len(found) < _MAX_LOCKS:
@@ -39,7 +39,7 @@ def locked_offsets(descriptor: int) -> list[int]:
 
 
 class ByteLock:
-    """Lasts until it is released, or every copy of its descriptor is closed. Given one, it is held already."""
+    """Locks on some bytes, until released or every copy of the descriptor is closed. A given descriptor holds them."""
 
     def __init__(self, path: str, offsets: list[int], descriptor: int | None = None) -> None:
         self.path, self.offsets = path, offsets
@@ -56,7 +56,7 @@ class ByteLock:
                 os.close(old)
 
     def release(self) -> None:
-        """Also for whoever has a copy of the descriptor."""
+        """Releases the locks, also for whoever has a copy of the descriptor."""
         fcntl.fcntl(self.descriptor, fcntl.F_OFD_SETLK, _FLOCK.pack(fcntl.F_UNLCK, os.SEEK_SET, 0, 0, 0))
 
     def close(self) -> None:

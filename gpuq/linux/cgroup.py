@@ -8,7 +8,7 @@ from gpuq.linux.procs import Process
 
 
 class Cgroup:
-    """One that is gone reads as empty: systemd removes a scope's cgroups as soon as its last process has ended."""
+    """A cgroup. One that is gone reads as empty, since systemd removes it as soon as its last process has ended."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -30,22 +30,22 @@ class Cgroup:
         return bool(self._counters("cgroup.events").get("populated"))
 
     def processes(self) -> list[Process]:
-        """Also those in cgroups that the run has made below its own."""
+        """The cgroup's living processes, with those of the cgroups below it."""
         pids = (pid for path, _, _ in os.walk(self.path) for pid in Cgroup(path)._read("cgroup.procs").split())
         return [entry.process for pid in pids if (entry := procs.stat(int(pid))) and not entry.ended]
 
     def kill(self) -> None:
-        """Also reaches a process that forks faster than it can be listed. Before Linux 5.14 it does nothing."""
+        """Kills all of its processes, even one that forks faster than it can be listed. Needs Linux 5.14."""
         with contextlib.suppress(OSError):
             self._write("cgroup.kill", 1)
 
     def used_kib(self) -> int:
-        """What can't be given back. `memory.current` and `memory.peak` also count every file that it has read."""
+        """The memory that can't be given back. `memory.current` would also count every file that was read."""
         sizes = self._counters("memory.stat")
         return (sizes.get("anon", 0) + sizes.get("shmem", 0)) // 1024
 
     def oom_facts(self) -> dict[str, int]:
-        """For the record. `oom_kill` counts victims whatever ran out, and `oom` the times that this limit did."""
+        """The record's fields on OOM kills. `oom_kill` counts any victim, and `oom` the hits of this limit."""
         if not self._counters("memory.events").get("oom_kill"):
             return {}
         limit = self._read("memory.max").strip()

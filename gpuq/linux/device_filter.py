@@ -4,14 +4,13 @@ systemd's DevicePolicy can only list what is allowed, and so would shut out any 
 nvidia-uvm is one: the first CUDA program after a boot loads it.
 """
 
-import contextlib
 import ctypes
 import errno
 import os
 import struct
-from collections.abc import Iterator
 from pathlib import Path
 
+from gpuq.base import files
 from gpuq.linux.cgroup import Cgroup
 
 # From linux/bpf.h. All of these machines are little-endian.
@@ -27,14 +26,14 @@ VERDICT, CONTEXT, KIND, MAJOR, MINOR = range(5)
 
 
 def deny(cgroup: str, devices: list[int]) -> None:
-    """For as long as the cgroup exists, on top of the rules of those above it. `devices` are as in `st_rdev`."""
+    """Denies the devices, given as `st_rdev`, to the cgroup for good. The rules of those above it still apply."""
     for program_id in _overridable_programs(Path(cgroup)):  # Linux drops them for a cgroup that has one of its own
         _attach(cgroup, _bpf(BPF_PROG_GET_FD_BY_ID, struct.pack("<III", program_id, 0, 0)))
     _attach(cgroup, _load(devices))
 
 
 def is_permitted(parent: Path) -> bool:
-    """Tries it on an empty cgroup, since the root of a container may not be allowed to."""
+    """Whether `deny` works here. It is tried on an empty cgroup, since a container's root may not be allowed to."""
     if os.geteuid() != 0:
         return False
     probe = Cgroup(str(parent / f"gpuq-probe-{os.urandom(4).hex()}"))
@@ -54,7 +53,7 @@ def _overridable_programs(cgroup: Path) -> list[int]:
         if not (parent / "cgroup.controllers").exists():
             break
         ids = (ctypes.c_uint32 * MAX_PROGRAMS)()
-        with _opened(str(parent)) as target:
+        with files.opened(parent) as target:
             asked = _QUERY.pack(target, BPF_CGROUP_DEVICE, 0, 0, ctypes.addressof(ids), len(ids))
             query = ctypes.create_string_buffer(asked, _QUERY.size)
             _bpf(BPF_PROG_QUERY, query)
@@ -74,19 +73,10 @@ def _load(devices: list[int]) -> int:
 def _attach(cgroup: str, program: int, flags: int = BPF_F_ALLOW_MULTI) -> None:
     """Attaches the program, and closes its descriptor."""
     try:
-        with _opened(cgroup) as target:
+        with files.opened(cgroup) as target:
             _bpf(BPF_PROG_ATTACH, struct.pack("<IIII", target, program, BPF_CGROUP_DEVICE, flags))
     finally:
         os.close(program)
-
-
-@contextlib.contextmanager
-def _opened(cgroup: str) -> Iterator[int]:
-    descriptor = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def _program(devices: list[int]) -> list[bytes]:

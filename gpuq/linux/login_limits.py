@@ -11,25 +11,12 @@ from gpuq.linux.privileges import Account
 
 DIRECTORY = "/etc/security"
 
-_RLIMIT_LOCKS = 10
-# Each item's resource, and what one of its units is to the kernel.
-_ITEMS = {
-    "as": (resource.RLIMIT_AS, 1024),
-    "core": (resource.RLIMIT_CORE, 1024),
-    "cpu": (resource.RLIMIT_CPU, 60),
-    "data": (resource.RLIMIT_DATA, 1024),
-    "fsize": (resource.RLIMIT_FSIZE, 1024),
-    "locks": (_RLIMIT_LOCKS, 1),
-    "memlock": (resource.RLIMIT_MEMLOCK, 1024),
-    "msgqueue": (resource.RLIMIT_MSGQUEUE, 1),
-    "nice": (resource.RLIMIT_NICE, 1),
-    "nofile": (resource.RLIMIT_NOFILE, 1),
-    "nproc": (resource.RLIMIT_NPROC, 1),
-    "rss": (resource.RLIMIT_RSS, 1024),
-    "rtprio": (resource.RLIMIT_RTPRIO, 1),
-    "rttime": (resource.RLIMIT_RTTIME, 1),
-    "sigpending": (resource.RLIMIT_SIGPENDING, 1),
-    "stack": (resource.RLIMIT_STACK, 1024),
+_RLIMIT_LOCKS = 10  # which the resource module lacks
+# By item: what one of its units is to the kernel.
+_UNITS = {
+    **dict.fromkeys(("as", "core", "data", "fsize", "memlock", "rss", "stack"), 1024),
+    **dict.fromkeys(("locks", "msgqueue", "nice", "nofile", "nproc", "rtprio", "rttime", "sigpending"), 1),
+    "cpu": 60,
 }
 _TYPES = {"soft": ("soft",), "hard": ("hard",), "-": ("soft", "hard")}
 _UNLIMITED = 2**63 - 1
@@ -43,7 +30,8 @@ Settings = dict[tuple[str, str], int]
 def apply(account: Account) -> None:
     """Gives this process, which is still root's, the user's limits and priority. What no line names stays as it is."""
     settings = read(account)
-    for item, (kind, _) in _ITEMS.items():
+    for item in _UNITS:
+        kind = _RLIMIT_LOCKS if item == "locks" else getattr(resource, f"RLIMIT_{item.upper()}")
         if (item, "soft") in settings or (item, "hard") in settings:
             soft, hard = (_UNLIMITED if each < 0 else each for each in resource.getrlimit(kind))
             soft, wanted_hard = settings.get((item, "soft"), soft), settings.get((item, "hard"), hard)
@@ -57,7 +45,7 @@ def apply(account: Account) -> None:
 
 
 def read(account: Account) -> Settings:
-    """In the kernel's units. A line that is not valid is passed over, as at login."""
+    """The user's limits, in the kernel's units. A line that is not valid is passed over, as at login."""
     found: Settings = {}
     closeness_of: dict[tuple[str, str], int] = {}
     for domain, kind, *rest in _lines(DIRECTORY):
@@ -97,7 +85,7 @@ def _lines(directory: str) -> Iterator[list[str]]:
 
 
 def _closeness(domain: str, account: Account) -> int:
-    """0 if the domain does not mean the user."""
+    """How closely a line's domain names the user; 0 if it does not."""
     if domain == "*":
         return _EVERYBODY if account.uid != 0 else 0
     if not domain.startswith("@"):
@@ -113,7 +101,7 @@ def _closeness(domain: str, account: Account) -> int:
 
 
 def _is_in_range(number: int, text: str) -> bool:
-    """`1000:1999`, `1000:` for all from there on, or `:1000` for that one alone."""
+    """Whether the number is in a range: `1000:1999`, `1000:` for all from there on, or `:1000` for that alone."""
     low, colon, high = text.partition(":")
     if not (colon and (low + high).isdecimal()):
         return False
@@ -127,9 +115,9 @@ def _value(item: str, text: str) -> int | None:
     if item == "nice":  # the kernel counts it from 1, for 19, up to 40, for -20
         return 20 - max(-20, min(19, int(text))) if is_number else None
     is_unlimited = text in ("-1", "unlimited", "infinity")
-    if item not in _ITEMS or not (is_unlimited or text.isdecimal()):
+    if item not in _UNITS or not (is_unlimited or text.isdecimal()):
         return None
-    value = _UNLIMITED if is_unlimited else min(int(text) * _ITEMS[item][1], _UNLIMITED)
+    value = _UNLIMITED if is_unlimited else min(int(text) * _UNITS[item], _UNLIMITED)
     return min(value, _most_open_files()) if item == "nofile" else value
 
 

@@ -11,7 +11,7 @@ from gpuq.linux.procs import Process
 LIMITED_INTERVAL_S = 0.5
 SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 1, 5
 # Reading a large process takes long, so the pause after a look is at least so many times its length.
-LIMITED_REST, REST = 20, 100
+LIMITED_PAUSE_FACTOR, PAUSE_FACTOR = 20, 100
 OVER_FOR_S = 2
 # Mappings that have a file's name and are memory all the same. Linux counts NVIDIA's, such as managed memory, as files.
 _NVIDIA = b"/dev/nvidia"
@@ -20,7 +20,7 @@ _FIELDS = (b"Rss:", b"Pss:", b"Pss_File:", b"Anonymous:", b"SwapPss:")
 
 
 class MemoryWatch:
-    """Counts what can't be given back: a shared page once (PSS), and no cached or mapped file."""
+    """Samples a run's host memory: a shared page once (PSS), and no cached or mapped file."""
 
     def __init__(self, limit_mib: int | None) -> None:
         self._limit_mib = limit_mib or math.inf
@@ -42,13 +42,13 @@ class MemoryWatch:
         self._over_since = min(self._over_since, now) if used_mib > self._limit_mib else math.inf
         self.is_exceeded = now - self._over_since >= OVER_FOR_S
         if self._limit_mib < math.inf:
-            self.look_at = now + max(LIMITED_INTERVAL_S, LIMITED_REST * (now - began))
+            self.look_at = now + max(LIMITED_INTERVAL_S, LIMITED_PAUSE_FACTOR * (now - began))
         else:
             interval_s = max(SHORTEST_INTERVAL_S, min(LONGEST_INTERVAL_S, (now - self._began) / 10))
-            self.look_at = now + max(interval_s, REST * (now - began))
+            self.look_at = now + max(interval_s, PAUSE_FACTOR * (now - began))
 
     def note_largest_process(self, peak_rss_kib: int) -> None:
-        """The kernel's own peak catches what came and went between two looks, but counts mapped files too."""
+        """Adds the kernel's own peak, which catches what came and went between samples, less mapped files."""
         self.peak_mib = max(self.peak_mib, math.ceil((peak_rss_kib - self._most_of_files_kib) / 1024))
 
     def _used_kib(self, pid: int) -> int:
@@ -58,7 +58,7 @@ class MemoryWatch:
 
 
 def sizes_kib(process_directory: str) -> collections.Counter[bytes]:
-    """A process's totals. The kernel's own are quicker to read, but have `Pss_File` only from Linux 5.3."""
+    """A process's memory totals. `smaps_rollup` is quicker to read, but has `Pss_File` only from Linux 5.3."""
     with contextlib.suppress(OSError):
         with open(f"{process_directory}/maps", "rb") as maps:
             uses_nvidia = any(_NVIDIA in line for line in maps)

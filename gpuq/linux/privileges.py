@@ -46,7 +46,7 @@ NOBODY = Account("nobody", 65534, 65534, [], "/nonexistent", "/bin/sh")
 
 
 def account_of(user: str | int) -> Account | None:
-    """By name or uid."""
+    """Looks a user up by name or uid."""
     try:
         entry = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
     except (KeyError, ValueError):
@@ -56,7 +56,7 @@ def account_of(user: str | int) -> Account | None:
 
 
 def become(account: Account) -> None:
-    """Raises OSError unless every step has worked."""
+    """Makes this process the user's for good. Raises OSError unless every step has worked."""
     os.setgroups(account.groups)
     os.setresgid(account.gid, account.gid, account.gid)
     os.setresuid(account.uid, account.uid, account.uid)

@@ -20,7 +20,7 @@ _RANK_VARIABLE = "TORCHELASTIC_RUN_ID"
 
 
 class ProcessTree:
-    """It keeps its shape when a process ends and its children get another parent."""
+    """A snapshot of processes and their parents. It keeps its shape when one ends and its children move."""
 
     def __init__(self, processes: Iterable[Process]) -> None:
         entries = {each.pid: entry for each in processes if (entry := procs.stat(each.pid)) and entry.process == each}
@@ -78,5 +78,5 @@ def _is_launcher(process: Process) -> bool:
 
 
 def _has_exit_trap(shell: Process) -> bool:
-    """With one, bash handles every fatal signal, even this, by running the trap and leaving at once."""
+    """Whether the shell has an EXIT trap. With one, bash handles every fatal signal, even SIGVTALRM."""
     return procs.handles(shell.pid, signal.SIGVTALRM)

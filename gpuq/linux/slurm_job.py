@@ -7,7 +7,7 @@ from gpuq.linux.procs import Process
 
 
 def job_id() -> str | None:
-    """None in a batch job of gpuq's own, which has Slurm's variables too."""
+    """The id of the Slurm job, if any. A batch job of gpuq's own has Slurm's variables too, and is none."""
     return None if "GPUQ_SLURM_JOB" in os.environ else os.environ.get("SLURM_JOB_ID") or None
 
 

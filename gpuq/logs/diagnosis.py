@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuq.logs.reader import read_end
 from gpuq.logs.text import lines_of
-from gpuq.logs.tracebacks import Ending, Kind
+from gpuq.logs.tracebacks import Kind, LogEnd
 from gpuq.views import Cause
 
 # The tracebacks of eight ranks and their launcher's summary fit in this.
@@ -67,12 +67,12 @@ def diagnose(path: Path, *, has_gpu: bool = True) -> tuple[Cause | None, str | N
     lines = [line for line in lines_of(read_end(path, TAIL_BYTES)) if line.strip()]
     if not lines:
         return None, None
-    ending = Ending(lines)
-    error = ending.first_error()
-    if error and error.kind is not Kind.ECHO and not error.headline.startswith("Error"):
+    log_end = LogEnd(lines)
+    error = log_end.first_error()
+    if error and error.kind is not Kind.RELAYED and not error.headline.startswith("Error"):
         suspects = [line for each in error.chain() for line in each.message]
     else:  # a program that is not Python, or one that caught the error, says it in a line of its own
-        suspects = ending.last_output()
+        suspects = log_end.last_output()
     has_forked = any(map(_FORK.search, lines))
     signs = [sign for sign in _SIGNS if (has_gpu or not sign.needs_gpu) and not (has_forked and sign.also_after_fork)]
     for line in suspects:

@@ -19,7 +19,7 @@ def read_at(path: Path, offset: int, size: int) -> bytes:
 
 
 def with_references(path: Path, offset: int, data: bytes) -> bytes:
-    """Bytes of a log, with what it has only by reference."""
+    """Fills the holes in bytes of a log from the files that it refers to."""
     if b"\0" not in data:
         return data
     from gpuq.logs import references  # only a batch job's log has any

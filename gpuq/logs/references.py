@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuq.base.files import opened
 from gpuq.logs.reader import LOG_SUFFIXES
 
 _PART = struct.Struct("<QQQII")
@@ -31,13 +32,13 @@ class _Part(NamedTuple):
 
 
 def companions(log: Path) -> tuple[Path, Path]:
-    """The list of files, and that of parts."""
+    """The paths of the log's list of files, and of its list of parts."""
     _, files, parts = map(log.with_suffix, LOG_SUFFIXES)
     return files, parts
 
 
 class Referrer:
-    """For the log's only writer."""
+    """Appends parts of other files to a log by reference. It must be the log's only writer."""
 
     def __init__(self, log: Path, descriptor: int) -> None:
         self._log = descriptor
@@ -47,7 +48,7 @@ class Referrer:
         self._count = 0
 
     def append(self, path: str, source: int, offset: int, size: int) -> None:
-        """The part is listed before the log grows, so that no reader sees a bare hole."""
+        """Appends a part. It is listed before the log grows, so that no reader sees a bare hole."""
         if path not in self._numbers:
             os.write(self._files, json.dumps(path).encode() + b"\n")
             self._numbers[path] = len(self._numbers)
@@ -67,8 +68,8 @@ def filled(log: Path, offset: int, data: bytes) -> bytes:
     whole, (files, parts) = bytearray(data), companions(log)
     with (
         contextlib.suppress(OSError, ValueError, IndexError, TypeError),
-        _opened(files) as names,
-        _opened(parts) as index,
+        _opened_file(files) as names,
+        _opened_file(parts) as index,
     ):
         listing = os.fstat(names)
         paths = os.pread(names, listing.st_size, 0).splitlines()
@@ -92,8 +93,8 @@ def _overlapping(index: int, first: int, end: int) -> Iterator[_Part]:
 
 
 def _read(path: str, owner: int, part: _Part, skipped: int, size: int) -> bytes:
-    """Only from a file of whoever named it: the reader may have more rights than the job had."""
-    with contextlib.suppress(OSError), _opened(path) as source:
+    """Reads from a part, if its file belongs to whoever named it: the reader may have more rights than the job."""
+    with contextlib.suppress(OSError), _opened_file(path) as source:
         is_allowed = owner in (os.geteuid(), os.fstat(source).st_uid)
         is_intact = is_allowed and _checksum(source, part) == part.checksum
         if is_intact and len(data := os.pread(source, size, part.offset + skipped)) == size:
@@ -103,17 +104,14 @@ def _read(path: str, owner: int, part: _Part, skipped: int, size: int) -> bytes:
 
 
 def _checksum(source: int, part: _Part) -> int:
-    """Of its two ends."""
+    """A checksum of the part's two ends."""
     size = min(part.size, _CHECKED_BYTES)
     return zlib.crc32(os.pread(source, size, part.offset) + os.pread(source, size, part.offset + part.size - size))
 
 
 @contextlib.contextmanager
-def _opened(path: str | Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    try:
+def _opened_file(path: str | Path) -> Iterator[int]:
+    with opened(path) as descriptor:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise OSError(f"{path} is not a file")
         yield descriptor
-    finally:
-        os.close(descriptor)

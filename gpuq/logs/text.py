@@ -38,7 +38,7 @@ def _last_draw(text: str) -> str:
 
 
 class LogDecoder:
-    """Takes a log in pieces, in bounded memory.
+    """Turns a log into text, piece by piece, in bounded memory.
 
     A nested bar is drawn by moving down some rows and up again. So a row that holds a bar is kept back until what
     follows shows that the cursor won't return to it. An overlong line is passed on as it comes or, with `clip`, cut

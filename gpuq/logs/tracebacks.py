@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 # An error that is followed by more ordinary output than this is taken to be one that the program survived.
 MAX_LINES_AFTER = 30
 # Other ranks go on printing until their launcher has noticed, and has stopped them.
-MAX_LINES_BEFORE_ECHO = 100
+MAX_LINES_BEFORE_RELAYED = 100
 MAX_LINE = 2000
 
 # What torchrun, vLLM, Ray, mpirun and `srun -l` put before each line of a process.
@@ -24,7 +24,7 @@ _IGNORED = ("Exception ignored ", "Error in atexit.")
 _THREAD = "Exception in thread "
 # Stack frames, the boxes that rich draws around them, and wandb's summary.
 _NOT_OUTPUT = (" ", "\t", "frame #", "│", "╭", "╰", "wandb:")
-_ECHO = re.compile(
+_RELAYED = re.compile(
     "|".join(
         [
             r"ChildFailedError|SignalException|ProcessExitedException|ProcessRaisedException",  # torchrun, spawn
@@ -40,11 +40,11 @@ _ECHO = re.compile(
 
 
 class Kind(enum.IntEnum):
-    """Of errors that come together, those of the earlier kind say more."""
+    """What an error means for the run. Of errors that come together, those of an earlier kind say more."""
 
     FATAL = enum.auto()
-    ASIDE = enum.auto()  # of another thread, or a script's bare "Error: ...", which often follow a fatal one
-    ECHO = enum.auto()  # a launcher or a peer says that some other process has failed
+    SECONDARY = enum.auto()  # of another thread, or a script's bare "Error: ...", which often follow a fatal one
+    RELAYED = enum.auto()  # a launcher or a peer says that some other process has failed
     IGNORED = enum.auto()  # by Python itself, as it shuts down
 
 
@@ -58,7 +58,7 @@ class Error:
     cause: "Error | None" = None  # the one that was being handled
 
     def chain(self) -> list["Error"]:
-        """From the first exception to this one."""
+        """The chained exceptions, from the first to this one."""
         errors = [self]
         while errors[-1].cause:
             errors.append(errors[-1].cause)
@@ -76,19 +76,19 @@ class _Process:
     is_at_source: bool = False
 
 
-class Ending:
-    """The last lines of a log."""
+class LogEnd:
+    """The errors and the output in the last lines of a log."""
 
     def __init__(self, lines: list[str]) -> None:
         self._errors: list[Error] = []
         self._processes: dict[str, _Process] = {}
         self._position = 0
-        self._said: list[tuple[int, str]] = []
+        self._output: list[tuple[int, str]] = []
         for line in lines:
             self._read(line[:MAX_LINE].rstrip())
 
     def first_error(self) -> Error | None:
-        """Each process died of its last error, and the first to die took the others with it."""
+        """The error that brought the run down: the last error of the first process to die."""
         errors = self._final_errors()
         if not errors:
             return None
@@ -100,18 +100,18 @@ class Ending:
         return next(error for error in alike if error is last_of_each[error.process])
 
     def last_output(self) -> list[str]:
-        """Without source code, and without the errors that Python ignored."""
-        return [text for position, text in self._said if self._position - position <= MAX_LINES_AFTER]
+        """The last lines of output, without source code and the errors that Python ignored."""
+        return [text for position, text in self._output if self._position - position <= MAX_LINES_AFTER]
 
     def _final_errors(self) -> list[Error]:
-        """Those that follow closely on one another up to the end."""
+        """The errors that follow closely on one another up to the end."""
         found: list[Error] = []
         position, most = self._position, MAX_LINES_AFTER
         for error in reversed(self._errors):
             if position - error.position > most:
                 break
             position = error.position
-            most = MAX_LINES_BEFORE_ECHO if error.kind is Kind.ECHO else MAX_LINES_AFTER
+            most = MAX_LINES_BEFORE_RELAYED if error.kind is Kind.RELAYED else MAX_LINES_AFTER
             if error.kind is not Kind.IGNORED:
                 found.append(error)
         return found[::-1]
@@ -127,37 +127,34 @@ class Ending:
         if not text or is_source or process.is_at_source:
             return
         if text.startswith(_CHAIN):
-            process.next_cause = self._last_error_of(name)
+            process.next_cause = next((error for error in reversed(self._errors) if error.process == name), None)
         elif any(marker in text for marker in _IGNORED):
             process.next_kind = Kind.IGNORED
         elif _THREAD in text:
-            process.next_kind = Kind.ASIDE
+            process.next_kind = Kind.SECONDARY
         elif _TRACEBACK in text:
             process.is_in_traceback, process.last = True, None
         elif not self._read_error(name, process, line):
             self._read_output(process, line)
 
-    def _last_error_of(self, name: str) -> Error | None:
-        return next((error for error in reversed(self._errors) if error.process == name), None)
-
     def _read_error(self, name: str, process: _Process, line: str) -> bool:
-        """Returns whether the line begins an error."""
+        """Notes the error that the line begins, and returns whether it begins one."""
         text, kind = line.strip(), process.next_kind
         if cpp := _CPP_EXCEPTION.fullmatch(text):
-            text, kind = cpp[1], Kind.ASIDE
+            text, kind = cpp[1], Kind.SECONDARY
         elif not _EXCEPTION.fullmatch(text) and not (process.is_in_traceback and _AFTER_FRAMES.fullmatch(line)):
             return False
         if text.startswith("Error") and not process.is_in_traceback:
-            kind = max(kind, Kind.ASIDE)
-        if process.next_cause and process.next_cause.kind in (Kind.ASIDE, Kind.IGNORED):
+            kind = max(kind, Kind.SECONDARY)
+        if process.next_cause and process.next_cause.kind in (Kind.SECONDARY, Kind.IGNORED):
             kind = max(kind, process.next_cause.kind)
-        if _ECHO.search(text):
-            kind = max(kind, Kind.ECHO)
+        if _RELAYED.search(text):
+            kind = max(kind, Kind.RELAYED)
         error = Error(text, kind, name, self._position, [text], process.next_cause)
         self._errors.append(error)
         self._processes[name] = _Process(last=error)
         if kind is not Kind.IGNORED:
-            self._said.append((self._position, text))
+            self._output.append((self._position, text))
         return True
 
     def _read_output(self, process: _Process, line: str) -> None:
@@ -166,6 +163,6 @@ class Ending:
             return
         if not is_indented:
             self._position += 1
-        self._said.append((self._position, line.strip()))
+        self._output.append((self._position, line.strip()))
         if process.last:
             process.last.message.append(line.strip())

@@ -37,12 +37,12 @@ RECAP_WORDS = frozenset({"best", "final", "lowest", "highest", "min", "max", "sa
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|'s\b")
-_HEADLINE = re.compile(
+_LOSS_OR_SCORE = re.compile(
     r"\w*loss(?:es)?|acc|accuracy|err|error|score|rew|reward|return|metric|objective|cost|ppl|perplexity|bpc|bpb"
     r"|precision|recall|auc|auroc|ap|ar|map|iou|miou|dice|mse|rmse|mae|mape|nll|elbo|kl|entropy|bleu|rouge|wer|cer"
     r"|psnr|ssim|fid|mrr|ndcg"
 )
-_HEADLINE_WITH_DIGIT = re.compile(r"(?i)(?<![a-z])(?:[frl]|top[- ]?)\d(?![a-z\d])")
+_SCORE_WITH_DIGIT = re.compile(r"(?i)(?<![a-z])(?:[frl]|top[- ]?)\d(?![a-z\d])")
 _TIME = r"time|runtime|timestamp|date|elapsed|eta|dur|duration|took|seconds?|secs?|ms|speed|throughput|fps|timeout"
 _SIZE = r"size|bytes|[kmg]i?b|mem|memory|num|params|parameters|flops|flos|epochs|steps|workers|threads"
 _IDENTITY = r"version|line|lineno|levelno|pid|port|rank|seed|id|cuda|gpu|device|errno|code|exitcode|status|py|cc|cpp"
@@ -52,12 +52,12 @@ _NO_METRIC = re.compile(f"{_TIME}|{_SIZE}|{_IDENTITY}")
 
 @functools.lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
-    """In lower case, whatever separates them: `ValLoss`, `val/loss` and `val_loss` have the same."""
+    """A name's words in lower case: `ValLoss`, `val/loss` and `val_loss` have the same."""
     return tuple(_WORD.findall(_WORD_BOUNDARY.sub(" ", name).lower()))
 
 
 def plain_words(name: str) -> tuple[str, ...]:
-    """As `words`, with one spelling for each split."""
+    """A name's words, with one spelling for each split."""
     return tuple(_SPLITS.get(word, word) for word in words(name))
 
 
@@ -72,7 +72,7 @@ def is_split(word: str) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def core(name: str) -> frozenset[str]:
+def core_words(name: str) -> frozenset[str]:
     """The words that say what is measured: `loss` for `val/loss` and `lm loss`, but not for `loss scale`."""
     for part in reversed(re.split("[ /]", re.split(r" @|#\d+$", name)[0])):
         if found := frozenset(words(part)).difference(_NEUTRAL, _SPLITS):
@@ -81,13 +81,13 @@ def core(name: str) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def is_headline(name: str) -> bool:
+def is_loss_or_score(name: str) -> bool:
     """Whether it has a word such as loss or accuracy in it, by which runs are ranked."""
-    return any(map(_HEADLINE.fullmatch, words(name))) or bool(_HEADLINE_WITH_DIGIT.search(name))
+    return any(map(_LOSS_OR_SCORE.fullmatch, words(name))) or bool(_SCORE_WITH_DIGIT.search(name))
 
 
 def is_usual_metric(name: str) -> bool:
-    return is_headline(name) or not {"lr", "norm"}.isdisjoint(words(name))
+    return is_loss_or_score(name) or not {"lr", "norm"}.isdisjoint(words(name))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -96,7 +96,7 @@ def is_no_metric(name: str) -> bool:
     return not is_usual_metric(name) and any(map(_NO_METRIC.fullmatch, words(name)))
 
 
-def position_called(title: str) -> str:
+def column_name(title: str) -> str:
     """The usual name of a table's column that holds a position, and else its title."""
     plain = "_".join(words(title.rpartition("/")[2]))
     return {"epochs": "epoch", "steps": "step", "total_timesteps": "step", "fold_idx": "fold"}.get(plain, title)
@@ -117,11 +117,11 @@ def is_spelled_like(name: str, wanted: str | None) -> bool:
 
 
 def as_wanted(name: str, wanted: str | None) -> str:
-    """The ranking metric keeps the case of letters that its user gave it."""
+    """Spells the name as the user spelled the ranking metric, if it is that."""
     return wanted if wanted and is_spelled_like(name, wanted) and name != wanted.replace("_", " ") else name
 
 
-def bounded(name: str) -> str:
+def safe_name(name: str) -> str:
     return printable(name[:MAX_NAME])[:MAX_NAME]
 
 
@@ -139,7 +139,7 @@ def timestamp(value: float) -> float | None:
 
 
 def position(value: float) -> float | None:
-    """An epoch or a step, whole where it is. None if it is not finite."""
+    """The number as an epoch or a step: whole where it is, and None if it is not finite."""
     if not -(2**53) < value < 2**53:
         return None
     return int(value) if value.is_integer() else value

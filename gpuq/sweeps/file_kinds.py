@@ -33,7 +33,7 @@ def refuse_as_table(text: str) -> None:
 
 
 def refuse_as_commands(text: str, commands: dict[int, str]) -> None:
-    """`commands` are by their line's number. Only what could not run line by line is refused."""
+    """Refuses a file that can't run line by line, and says what it seems to be. `commands` are by line number."""
     lines = _first_lines(text)
     _refuse_yaml(lines)
     if re.match(r"#!.*python", text):
@@ -73,7 +73,7 @@ def _refuse_yaml(lines: list[str]) -> None:
 
 
 def _is_table(lines: list[str]) -> bool:
-    """Each line starts with a word that holds a comma, or a line's program would be a number."""
+    """Whether each line starts with a word that holds a comma, or its program would be a number."""
     if all(re.match(r"[\w.\"+/-]*,", line) for line in lines):
         return True
     return all(NUMBER.fullmatch(re.split(r"[\s,;|]", line.strip())[0]) for line in lines[1:])

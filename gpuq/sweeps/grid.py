@@ -38,7 +38,7 @@ def points_of(axes: Mapping[str, Values], most: int | None = None) -> Points:
 
 
 def rows_of(spec: SweepSpec, points: Points, known_names: Container[str] = ()) -> list[Row]:
-    """`known_names` come from a sweep file or an earlier search, and need not be ones that -p would take."""
+    """Builds the sweep's rows. `known_names`, from a sweep file or a search, need not be names that -p takes."""
     count = (len(spec.commands) or 1) * (len(spec.rows) or 1) * points.count
     if count > MAX_RUNS:
         runs = f"{count:,}" if count < 10**18 else "over 10^18"

@@ -41,7 +41,7 @@ class _Word:
 
 
 class _Command:
-    """A template's measures, taken once for all of its rows."""
+    """The sizes of a template's command, measured once for all of its rows."""
 
     def __init__(self, template: Template, line: str | None) -> None:
         words = words_of(template, line)
@@ -87,7 +87,7 @@ class _Environment:
 
 
 def check(template: Template, rows: list[Row], env: Mapping[str, str], run: RunIdentity | None = None) -> None:
-    """Also refuses a value that its format can't take, or that can't be quoted where it stands in a shell line."""
+    """Refuses a run that is too large to start, or has a value that can't be formatted or quoted where it stands."""
     if not template.has_placeholders:
         return
     command_for = functools.lru_cache(maxsize=1)(functools.partial(_Command, template))

@@ -31,7 +31,7 @@ class Prepared:
 
 
 def prepare(spec: RunSpec, key: str | None = None) -> Prepared:
-    """For a request that has passed its own `check`. With the same `key`, a seed that is drawn is the same."""
+    """Turns a request that has passed its `check` into rows. With the same `key`, a drawn seed is the same."""
     return _checked(_prepare_sweep(spec, key) if isinstance(spec, SweepSpec) else Prepared(_settled(spec), [Row()]))
 
 
@@ -153,7 +153,7 @@ def _prepare_sweep(
 
 
 def _new_points(space: SearchSpace, trials: int, seed: int, earlier: Sequence[Row]) -> grid.Points:
-    """A point is kept free for each earlier trial that is still to be drawn."""
+    """Draws the points of new trials. One is kept free for each earlier trial that is still to be drawn."""
     tried = search.settings_of(space, (row.params for row in earlier))
     reserved = sum(1 for row in earlier if row.is_undrawn)
     points, size = [], 0

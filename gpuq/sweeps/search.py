@@ -29,7 +29,7 @@ _CALL = re.compile(r"(uniform|log_?uniform|randint) *([\[(].*)", re.IGNORECASE |
 
 
 def dimensions_of(params: Mapping[str, list[Value] | Value]) -> dict[str, Dimension]:
-    """Values that are no distribution are a choice."""
+    """The search's dimensions, from the values of -p. Values that are no distribution are a choice."""
     dimensions, listed = {}, 0
     for name, given in params.items():
         if isinstance(given, str) and (call := _CALL.fullmatch(given.strip())):
@@ -75,7 +75,7 @@ def settings_of(space: SearchSpace, params: Iterable[Mapping[str, str]]) -> set[
 
 
 def draws(space: SearchSpace, seed: int, tried: Set[Setting] = frozenset()) -> Iterator[Setting]:
-    """Each point once, except those that were `tried`. It ends when the space has no more.
+    """Draws each point once, except those that were `tried`. It ends when the space has no more.
 
     If the tried points are the first of this seed, it goes on after them. Any others get numbers of their own, or
     else a parameter whose range has not changed would get all of its values again.
@@ -86,7 +86,7 @@ def draws(space: SearchSpace, seed: int, tried: Set[Setting] = frozenset()) -> I
 
 
 def _distinct(space: SearchSpace, generator: random.Random) -> Iterator[Setting]:
-    """Of Python's generator only `random()` is used, since only that gives the same numbers in every version."""
+    """Draws distinct points. Only `random()` is used, since only that gives the same numbers in every Python."""
     pickers = [picker(dimension) for dimension in space.dimensions]
     seen: set[Setting] = set()
     repeats = 0
@@ -102,7 +102,7 @@ def _distinct(space: SearchSpace, generator: random.Random) -> Iterator[Setting]
 
 
 def _values_of(dimension: Dimension, drawn: set[str]) -> list[str]:
-    """All that it has, if they can be listed, or else those that have been drawn."""
+    """All of the dimension's values if they can be listed, or else those that have been drawn."""
     if dimension.distribution is Distribution.CHOICE:
         return list(weights_of(dimension))
     if dimension.distribution is Distribution.INTEGER:
@@ -111,7 +111,7 @@ def _values_of(dimension: Dimension, drawn: set[str]) -> list[str]:
 
 
 def weights_of(dimension: Dimension) -> dict[str, float]:
-    """Of a choice: each value that can be drawn."""
+    """The weight of each value of a choice that can be drawn."""
     weights: dict[str, float] = {}
     for value, weight in zip(dimension.values, dimension.weights or itertools.repeat(1.0), strict=False):
         if weight:

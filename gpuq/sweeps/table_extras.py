@@ -19,6 +19,7 @@ _UNIT = re.compile(r"[(\[](?:1/)?[^\d,]*[)\]]|-")
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|avg)\b ?[:(]?[^,]{0,20}", re.IGNORECASE)
 # A value that people give in place of a number.
 _SPECIAL = re.compile(r"none|null|auto|default|all|full|off|max|min|[+-]?inf|nan|true|false|", re.IGNORECASE)
+_NUMBER_OR_SPECIAL = re.compile(f"{NUMBER.pattern}|{_SPECIAL.pattern}", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -52,9 +53,9 @@ def without_extra_rows(body: list[Line], index_width: int) -> tuple[list[Line], 
 
 
 def stray_words(names: list[str], runs: list[Line]) -> Iterator[str]:
-    """A single cell that is no number in a column of numbers, as a spreadsheet's #DIV/0!."""
+    """Remarks on a single cell that is no number in a column of numbers, such as a spreadsheet's #DIV/0!."""
     for column, name in enumerate(names):
-        words = (line for line in runs if not _is_number_or_special(line.cells[column]))
+        words = (line for line in runs if not _NUMBER_OR_SPECIAL.fullmatch(line.cells[column]))
         found = list(itertools.islice(words, 2))
         if len(found) == 1 and len(runs) > 2 and _is_numeric([line for line in runs if line is not found[0]], column):
             number, cells = found[0]
@@ -71,17 +72,13 @@ def _shape(text: str) -> str:
     return f"{directory}/*{extension}" if directory or extension[1:].isalpha() else re.sub(r"\d+", "#", text)
 
 
-def _is_number_or_special(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or _SPECIAL.fullmatch(cell))
-
-
 def _is_numeric(lines: list[Line], column: int) -> bool:
     cells = [line.cells[column] for line in lines if not _SPECIAL.fullmatch(line.cells[column])]
     return bool(cells) and all(map(NUMBER.fullmatch, cells))
 
 
 def _describes_columns(cells: list[str], rest: list[Line]) -> bool:
-    """`dtype` may well be float16, so a row of types needs a column of numbers under it, or several unlike it."""
+    """Whether the row gives types or units. `float16` may be a value, so the rows below must differ from it."""
     if not all(_TYPE.fullmatch(cell) or _UNIT.fullmatch(cell) or not cell for cell in cells):
         return False
     if any(cell and _is_numeric(rest, column) for column, cell in enumerate(cells)):
@@ -91,7 +88,7 @@ def _describes_columns(cells: list[str], rest: list[Line]) -> bool:
 
 
 def _is_total(cells: list[str], above: list[Line]) -> bool:
-    """`reduction` may well be sum, so only a spreadsheet's own Total needs no other evidence."""
+    """Whether the row holds totals. `sum` may be a value, so any label but `Total` needs more evidence."""
     column, label = next(((column, cell) for column, cell in enumerate(cells) if cell), (0, ""))
     if not _TOTAL.fullmatch(label):
         return False

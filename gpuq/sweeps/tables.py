@@ -26,7 +26,7 @@ class Table(NamedTuple):
 
 
 def read_commands(text: str) -> list[str]:
-    """One shell line for each run. Empty lines and comments are none, and a backslash continues a line."""
+    """Reads a shell line for each run. Empty lines and comments are none, and a backslash continues a line."""
     commands, pending = {}, ""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not pending and line.lstrip().startswith("#"):
@@ -79,7 +79,7 @@ def _spelled(value: Any) -> str:
 
 
 def read_json(text: str) -> list[dict[str, Value]]:
-    """An array of objects, or objects one after another."""
+    """Reads rows from an array of objects, or from objects one after another."""
     decoder = json.JSONDecoder(
         parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_object
     )
@@ -176,7 +176,7 @@ def _find_header(text: str) -> tuple[str, int]:
 
 
 def _is_indexed_column(lines: list[Line]) -> bool:
-    """One name, and an index before it."""
+    """Whether the table is one named column with an index before it."""
     header, *body = (line.cells for line in lines)
     return len(header) == 2 and not header[0] and _is_header(header) and all(len(c) == 2 and c[0] for c in body)
 

@@ -5,6 +5,7 @@ from typing import BinaryIO
 from gpuq.errors import InvalidRequest
 
 MAX_FILE_BYTES = 32 * 2**20
+_ADVICE = "save it as UTF-8 text, and a workbook as CSV"
 
 
 def read(file: BinaryIO) -> str:
@@ -14,14 +15,12 @@ def read(file: BinaryIO) -> str:
 def decode(data: bytes) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise InvalidRequest("it is larger than 32 MiB")
-    if data.startswith(b"PK\3\4"):
-        raise InvalidRequest("it seems to be a workbook or an archive: save the table as CSV in UTF-8")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InvalidRequest(f"it is not UTF-8 (byte {error.start:,}): save it as UTF-8") from None
+        raise InvalidRequest(f"it is not UTF-8 (byte {error.start:,}): {_ADVICE}") from None
     if "\0" in text:
-        raise InvalidRequest("it holds a NUL byte: save it as UTF-8 text")
+        raise InvalidRequest(f"it holds a NUL byte: {_ADVICE}")
     return text
 
 

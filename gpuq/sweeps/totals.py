@@ -22,7 +22,7 @@ _WORD_BYTES = 16
 
 
 def rows_size(rows: Iterable[Row]) -> int:
-    """The characters of their parameters and lines."""
+    """Counts the characters of the rows' parameters and lines."""
     return sum(len(row.line or "") + sum(map(len, row.params)) + sum(map(len, row.params.values())) for row in rows)
 
 
@@ -34,12 +34,12 @@ def check_rows(count: int, size: int) -> None:
 
 
 def check_crossed(first: Sequence[Row], second: Sequence[Row]) -> None:
-    """For the rows that each of the one with each of the other would make."""
+    """Checks the size of the product of two sets of rows, before it is built."""
     check_rows(len(first) * len(second), rows_size(first) * len(second) + rows_size(second) * len(first))
 
 
 def check(spec: RunSpec, rows: Sequence[Row]) -> None:
-    """For a request as `prepare` has settled it."""
+    """Refuses a request, as `prepare` has settled it, whose runs add up to too much."""
     size = rows_size(rows)
     check_rows(len(rows), size)
     count, formatted = _placeholder_totals(spec, rows)
@@ -79,7 +79,7 @@ class _Placeholders:
 
 
 def _placeholder_totals(spec: RunSpec, rows: Sequence[Row]) -> tuple[int, int]:
-    """Over all runs: how many there are, and the characters that their formats read."""
+    """Counts the placeholders of all runs, and the characters that their formats read."""
     variables = env_templates_of(spec, spec.env).values()
     common = _Placeholders.of(*spec.command, *variables, *spec.metrics_globs, spec.name or "", spec.run_dir or "")
     of_line = functools.lru_cache(maxsize=1)(_Placeholders.of)

@@ -46,7 +46,7 @@ def require_optuna() -> None:
 
 
 def draw(question: Question) -> dict[str, str]:
-    """As `answer`, in a process of its own."""
+    """Runs `answer` in a process of its own."""
     require_optuna()
     command = [sys.executable, "-P", "-m", __name__]
     try:
@@ -71,7 +71,7 @@ def answer(question: Question) -> dict[str, str]:
 
 
 def _suggestions(question: Question) -> Iterator[search.Setting]:
-    """Optuna sees each number, and each choice with probabilities, as its quantile, so all are uniform to it."""
+    """Yields Optuna's suggestions. It sees each number and weighted choice as a quantile, so all are uniform."""
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
     from optuna.trial import TrialState

@@ -60,7 +60,7 @@ def parse(text: str) -> Values:
 
 
 def items_of(text: str) -> list[str]:
-    """Of a list with or without brackets, still in their quotes."""
+    """The items of a list with or without brackets, still in their quotes."""
     items = split(text)
     if len(items) == 1 and text.startswith("[") and text.endswith("]"):
         return split(text[1:-1])
@@ -73,7 +73,7 @@ def unquoted(item: str) -> str:
 
 
 def split(text: str) -> list[str]:
-    """At the commas outside brackets and quotes. A quote counts only at the start of a value."""
+    """Splits at the commas outside brackets and quotes. A quote counts only at the start of a value."""
     items, start, closers, quote, is_fresh = [], 0, [], "", True
     for position, character in enumerate(text):
         if quote:

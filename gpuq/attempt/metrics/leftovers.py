@@ -23,7 +23,7 @@ def leftovers(store: Store, home: Home) -> list[Path]:
 
 
 def read_leftovers(store: Store, home: Home) -> None:
-    """Workers and the service all try. A note goes only once its run has been read, so a crash loses nothing."""
+    """Takes a turn at each noted run. Workers and the service all try, and a note goes once its run is read."""
     with _mutex:
         for note in list(unwritten_notes):
             write_note(note)

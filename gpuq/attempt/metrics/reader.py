@@ -43,7 +43,7 @@ unwritten_notes: set[Path] = set()
 
 
 class MetricsReader:
-    """For the last attempt of `run`. Any thread may use it."""
+    """Reads the metrics of a run's last attempt, stores their summary, and has it judged. Any thread may use it."""
 
     def __init__(
         self, store: Store, home: Home, owner: Owner, run: StoredRun, lease_id: int | None, tree: Tree | None
@@ -59,12 +59,12 @@ class MetricsReader:
         self._rungs = RungJudge(store)
         self._judged: tuple[int, Ranking | None, bool] | None = None
         self._judged_place: Place | None = None
-        self._has_told_of_other_curves = False
+        self._has_noted_several_curves = False
         self.last_update: MetricsUpdate | None = None  # for the caller of `finish` to store with the verdict
 
     def poll(self, run: StoredRun) -> bool:
-        """While the attempt runs. Returns whether it has caught up."""
-        with self._mutex, self._guarded():
+        """Takes a short turn while the attempt runs. Returns whether it has caught up."""
+        with self._mutex, self._catching_failures():
             if not self._is_over:
                 self._run = self._run if self._run_read_at else run
                 has_caught_up, is_due = self._collector.poll(RUNNING_BUDGET_S), time.monotonic() >= self._store_at
@@ -72,13 +72,13 @@ class MetricsReader:
                     self._follow_ranking()
                 self._judge(may_stop=True)
                 if is_due:
-                    self._put(self._store.metrics.put, is_behind=False)
+                    self._store_summary(self._store.metrics.put, is_behind=False)
                 return has_caught_up
         return True
 
     def finish(self, run: StoredRun, *, was_killed: bool) -> None:
         """Takes one short turn, and leaves the rest to `read_leftovers`: the GPU does not wait for it."""
-        with self._mutex, self._guarded():
+        with self._mutex, self._catching_failures():
             if not self._is_over:
                 self._run = self._run if self._run_read_at else run
                 if not self._finish_turn(was_killed, self._keep_for_the_verdict):
@@ -86,9 +86,9 @@ class MetricsReader:
                 self._is_over = True
 
     def read_on(self) -> bool:
-        """After the attempt, for a while, so that one huge file holds up no other run's. Returns whether it is done."""
+        """Reads on after the attempt, for a limited time, so that others get a turn. Returns whether it is done."""
         last, deadline = self._run.attempts[-1].outcome, time.monotonic() + TURN_S
-        with self._guarded():
+        with self._catching_failures():
             while not self._finish_turn(bool(last and last.signal), self._store.metrics.put):
                 if time.monotonic() > deadline or self._collector.waits_for_room:
                     return False
@@ -98,7 +98,7 @@ class MetricsReader:
         return True
 
     def remove_members_file(self) -> None:
-        """Once the run has ended. `rm` does not reach into members' directories, so it goes when it has been read."""
+        """Removes an ended run's GPUQ_METRICS once it is read, since `rm` does not reach members' directories."""
         if self._owner.account and not self._stored[1] and not self._has_failed:
             with contextlib.suppress(OSError), self._owner.acting():
                 self._owner.metrics_file(self._store.id, self._run.id).unlink()
@@ -110,7 +110,7 @@ class MetricsReader:
             self._collector.wanted = self._run.submission.options.ranking_metric
 
     @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _catching_failures(self) -> Iterator[None]:
         try:
             yield
         except (Unavailable, WrongStore):
@@ -147,11 +147,11 @@ class MetricsReader:
         has_caught_up = self._collector.finish(was_killed=was_killed) and not self._collector.waits_for_room
         self._judge(may_stop=False)
         if has_caught_up or not self._stored[1] or time.monotonic() >= self._store_at:
-            self._put(write, is_behind=not has_caught_up)
+            self._store_summary(write, is_behind=not has_caught_up)
         return has_caught_up
 
     def _judge(self, *, may_stop: bool) -> None:
-        """A run that has ended still counts at its rungs, for those that come after it."""
+        """Judges the run for early stopping. One that has ended still counts at its rungs, for later runs."""
         ranking = self._run.submission.options.ranking
         if not (ranking and self._run.submission.options.early_stop and self._run.sweep):
             return
@@ -163,12 +163,12 @@ class MetricsReader:
             self._judged = as_now
 
     def _curve_to_judge(self, sweep: int, wanted: str) -> Curve | None:
-        """Not one that has the name only until the first validation, as others of the sweep have shown."""
+        """The ranking metric's curve, unless it may have that name only until the first validation."""
         curves = self._collector.metrics.named()
         name, candidates = choose(wanted, curves)
-        if candidates and not self._has_told_of_other_curves:
+        if candidates and not self._has_noted_several_curves:
             self._store.metrics.note_several_curves(sweep, wanted)
-            self._has_told_of_other_curves = True
+            self._has_noted_several_curves = True
         if name is None:
             return None
         curve = curves[name]
@@ -178,7 +178,7 @@ class MetricsReader:
         is_provisional = (curve.split and is_in_first_epoch) or self._store.metrics.has_several_curves(sweep, wanted)
         return None if is_provisional else curve
 
-    def _put(self, write: Callable[[MetricsUpdate], None], *, is_behind: bool) -> None:
+    def _store_summary(self, write: Callable[[MetricsUpdate], None], *, is_behind: bool) -> None:
         state, was_behind = self._collector.state, bool(self._run.metrics and self._run.metrics.is_behind)
         ranking = self._run.submission.options.ranking
         is_stored = self._stored == (state.revision, is_behind, ranking if state.revision else None)

@@ -22,25 +22,25 @@ PLACED_AT_GROWTH = 1.05
 
 
 class RungJudge:
-    """For one attempt. Only one thread at a time may use it."""
+    """Judges one attempt at its rungs. Only one thread at a time may use it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._contest: _Contest | None = None
+        self._judging: _Judging | None = None
 
     def judge(self, run: StoredRun, points: Sequence[Point], lease_id: int | None) -> None:
-        """Takes the ranking metric's curve so far. Without a lease the run counts for others, and stops nothing."""
+        """Judges the ranking metric's curve so far. Without a lease the run counts for others, and stops nothing."""
         options = run.submission.options
         schedule, ranking = Schedule.of(options), options.ranking
         if not (run.sweep and schedule and schedule.rungs and ranking):
             return
-        if self._contest is None or self._contest.key.ranking != ranking:
+        if self._judging is None or self._judging.key.ranking != ranking:
             key = SettingKey(run.sweep, ranking, setting_of(options, run.row) or f"run-{run.id}")
-            self._contest = _Contest(self._store, run, key, schedule)
+            self._judging = _Judging(self._store, run, key, schedule)
         if lease_id is None:
-            self._contest.count(points)
+            self._judging.count(points)
         else:
-            self._contest.follow(points, lease_id)
+            self._judging.follow(points, lease_id)
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,17 @@ class _Setting:
 
     @property
     def sound_ids(self) -> list[int]:
-        """Those that are not known to have diverged."""
+        """The runs that are not known to have diverged."""
         return [run.id for run in self.runs if run.id not in self.traces or self.traces[run.id].losses[-1] is not None]
 
-    def is_kept_whole(self, ranking: Ranking) -> bool:
+    def must_run_to_end(self, ranking: Ranking) -> bool:
         """Whether a seed has its result, or is not for this ranking to stop. The others then run to their end too."""
         sound = set(self.sound_ids)
         has_result = any(run.state is State.COMPLETED and run.id in sound for run in self.runs)
         open_options = (run.submission.options for run in self.runs if not run.state.has_ended)
         return has_result or any(not options.early_stop or options.ranking != ranking for options in open_options)
 
-    def is_on_its_way(self, place: Place) -> bool:
+    def has_seed_under_way(self, place: Place) -> bool:
         """Whether a seed that is running has yet to reach the place."""
         has_room = len(self.record.traces) < KEPT_SEEDS
         return any(
@@ -78,8 +78,8 @@ class _Setting:
 
 
 @dataclass
-class _Contest:
-    """One run under one ranking."""
+class _Judging:
+    """The judging of one run under one ranking."""
 
     store: Store
     run: StoredRun
@@ -97,9 +97,9 @@ class _Contest:
             self._store_trace(traces.trace_of(points, self.key.ranking))
 
     def follow(self, points: Sequence[Point], lease_id: int) -> None:
-        """If the store is away this raises, and the next call takes up what was left."""
+        """Stores the trace and judges the rungs that are due. If the store is away, the next call takes it up."""
         if not self.has_begun:
-            self._stop_if_its_setting_was(lease_id)
+            self._stop_if_setting_was_stopped(lease_id)
             self.has_begun = True
         if not points or (number := points[-1].number) == self.seen_number:
             return
@@ -121,16 +121,16 @@ class _Contest:
             self.store.rungs.put_trace(self.key, self.run.id, thinned)
             self.stored = thinned
 
-    def _stop_if_its_setting_was(self, lease_id: int) -> None:
-        """For a seed that was added since, or was about to start. Adding all stopped seeds again is a new try."""
+    def _stop_if_setting_was_stopped(self, lease_id: int) -> None:
+        """Stops a seed whose setting was stopped before it began. Adding all stopped seeds again is a new try."""
         record = self.store.rungs.record(self.key)
         if record.decision:
             setting = self._read_setting(record)
-            if any(run.id in record.stopped for run in setting.runs) and not setting.is_kept_whole(self.key.ranking):
+            if any(run.id in record.stopped for run in setting.runs) and not setting.must_run_to_end(self.key.ranking):
                 self.store.rungs.apply(self.key, lease_id, record.decision, setting.open_ids, [], is_repeated=True)
 
     def _due(self, rungs: list[int], trace: Trace) -> list[int]:
-        """Those of the rungs whose place the run has reached."""
+        """The rungs whose place the run has reached."""
         unplaced = [rung for rung in rungs if rung not in self.places]
         if unplaced and trace.numbers[-1] >= self.next_placing:
             others = _all_traces(self.store.rungs.other_records(self.key))
@@ -142,14 +142,14 @@ class _Contest:
         return [rung for rung in rungs if rung in self.places and self.places[rung].arrival(trace)]
 
     def _judge(self, due: list[int], trace: Trace, lease_id: int) -> None:
-        """At the latest rung that is due. Seeds that are running are waited for, but only until the next rung."""
+        """Judges at the latest rung that is due. Running seeds are waited for, but only until the next rung."""
         setting = self._read_setting(self.store.rungs.record(self.key))
         setting.traces[self.run.id] = trace
-        if setting.is_kept_whole(self.key.ranking):
+        if setting.must_run_to_end(self.key.ranking):
             self.judged = due[-1]
             return
         self.judged = max(self.judged, setting.record.passed)
-        if setting.is_on_its_way(self.places[due[-1]]):
+        if setting.has_seed_under_way(self.places[due[-1]]):
             due = due[:-1]
         if not due or (rung := due[-1]) <= self.judged:
             return
@@ -169,7 +169,7 @@ class _Contest:
         return _Setting(runs, record, {run.id: record.traces[run.id] for run in runs if run.id in record.traces})
 
     def _decide(self, rung: int, place: Place, setting: _Setting, others: list[SettingRecord]) -> Decision | None:
-        """None where this run is to go on, and the setting is left to its other seeds."""
+        """The decision at a rung. None where this run is to go on, and the setting is left to its other seeds."""
         arrivals = {run: arrival for run, trace in setting.traces.items() if (arrival := place.arrival(trace))}
         own = place.standing(setting.traces.values())
         if own is None:
@@ -178,7 +178,7 @@ class _Contest:
             return None  # one diverged seed says little of the others
         standings = [standing for record in others if (standing := place.standing(record.traces.values()))]
         decision = decide(self.schedule, rung, own, standings)
-        if decision.stop and self._has_come_to_the_end(rung, place, setting, others):
+        if decision.stop and self._has_finished_reporting(rung, place, setting, others):
             return None
         ranking, (folds, within) = self.key.ranking, place.position
         sign = -1 if ranking.maximize else 1
@@ -196,7 +196,7 @@ class _Contest:
             step=within if is_elsewhere and place.axis is Axis.STEP else None,
         )
 
-    def _has_come_to_the_end(self, rung: int, place: Place, setting: _Setting, others: list[SettingRecord]) -> bool:
+    def _has_finished_reporting(self, rung: int, place: Place, setting: _Setting, others: list[SettingRecord]) -> bool:
         """Whether a sound seed has made all of its reports, so that stopping it would only cost its result."""
         ends = []
         for trace in setting.traces.values():

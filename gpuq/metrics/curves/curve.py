@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpuq.metrics import names
 from gpuq.metrics.curves import mixtures
-from gpuq.metrics.curves.trace import Point, Stretch, Trace, advance, before, finite, is_cross_validation
+from gpuq.metrics.curves.trace import Point, Stretch, Trace, finite, is_cross_validation, points_before, position_gap
 from gpuq.metrics.names import Split
 from gpuq.metrics.reports import Place
 
@@ -35,7 +35,7 @@ class Curve:
 
     @functools.cached_property
     def points(self) -> list[Point]:
-        """Of all folds, one after the other, and counted through."""
+        """The points of all folds, one after the other, and numbered through."""
         points = self.folds[0].points
         for index, fold in enumerate(self.folds[1:], 1):
             count = points[-1].number
@@ -62,27 +62,27 @@ class Curve:
     def pairs(self) -> list[tuple[float, float]]:
         """Each point's step and value. The epoch, or else the report's number, stands in for steps that don't rise."""
         points = self.points
-        if rises([point.step for point in points]):
+        if is_increasing([point.step for point in points]):
             return [(point.step or 0, point.value) for point in points]
-        if rises([point.epoch for point in points]):
+        if is_increasing([point.epoch for point in points]):
             return [(point.epoch or 0, point.value) for point in points]
         return [(point.number, point.value) for point in points]
 
 
-def rises(positions: list[float | None]) -> bool:
+def is_increasing(positions: list[float | None]) -> bool:
     known = [position for position in positions if position is not None]
     return len(known) == len(positions) and all(earlier < later for earlier, later in itertools.pairwise(known))
 
 
 def curves_of(trace: Trace) -> list[Curve]:
-    """One, unless the trace shows that its place has reported several things."""
+    """The curves in what a place has reported: one, unless it has reported several things."""
     folds: list[Fold] = []
     for stretches in _attempts(trace.stretches):
         folds = _after_retry(folds, _folds_of_attempt(stretches))
     if not folds:
         return []
     points = folds[0].points
-    is_line_for_each_fold = "CV" in trace.place.labels and advance(points[0], points[-1]) is None
+    is_line_for_each_fold = "CV" in trace.place.labels and position_gap(points[0], points[-1]) is None
     if is_line_for_each_fold and len(folds) == 1:
         folds = [Fold(f"cv {point.number}", [point._replace(number=1)]) for point in points]
     curve = Curve(trace.place, folds, not trace.has_too_many_stretches)
@@ -97,7 +97,7 @@ def curves_of(trace: Trace) -> list[Curve]:
 def _unmixed(place: Place, points: list[Point]) -> list[list[Point]]:
     if "loss" in place.name.lower():
         points = mixtures.without_placeholders(points)
-    return mixtures.apart(points, may_alternate=not place.counts_batches)
+    return mixtures.separate(points, may_alternate=not place.counts_batches)
 
 
 def _attempts(stretches: list[Stretch]) -> Iterator[list[Stretch]]:
@@ -107,7 +107,7 @@ def _attempts(stretches: list[Stretch]) -> Iterator[list[Stretch]]:
 
 
 def _folds_of_attempt(stretches: list[Stretch]) -> list[Fold]:
-    """Steps that start again begin another fold, unless the values carry on, as after a batch counter's reset."""
+    """Splits an attempt into folds where its steps start again, unless the values carry on."""
     by_label: dict[str | None, list[list[Point]]] = {}
     for stretch in stretches:
         by_label.setdefault(stretch.fold, []).append(stretch.points)
@@ -132,20 +132,20 @@ def _are_one_training(laps: list[list[Point]]) -> bool:
 
 
 def _without_recaps(laps: list[list[Point]]) -> list[list[Point]]:
-    """A training that stops early may print its best step once more."""
+    """Drops a best step that is printed once more, as after early stopping."""
     kept: list[list[Point]] = []
     for points in laps:
         *earlier, last = points if len(points) > 1 else [*(kept[-1] if kept else []), *points]
-        goes_back = bool(earlier) and (advance(earlier[-1], last) or 0) < 0
+        goes_back = bool(earlier) and (position_gap(earlier[-1], last) or 0) < 0
         is_recap = goes_back and any(point[1:4] == last[1:4] for point in earlier)  # epoch, step and value
         kept += [points] if not is_recap else [points[:-1]] if len(points) > 1 else []
     return kept
 
 
 def _in_order(laps: list[list[Point]]) -> list[list[Point]]:
-    """Files that were found out of order are one lap, if their steps don't overlap."""
+    """Joins files that were found out of order, if their steps don't overlap."""
     ordered = sorted(laps, key=lambda points: (points[0].epoch or 0, points[0].step or 0))
-    if all((advance(earlier[-1], later[0]) or 0) > 0 for earlier, later in itertools.pairwise(ordered)):
+    if all((position_gap(earlier[-1], later[0]) or 0) > 0 for earlier, later in itertools.pairwise(ordered)):
         return [functools.reduce(_continued, ordered)]
     return laps
 
@@ -160,7 +160,7 @@ def _after_retry(folds: list[Fold], retried: list[Fold]) -> list[Fold]:
         return folds + retried
     index = same[-1] if same else 0
     earlier = folds[index].points
-    if (advance(earlier[0], points[0]) or 0) > 0:  # from a checkpoint
+    if (position_gap(earlier[0], points[0]) or 0) > 0:  # from a checkpoint
         resumed = _resumed(earlier, points)
     elif _carries_on(earlier, points):  # from a checkpoint, but it counts from the start again, or not at all
         resumed = _continued(earlier, points)
@@ -193,14 +193,14 @@ def _are_alike(folds: list[Fold]) -> bool:
 
 
 def _resumed(earlier: list[Point], later: list[Point]) -> list[Point]:
-    kept = before(earlier, later[0])
+    kept = points_before(earlier, later[0])
     count = kept[-1].number
     if len(kept) < len(earlier):
-        count += _thinned_out_before(later[0], kept[-1], earlier[len(kept)])
+        count += _count_thinned_before(later[0], kept[-1], earlier[len(kept)])
     return kept + [point._replace(number=count + point.number) for point in later]
 
 
-def _thinned_out_before(point: Point, kept: Point, following: Point) -> int:
+def _count_thinned_before(point: Point, kept: Point, following: Point) -> int:
     """How many of the reports between two kept points came before this one, if they were evenly spaced."""
     gap = following.number - kept.number
     for start, place, end in (kept.step, point.step, following.step), (kept.epoch, point.epoch, following.epoch):
@@ -210,9 +210,9 @@ def _thinned_out_before(point: Point, kept: Point, following: Point) -> int:
 
 
 def _continued(earlier: list[Point], later: list[Point]) -> list[Point]:
-    """Epochs that start again are counted on. Steps that do are dropped."""
+    """Appends the later points. Epochs that start again are counted on, and steps that do are dropped."""
     last, first = earlier[-1], later[0]
-    if (gap := advance(last, first)) is None or gap > 0:
+    if (gap := position_gap(last, first)) is None or gap > 0:
         return earlier + [point._replace(number=last.number + point.number) for point in later]
     shift = math.ceil(last.epoch - first.epoch) + 1 if last.epoch is not None and first.epoch is not None else 0
     return earlier + [

@@ -15,13 +15,13 @@ COMPARED_POINTS = 30
 
 
 def joined(curves: list[Curve]) -> list[Curve]:
-    """Of curves that measure the same thing. Only evidence joins two, and never their names alone."""
+    """Joins the curves of one measure that are the same. It takes evidence, and never their names alone."""
     kept: list[Curve] = []
     for curve in sorted(_with_variants_merged(curves), key=_exactness, reverse=True):
         originals = (i for i, other in enumerate(kept) if _has_same_name(curve, other) and is_copy(curve, other))
         index = next(originals, None)
         if index is None:
-            if not any(_is_overshadowed(curve, other) for other in kept):
+            if not any(_is_superseded(curve, other) for other in kept):
                 kept.append(curve)
         elif curve.count > kept[index].count and _scale(curve, kept[index]) == 1 and _may_lag(kept[index]):
             kept[index] = Curve(kept[index].place, curve.folds)
@@ -40,7 +40,7 @@ def _exactness(curve: Curve) -> tuple[bool, bool, int, int, int]:
 
 
 def _may_lag(curve: Curve) -> bool:
-    """Loggers write in batches, and a killed run's last batch never comes."""
+    """Whether a logger wrote it. Loggers write in batches, and a killed run's last batch never comes."""
     return curve.place.source > Source.LOG and curve.place.source is not Source.METRICS_FILE
 
 
@@ -48,25 +48,25 @@ def _has_same_name(curve: Curve, other: Curve) -> bool:
     return names.is_spelled_like(curve.place.name, other.place.name)
 
 
-def _is_overshadowed(curve: Curve, other: Curve) -> bool:
-    """Whether it is only a glimpse of what a better source says in full."""
+def _is_superseded(curve: Curve, other: Curve) -> bool:
+    """Whether it is only a part of what a better source says in full."""
     if not _has_same_name(curve, other):
         return False
     if curve.place.source is other.place.source:
         return _rank(curve) > _rank(other) >= 0 and curve.split is other.split
     if curve.is_held_out != other.is_held_out:
         return False
-    is_glimpse = curve.place.source is Source.SUMMARY or (curve.place.source is Source.BAR and other.count > 1)
-    return is_glimpse or other.place.source is Source.METRICS_FILE
+    is_partial = curve.place.source is Source.SUMMARY or (curve.place.source is Source.BAR and other.count > 1)
+    return is_partial or other.place.source is Source.METRICS_FILE
 
 
 def _rank(curve: Curve) -> int:
-    """That of the process that prints it, or -1. The lowest speaks for the training."""
+    """The rank of the process that prints the curve, or -1. The lowest speaks for the training."""
     return next((int(names.words(label)[-1]) for label in curve.place.labels if names.is_rank(label)), -1)
 
 
 def _scale(curve: Curve, other: Curve) -> float | None:
-    """By what its values are the other's multiplied, if they are the same numbers."""
+    """The factor from the other's values to this curve's, if they are the same numbers."""
     own, others = curve.points[:COMPARED_POINTS], other.points[: 10 * COMPARED_POINTS]
     if len(own) == 1:
         pairings = [[(own[0], point)] for fold in other.folds for point in extremes(fold.points)]
@@ -118,7 +118,7 @@ class _Digits:
 
 
 def _with_variants_merged(curves: list[Curve]) -> list[Curve]:
-    """A line may have words or numbers more after some epochs. Such variants fill each other's gaps exactly."""
+    """Merges the variants of a line that has more words after some epochs. They fill each other's gaps."""
     groups: list[list[Curve]] = []
     for curve in sorted(curves, key=lambda each: -each.count):
         group = next((each for each in groups if all(_may_be_variants(curve, other) for other in each)), None)
@@ -148,7 +148,7 @@ def _own_split(curve: Curve) -> Split | None:
 
 
 def _merged(variants: list[Curve]) -> list[Curve]:
-    """As one curve, if together they report at even intervals."""
+    """Merges the variants into one curve, if together they report at even intervals."""
     if len(variants) == 1:
         return variants
     by_label: dict[str | None, list[list[Point]]] = {}
@@ -162,7 +162,7 @@ def _merged(variants: list[Curve]) -> list[Curve]:
 
 
 def _interleaved(parts: list[list[Point]]) -> list[Point]:
-    """Each point counts for the reports that were thinned out before it, too."""
+    """Merges points by position. Each also counts for the reports that were thinned out before it."""
     weighted = [
         (point, point.number - earlier)
         for points in parts

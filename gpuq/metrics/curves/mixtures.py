@@ -4,10 +4,10 @@ import itertools
 import math
 import statistics
 
-from gpuq.metrics.curves.trace import Point, advance
+from gpuq.metrics.curves.trace import Point, position_gap
 
 # After its training a script may evaluate on a few more sets of data.
-MAX_AFTERWORDS = 3
+MAX_FINAL_EVALUATIONS = 3
 MAX_SERIES = 4
 MIN_ROUNDS = 3
 # How much further apart neighbours are than the points of one series, for the series to be distinct.
@@ -15,40 +15,40 @@ MIN_CONTRAST = 1.5
 PLACEHOLDERS = (0, -1)
 
 
-def apart(points: list[Point], *, may_alternate: bool) -> list[list[Point]]:
-    """The curves that are mixed in the points. Mostly that is one."""
+def separate(points: list[Point], *, may_alternate: bool) -> list[list[Point]]:
+    """Separates the curves that are mixed in the points. Mostly there is one."""
     if points[-1].number != len(points):  # thinned
         return [points]
-    parts = _afterwords_apart(points) or (_series_apart(points) if may_alternate else [])
-    return [_counted(part) for part in parts] if parts else [points]
+    parts = _split_final_evaluations(points) or (_split_series(points) if may_alternate else [])
+    return [_renumbered(part) for part in parts] if parts else [points]
 
 
 def without_placeholders(losses: list[Point]) -> list[Point]:
-    """Scripts print a loss of 0 or -1 where they have none: before the first evaluation, and between evaluations."""
+    """Drops the losses of 0 or -1 that scripts print before and between evaluations."""
     real = [point for point in losses if point.value not in PLACEHOLDERS]
     if len(real) in (0, len(losses)) or losses[-1].number != len(losses) or not all(each.value > 0 for each in real):
         return losses
     earlier = [point for point in losses if point.value in PLACEHOLDERS and point.number < real[-1].number]
     is_falling = min(point.value for point in real) < real[0].value or len(earlier) > 1
-    return _counted(real) if losses[0].value in PLACEHOLDERS and is_falling else losses
+    return _renumbered(real) if losses[0].value in PLACEHOLDERS and is_falling else losses
 
 
-def _counted(points: list[Point]) -> list[Point]:
+def _renumbered(points: list[Point]) -> list[Point]:
     return [point._replace(number=number) for number, point in enumerate(points, 1)]
 
 
-def _afterwords_apart(points: list[Point]) -> list[list[Point]]:
-    """A line that has come once for each epoch, and then again for the last, is by then of something else."""
+def _split_final_evaluations(points: list[Point]) -> list[list[Point]]:
+    """Splits off the reports that repeat the last epoch, which are evaluations on other data."""
     end = len(points)
-    while end > max(2, len(points) - MAX_AFTERWORDS) and advance(points[end - 2], points[end - 1]) == 0:
+    while end > max(2, len(points) - MAX_FINAL_EVALUATIONS) and position_gap(points[end - 2], points[end - 1]) == 0:
         end -= 1
-    if end == len(points) or not all((advance(*pair) or 0) > 0 for pair in itertools.pairwise(points[:end])):
+    if end == len(points) or not all((position_gap(*pair) or 0) > 0 for pair in itertools.pairwise(points[:end])):
         return []
     return [points[:end], *([point] for point in points[end:])]
 
 
-def _series_apart(points: list[Point]) -> list[list[Point]]:
-    """The same few reports at each position are several curves if they zigzag, and else several evaluations of one."""
+def _split_series(points: list[Point]) -> list[list[Point]]:
+    """Splits the few reports at each position into curves if they zigzag. Else they are evaluations of one."""
     if points[0].epoch is None and points[0].step is None:
         return []
     rounds = [list(group) for _, group in itertools.groupby(points, key=lambda point: (point.epoch, point.step))]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gpuq.metrics import names
-from gpuq.metrics.curves.curve import Curve, rises
+from gpuq.metrics.curves.curve import Curve, is_increasing
 from gpuq.metrics.curves.joining import joined
 from gpuq.metrics.reports import Source
 
@@ -12,10 +12,10 @@ MAX_LABELS = 3
 
 
 def named(curves: Iterable[Curve]) -> dict[str, Curve]:
-    """In the order in which they first came."""
+    """Names the curves, in the order in which they first came."""
     by_core: dict[frozenset[str], list[Curve]] = {}
     for curve in curves:
-        by_core.setdefault(names.core(curve.place.name), []).append(curve)
+        by_core.setdefault(names.core_words(curve.place.name), []).append(curve)
     by_name: dict[str, list[Curve]] = {}
     for related in by_core.values():
         if len(related) > 1:
@@ -26,12 +26,12 @@ def named(curves: Iterable[Curve]) -> dict[str, Curve]:
             by_name.setdefault(_base_name(curve, shows_split=shows_split), []).append(curve)
     found: dict[str, Curve] = {}
     for name, namesakes in by_name.items():
-        for shown, curve in zip(_told_apart(name, namesakes, by_name), namesakes, strict=True):
+        for shown, curve in zip(_distinct_names(name, namesakes, by_name), namesakes, strict=True):
             found[shown] = curve
-    return _with_held_out_namesakes_marked(found)
+    return _with_ambiguous_names_marked(found)
 
 
-def main_one(curves: list[Curve]) -> Curve | None:
+def main_curve(curves: list[Curve]) -> Curve | None:
     """Of several curves of one split, the one that people mean: the others are its batches, or repeat it."""
     curves = [curve for curve in curves if not is_setting(curve, curves)]
     for is_main in _is_explicit, _is_no_recap, _is_whole_pass:
@@ -72,12 +72,12 @@ def _is_whole_pass(curve: Curve) -> bool:
 
 
 def _may_be_passed_over(lone: Curve) -> bool:
-    """So may a setting, such as the learning rate that a script prints before it begins."""
-    return lone.is_held_out or not names.is_headline(lone.place.name)
+    """Whether a lone number is a held-out result or a setting, such as a learning rate printed at the start."""
+    return lone.is_held_out or not names.is_loss_or_score(lone.place.name)
 
 
 def _is_once_an_epoch(curve: Curve) -> bool:
-    return all(rises([point.epoch for point in fold.points]) for fold in curve.folds)
+    return all(is_increasing([point.epoch for point in fold.points]) for fold in curve.folds)
 
 
 def _sums_up(by_epoch: Curve, other: Curve) -> bool:
@@ -98,10 +98,10 @@ def _prefixed(label: str, name: str, curve: Curve) -> str:
     return f"{label}/{name}" if curve.place.source is Source.EVENTS else f"{label.replace(' ', '_')}_{name}"
 
 
-def _told_apart(name: str, namesakes: list[Curve], taken: dict[str, list[Curve]]) -> list[str]:
+def _distinct_names(name: str, namesakes: list[Curve], taken: dict[str, list[Curve]]) -> list[str]:
     if len(namesakes) == 1:
         return [name]
-    main = main_one(namesakes)
+    main = main_curve(namesakes)
     labels = [_labels(curve) for curve in namesakes]
     common = set(labels[0]).intersection(*labels)
     shown = []
@@ -123,15 +123,15 @@ def _labels(curve: Curve) -> list[str]:
     return ["step"] if curve.points[0].step is not None and not _is_once_an_epoch(curve) else []
 
 
-def _with_held_out_namesakes_marked(found: dict[str, Curve]) -> dict[str, Curve]:
-    """Beside "val: acc 0.7", a bare "acc 0.9" does not keep the name: whoever asks for `acc` may mean either."""
+def _with_ambiguous_names_marked(found: dict[str, Curve]) -> dict[str, Curve]:
+    """Renames a bare "acc" that stands beside "val: acc", since whoever asks for `acc` may mean either."""
     shadowed = {
         names.words(curve.place.name)
         for curve in found.values()
         if curve.is_held_out and not names.split_of(curve.place.name)
     }
     return {
-        names.bounded(f"{name}#1" if _is_shadowed(name, curve, shadowed, found) else name): curve
+        names.safe_name(f"{name}#1" if _is_shadowed(name, curve, shadowed, found) else name): curve
         for name, curve in found.items()
     }
 

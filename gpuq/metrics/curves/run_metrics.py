@@ -12,7 +12,7 @@ from gpuq.metrics.reports import Hyperparameters, Place, Provenance, Purge, Read
 # Each kind of name leaves room for those that matter more: settings, then any, then losses, then the ranking metric.
 MAX_CURVES_FOR_UNUSUAL_NAMES = 100
 MAX_CURVES = 250
-MAX_CURVES_FOR_HEADLINES = 300
+MAX_CURVES_FOR_SCORES = 300
 MAX_CURVES_FOR_RANKING = 340
 MAX_PLACES_FOR_A_NAME = 32
 MAX_REMEMBERED_REFUSALS = 15_000
@@ -25,7 +25,7 @@ MAX_WATCHED = 6
 
 @dataclass
 class RunMetrics:
-    """A value may be NaN or infinite."""
+    """What a run has reported, by place. A value may be NaN or infinite."""
 
     traces: list[Trace] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # by limit: a sentence on what it has dropped
@@ -37,7 +37,9 @@ class RunMetrics:
         self._watched: list[Trace] | None = None
         self._named: dict[str, Curve] | None = None
 
-    def add(self, reading: Reading, provenance: Provenance, wanted: str | None, written_at: float | None) -> None:
+    def add(
+        self, reading: Reading, provenance: Provenance, wanted: str | None, written_at: float | None = None
+    ) -> None:
         """Adds a reading. `written_at` stands in where it has no time. The metric `wanted` always finds room."""
         self._named = None
         if isinstance(reading, Purge):
@@ -72,7 +74,7 @@ class RunMetrics:
                 self._thin(trace, wanted)
 
     def _add_epoch(self, report: Report, provenance: Provenance) -> None:
-        """Lightning's event files give the epoch in a record of its own, after the values of its step."""
+        """Gives a step's points their epoch, which Lightning's event files have in a later record of its own."""
         for trace in self.traces:
             if trace.stretches and trace.stretches[-1].provenance == provenance:
                 points = trace.stretches[-1].points
@@ -114,8 +116,8 @@ class RunMetrics:
     def _most_curves(self, place: Place, wanted: str | None) -> int:
         if wanted and may_mean(wanted, place):
             return MAX_CURVES_FOR_RANKING
-        if names.is_headline(place.name):
-            return MAX_CURVES_FOR_HEADLINES
+        if names.is_loss_or_score(place.name):
+            return MAX_CURVES_FOR_SCORES
         is_usual = place.source > Source.LOG or names.is_usual_metric(place.name)
         return MAX_CURVES if is_usual else MAX_CURVES_FOR_UNUSUAL_NAMES
 
@@ -127,8 +129,8 @@ class RunMetrics:
             return
         if self._watched is None:
             ranked = [each for each in self.traces if wanted and may_mean(wanted, each.place)]
-            headlines = [each for each in self.traces if names.is_headline(each.place.name) and each not in ranked]
-            self._watched = [*ranked, *headlines][:MAX_WATCHED]
+            scores = [each for each in self.traces if names.is_loss_or_score(each.place.name) and each not in ranked]
+            self._watched = [*ranked, *scores][:MAX_WATCHED]
         protected: list[Point] = []
         for other in self._watched:
             if other is not trace:

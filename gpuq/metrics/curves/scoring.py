@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpuq.metrics.curves.choice import choose
 from gpuq.metrics.curves.curve import Curve, Point
 from gpuq.metrics.curves.run_metrics import RunMetrics
-from gpuq.metrics.curves.trace import VALUE, advance, finite
+from gpuq.metrics.curves.trace import VALUE, finite, position_gap
 from gpuq.model import MetricSummary, Ranking, Score
 
 MAX_CANDIDATES = 12
@@ -41,7 +41,7 @@ def summary_of(metrics: RunMetrics, ranking: Ranking | None, *, is_behind: bool 
 
 
 def summary_without_curves(summary: MetricSummary, ranking: Ranking | None) -> MetricSummary:
-    """Under another ranking, for a run whose curves are lost. Only a last value is known of it."""
+    """The summary under another ranking, for a run whose curves are lost. Only its last value is known."""
     if ranking is None:
         return summary
     score = Score(ranking.name, ranking.maximize, by_last=ranking.by_last)
@@ -76,20 +76,20 @@ def _at(ranked: Curve, chosen: list[Point], curves: Mapping[str, Curve]) -> dict
 
 def _beside(point: Point, own: list[Point], others: list[Point]) -> Point | None:
     """The other curve's last point since the ranked curve's report before this one."""
-    if len(others) == 1 and others[0].number == 1 and advance(point, others[0]) != 0:
-        return others[0] if (advance(own[-1], others[0]) or 0) >= 0 else None
-    if advance(own[0], others[0]) is None or advance(own[-1], others[-1]) is None:
+    if len(others) == 1 and others[0].number == 1 and position_gap(point, others[0]) != 0:
+        return others[0] if (position_gap(own[-1], others[0]) or 0) >= 0 else None
+    if position_gap(own[0], others[0]) is None or position_gap(own[-1], others[-1]) is None:
         per_report, rest = divmod(others[-1].number, own[-1].number)
         is_in_step = abs(others[-1].number - own[-1].number) <= 1
         wanted = point.number if is_in_step else point.number * per_report if not rest else None
         return next((other for other in others if other.number == wanted), None)
     if others[-1].number == own[-1].number:  # several to an epoch, with no step to tell them apart
         twin = next((other for other in others if other.number == point.number), None)
-        if twin and advance(point, twin) == 0:
+        if twin and position_gap(point, twin) == 0:
             return twin
-    reached = [other for other in others if (gap := advance(point, other)) is not None and gap <= 0]
-    earlier = [each for each in own if (advance(point, each) or 0) < 0]
-    return reached[-1] if reached and (not earlier or (advance(earlier[-1], reached[-1]) or 0) > 0) else None
+    reached = [other for other in others if (gap := position_gap(point, other)) is not None and gap <= 0]
+    earlier = [each for each in own if (position_gap(point, each) or 0) < 0]
+    return reached[-1] if reached and (not earlier or (position_gap(earlier[-1], reached[-1]) or 0) > 0) else None
 
 
 def _mean(values: Sequence[float]) -> float | None:

@@ -23,8 +23,8 @@ class Point(NamedTuple):
 VALUE = operator.attrgetter("value")
 
 
-def advance(point: Point, later: Point | Report) -> float | None:
-    """Positive if `later` comes after the point, negative if before; None if they don't say."""
+def position_gap(point: Point, later: Point | Report) -> float | None:
+    """How far `later` is past the point, in epochs or steps; negative if before it, and None if they don't say."""
     if point.epoch is not None and later.epoch is not None:
         if point.epoch != later.epoch or point.step is None or later.step is None:
             return later.epoch - point.epoch
@@ -47,10 +47,9 @@ def extremes(points: list[Point]) -> list[Point]:
     return [min(sound, key=VALUE), max(sound, key=VALUE), points[-1]] if sound else points[-1:]
 
 
-def before(points: list[Point], position: Point | Report) -> list[Point]:
-    """The points that come before the position."""
+def points_before(points: list[Point], position: Point | Report) -> list[Point]:
     end = len(points)
-    while end and (gap := advance(points[end - 1], position)) is not None and gap <= 0:
+    while end and (gap := position_gap(points[end - 1], position)) is not None and gap <= 0:
         end -= 1
     return points[:end]
 
@@ -87,14 +86,16 @@ class Trace:
             self._begin(report, value, time, provenance, is_retry=is_retry)
             return
         last = stretch.points[-1]
-        gap = advance(last, report)
+        gap = position_gap(last, report)
         if gap is not None and gap <= 0:
             is_other_file = stretch.provenance.file != provenance.file
             if is_other_file and not provenance.spans_attempts and _is_written_beside(stretch, report, provenance):
                 return
             if not is_other_file and gap == 0 and report.step is not None and value == last.value:
                 return  # each process of the run has said it
-            starts_again = gap < 0 and (provenance.spans_attempts or (advance(stretch.points[0], report) or 0) <= 0)
+            starts_again = gap < 0 and (
+                provenance.spans_attempts or (position_gap(stretch.points[0], report) or 0) <= 0
+            )
             if (is_other_file or starts_again) and has_room and len(self.stretches) < MAX_STRETCHES:
                 self._begin(report, value, time, provenance, is_retry=provenance.spans_attempts)
                 return
@@ -104,7 +105,7 @@ class Trace:
 
     def purge(self, step: int) -> None:
         """Forgets the points of the latest training from that step on."""
-        if self.stretches and not (kept := before(self.stretches[-1].points, Point(0, None, step, 0))):
+        if self.stretches and not (kept := points_before(self.stretches[-1].points, Point(0, None, step, 0))):
             self.stretches.pop()
         elif self.stretches:
             self.stretches[-1].points = kept
@@ -125,7 +126,7 @@ class Trace:
         self.size = self.thinned_size = sum(len(stretch.points) for stretch in self.stretches)
 
     def _stretch_of(self, report: Report, provenance: Provenance) -> Stretch | None:
-        """The latest of the report's fold, and of its file if there is one."""
+        """The latest stretch of the report's fold, and of its file if there is one."""
         if not self.stretches:
             return None
         latest = self.stretches[-1]
@@ -136,7 +137,7 @@ class Trace:
         if of_fold:
             return next((each for each in of_fold if each.provenance.file == provenance.file), of_fold[0])
         # A seed that changes while the steps go on is that of an episode or a shuffle, and not of another training.
-        goes_on = not is_cross_validation(report.fold) and (advance(latest.points[-1], report) or 0) > 0
+        goes_on = not is_cross_validation(report.fold) and (position_gap(latest.points[-1], report) or 0) > 0
         return latest if goes_on and latest.provenance.file == provenance.file else None
 
     def _rewind(self, stretch: Stretch, report: Report, value: float, provenance: Provenance) -> Stretch | None:
@@ -145,11 +146,11 @@ class Trace:
             return stretch
         of_file = [each for each in self.stretches if each.provenance[:2] == provenance[:2]]
         first = of_file[0].points[0]
-        gap = advance(first, report)
+        gap = position_gap(first, report)
         if (value == first.value) if gap is None else gap <= 0:
             self.stretches = [each for each in self.stretches if each.provenance[:2] != provenance[:2]]
             return None
-        stretch.points = before(stretch.points, report) or stretch.points
+        stretch.points = points_before(stretch.points, report) or stretch.points
         return stretch
 
     def _begin(
@@ -163,5 +164,5 @@ class Trace:
 def _is_written_beside(stretch: Stretch, report: Report, provenance: Provenance) -> bool:
     """Whether the report is another process's of the same training, and not the start of the next training."""
     is_next = len(stretch.points) > 2 and (report.time or 0) > (stretch.points[-1].time or 0)
-    is_next &= (advance(stretch.points[0], report) or 0) <= 0
+    is_next &= (position_gap(stretch.points[0], report) or 0) <= 0
     return provenance.writers == stretch.provenance.writers and not is_next

@@ -33,16 +33,14 @@ class _File(NamedTuple):
 
 
 class Collector:
-    """For one thread at a time. Trouble with a file, the checkpoint included, raises nothing."""
+    """Reads an attempt's files into curves, for one thread at a time. Trouble with a file raises nothing."""
 
     def __init__(
         self, checkpoint: Path, sources: Sources, wanted: str | None = None, carried: str | bytes | None = None
     ) -> None:
-        """`wanted` is the ranking metric.
-
-        `carried` is the `state.dumps()` of another host. It is used if it is further on than the checkpoint.
-        """
-        self._checkpoint, self._sources, self.wanted = checkpoint, sources, wanted
+        """Goes on from the checkpoint, or from another host's state `carried` if that is further on."""
+        self._checkpoint, self._sources = checkpoint, sources
+        self.wanted = wanted  # the ranking metric
         state = self.state = MetricsState.load(checkpoint)
         self._is_saved = True
         self.waits_for_room = False  # the checkpoint could not be written
@@ -80,7 +78,7 @@ class Collector:
         return has_caught_up
 
     def finish(self, budget_s: float = BUDGET_S, *, was_killed: bool = False) -> bool:
-        """As `poll`, once the attempt has ended. To be called until it returns True."""
+        """Reads like `poll`, once the attempt has ended. Call it until it returns True."""
         if self._writer is Writer.RUNNING:
             self._writer = Writer.KILLED if was_killed else Writer.EXITED
             self._search.restart()
@@ -96,7 +94,7 @@ class Collector:
         return Cursor(place, self._next_number(), fold=fold, writers=writers, csv=reader)
 
     def _has_metrics(self, file: FoundFile) -> bool:
-        """Tries a table's first rows, so that data uses up no limit. Raises OSError."""
+        """Whether a file has metrics, by a table's first rows, so that data uses up no limit. Raises OSError."""
         if file.source is not Source.CSV:
             return True
         cursor = self._cursor(file)
@@ -108,18 +106,20 @@ class Collector:
             if sum(cursor.source is file.source for cursor in self.state.files.values()) < MAX_FILES:
                 self.state.files[str(file.path)] = self._cursor(file)
             else:
-                self._leave_out("files", f"it has over {MAX_FILES:,} files of metrics: {file.path.name!r} was not read")
+                self._note_limit(
+                    "files", f"it has over {MAX_FILES:,} files of metrics: {file.path.name!r} was not read"
+                )
         if self._search.has_given_up:
             sentence = f"the search for its metrics was given up after {file_search.MAX_ENTRIES:,} files and folders"
-            self._leave_out("search", f"{sentence}: narrow --metrics-from")
+            self._note_limit("search", f"{sentence}: narrow --metrics-from")
 
-    def _leave_out(self, limit: str, sentence: str) -> None:
+    def _note_limit(self, limit: str, sentence: str) -> None:
         if limit not in self.metrics.left_out:
             self.metrics.left_out[limit] = sentence
             self._note_change()
 
     def _read_until(self, deadline: float) -> bool:
-        """The kinds of source take turns. Within a kind the older file comes first, as its points do."""
+        """Reads the kinds of source in turns, each from its oldest file. Returns whether all is read."""
         queues: dict[Source, deque[_File]] = {}
         for file in self._files():
             queues.setdefault(file.cursor.source, deque()).append(file)

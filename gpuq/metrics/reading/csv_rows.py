@@ -16,7 +16,7 @@ _SEPARATORS = ",;\t|"
 
 @dataclass
 class CsvReader:
-    """A file that the submit did not name may be data, such as a loss for each sample, so it needs a step.
+    """Reads a CSV file's rows. A file that the submit did not name may be a data set, so it needs a step.
 
     Without one, only two things can't be samples: columns such as val_loss, and a table of one row.
     """
@@ -50,7 +50,7 @@ class CsvReader:
                 yield records.report_of(fields, where) if self.is_curve else self._without_step(fields, where)
 
     def finish(self, where: Place) -> Iterator[Report]:
-        """Once the file is whole: a table of one row is a summary."""
+        """Reports a table of one row as a summary, once the file is whole."""
         fields, self.first_row = self.first_row, {}
         if fields:
             yield records.report_of(fields, where._replace(source=Source.SUMMARY))
@@ -70,7 +70,7 @@ class CsvReader:
         """Takes the line for the header if it can be one. A retry that appends may write another."""
         self.lines_without_header += 1
         separator = max(_SEPARATORS, key=lambda each: len(_cells(line, each)))
-        cells = [names.position_called(cell) for cell in _cells(line, separator)]
+        cells = [names.column_name(cell) for cell in _cells(line, separator)]
         if not any(cells) or not all(isinstance(names.number_or_text(cell), str) for cell in cells):
             return
         cells = _distinct(cells)
@@ -88,7 +88,7 @@ class CsvReader:
 
 
 def _distinct(titles: list[str]) -> list[str]:
-    """Two columns with one title are two curves."""
+    """Numbers the titles that repeat, since two columns are two curves."""
     counts, seen = Counter(titles), Counter[str]()
     distinct = []
     for title in titles:
@@ -99,7 +99,7 @@ def _distinct(titles: list[str]) -> list[str]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Line by line, so that a stray quote spoils no other row."""
+    """Splits one line into cells. Each line is parsed alone, so that a stray quote spoils no other row."""
     if '"' not in line:
         return [cell.strip() for cell in line.split(separator)]
     try:

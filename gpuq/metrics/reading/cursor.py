@@ -6,8 +6,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuq.base import files
 from gpuq.logs.reader import with_references
-from gpuq.metrics.reading import events, json_lines
+from gpuq.metrics.reading import event_files, json_lines
 from gpuq.metrics.reading.csv_rows import CsvReader
 from gpuq.metrics.reading.output.log_lines import LogReader
 from gpuq.metrics.reports import Place, Reading, Source
@@ -53,9 +54,7 @@ class Cursor:
 
     def read(self, path: Path, writer: Writer, wanted: str | None) -> list[Reading] | None:
         """The next block's reports; None if there is no more for now. Raises OSError."""
-        # Should a pipe have taken the file's place, opening it does not wait and reading it fails.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        try:
+        with files.opened(path) as descriptor:
             _check_reachable(descriptor)
             status = os.fstat(descriptor)
             end, self.modified_at = status.st_size, round(status.st_mtime, 3)
@@ -69,8 +68,6 @@ class Cursor:
                 self._start_over()
                 return []
             return reports
-        finally:
-            os.close(descriptor)
 
     def _read_block(
         self, descriptor: int, path: Path, end: int, writer: Writer, wanted: str | None
@@ -81,7 +78,7 @@ class Cursor:
             if self.source is Source.LOG:
                 data = with_references(path, self.offset, data)
             if self.source is Source.EVENTS:
-                reports, used = events.read(data, available, self.place, str(path.parent))
+                reports, used = event_files.read(data, available, self.place, str(path.parent))
             else:
                 reports, used = self._read_lines(data, writer if len(data) < size else Writer.RUNNING, wanted)
             if used:
@@ -115,17 +112,17 @@ class Cursor:
 
 
 def _check_reachable(descriptor: int) -> None:
-    """A link into /proc/self/fd leads to what this process has open for others, past the directories that guard it."""
+    """Refuses a file that its own path does not lead to, such as another's through a link into /proc/self/fd."""
     if not os.path.samestat(os.fstat(descriptor), os.stat(os.readlink(f"/proc/self/fd/{descriptor}"))):
         raise FileNotFoundError
 
 
 def _end_of_lines(data: bytes) -> int:
-    """A carriage return ends a line only once what follows shows that it is not half of a CRLF."""
+    """Where the whole lines end. A last carriage return may be half of a CRLF, so it does not count yet."""
     return max(data.rfind(b"\n"), data.rstrip(b"\r").rfind(b"\r")) + 1
 
 
 def _fingerprint(descriptor: int, offset: int) -> int:
-    """Of the first and the last bytes before the offset."""
+    """A checksum of the first and the last bytes before the offset."""
     size = min(offset, FINGERPRINT_BYTES)
     return zlib.crc32(os.pread(descriptor, size, 0) + os.pread(descriptor, size, offset - size))

@@ -17,7 +17,7 @@ _WILDCARD = re.compile(r"[*?[]")
 
 @dataclass(frozen=True)
 class Sources:
-    """None of the paths need exist."""
+    """The places where a run's metrics may be. None of the paths need exist."""
 
     logs: tuple[Path, ...]  # of each attempt so far, the current one last
     metrics_file: Path | None = None  # GPUQ_METRICS
@@ -38,7 +38,7 @@ class FoundFile(NamedTuple):
 
 
 def searches(sources: Sources) -> list[Iterator[FoundFile | None]]:
-    """One for each glob, and one for the directory.
+    """Starts a search for each glob, and one for the directory.
 
     Each yields for every entry that it looks at, None for most, so that a caller can pause within a large tree.
     """
@@ -62,7 +62,7 @@ def _search_directory(directory: str, depth: int = MAX_DEPTH) -> Iterator[FoundF
 
 
 def _matches(path: str, parts: tuple[str, ...], depth: int) -> Iterator[str | None]:
-    """As `glob.iglob`, which can't be paused between one match and the next."""
+    """Yields the paths that match, and None in between, since `glob.iglob` can't be paused between matches."""
     if not parts:
         yield path
     elif parts[0] == "**":
@@ -86,7 +86,7 @@ def _entries(directory: str) -> Iterator[os.DirEntry[str]]:
 
 
 def _is_directory(entry: os.DirEntry[str]) -> bool:
-    """Links are not followed: they tend to lead to data sets, or to other runs."""
+    """Whether it is a directory and no link. Links tend to lead to data sets, or to other runs."""
     try:
         return entry.is_dir(follow_symlinks=False)
     except OSError:

@@ -3,7 +3,6 @@
 import re
 import zlib
 from pathlib import Path
-from typing import NamedTuple
 
 from gpuq.metrics import names
 from gpuq.metrics.reports import Place, Source
@@ -17,17 +16,11 @@ _COUNTER = re.compile(
 )
 
 
-class FilePlace(NamedTuple):
-    place: Place  # with no name
-    fold: str | None
-    writers: int
-
-
-def of(path: Path, source: Source, directory: Path | None, cwd: Path) -> FilePlace:
-    """The files of one place differ only in their numbers. As in TensorBoard, a folder's event files are one."""
+def of(path: Path, source: Source, directory: Path | None, cwd: Path) -> tuple[Place, str | None, int]:
+    """A file's place, fold and `Provenance.writers`. Paths that differ only in their numbers are one place."""
     is_shared = directory is None or not path.is_relative_to(directory)
     root = cwd if is_shared or directory is None else directory
-    whole = path.parent if source is Source.EVENTS else path.with_suffix("")
+    whole = path.parent if source is Source.EVENTS else path.with_suffix("")  # as TensorBoard groups them
     inside = whole.relative_to(root) if whole.is_relative_to(root) else whole
     text = _RANK.sub("", "/".join(inside.parts[-4:]))
     # Outside the run's directory, seed_1/ is more likely this run's own name than one of its trainings.
@@ -35,8 +28,8 @@ def of(path: Path, source: Source, directory: Path | None, cwd: Path) -> FilePla
         f"{name.lower()} {int(number[:9])}" for name, number in _FOLD.findall(text) if not is_shared or name == "fold"
     ]
     origin = _COUNTER.sub("#", _FOLD.sub(r"\1", text))
-    labels = tuple(names.bounded(word) for word in re.findall(r"[^\W_]+", origin)[-8:])
+    labels = tuple(names.safe_name(word) for word in re.findall(r"[^\W_]+", origin)[-8:])
     last_part = re.findall(r"[^\W_]+", origin.rpartition("/")[2])
     split = next((word for word in [*last_part, *reversed(labels)] if names.is_split(word)), "")
     place = Place(source, "", origin[-2 * names.MAX_NAME :], labels, split, is_shared=is_shared)
-    return FilePlace(place, " ".join(folds) or None, zlib.crc32(text.encode(errors="replace")))
+    return place, " ".join(folds) or None, zlib.crc32(text.encode(errors="replace"))

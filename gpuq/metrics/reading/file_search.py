@@ -9,15 +9,15 @@ from gpuq.metrics.reading import discovery
 from gpuq.metrics.reading.discovery import FoundFile, Sources
 
 MAX_ENTRIES = 2_000_000  # for each glob
-# What a long search has found is handed over after so many entries, and not only at its end.
-HAND_OVER_EVERY = 50_000
+# What a long search has found is returned after so many entries, and not only at its end.
+RETURN_EVERY = 50_000
 MAX_REMEMBERED = 5000
 # A file's time comes from a clock that is up to a tick behind.
 CLOCK_TICK_S = 0.01
 
 
 class FileSearch:
-    """A file is the run's if it appears or changes between two searches. Only the first goes by the clock."""
+    """Finds the files that appear or change during a run. Only the first search goes by the clock."""
 
     def __init__(self, sources: Sources, since: float, has_metrics: Callable[[FoundFile], bool]) -> None:
         self._sources, self._has_metrics = sources, has_metrics
@@ -31,7 +31,7 @@ class FileSearch:
         self.has_given_up = False
 
     def restart(self) -> None:
-        """For a search that is under way may have passed a place where a file has appeared since."""
+        """Starts the search again, since it may have passed a place where a file has appeared since."""
         self._entries, self._seen, self.is_done = None, 0, False
 
     def search_until(self, deadline: float, known: Container[str]) -> list[FoundFile]:
@@ -42,13 +42,13 @@ class FileSearch:
             self._seen += 1
             if file and str(file.path) not in known and self._is_new(file):
                 self._consider(file)
-            if self._seen % HAND_OVER_EVERY == 0:
-                return self._hand_over()
+            if self._seen % RETURN_EVERY == 0:
+                return self._take_found()
             if time.monotonic() >= deadline:
                 return []
         self._knows_all_older_files = not self.has_given_up and len(self._passed_over) < MAX_REMEMBERED
         self._entries, self._seen, self.is_done = None, 0, True
-        return self._hand_over()
+        return self._take_found()
 
     def _all_entries(self) -> Iterator[FoundFile | None]:
         for search in discovery.searches(self._sources):
@@ -77,6 +77,6 @@ class FileSearch:
         else:
             self._knows_all_older_files = False
 
-    def _hand_over(self) -> list[FoundFile]:
+    def _take_found(self) -> list[FoundFile]:
         found, self._found = self._found, {}
         return sorted(found.values(), key=lambda file: (file.modified_at, len(str(file.path)), file.path))

@@ -20,7 +20,7 @@ def read(data: bytes, where: Place) -> Iterator[Report]:
 
 
 def fields_in(line: str) -> records.Fields | None:
-    """None if the line is no JSON object. The keys of nested objects are joined with slashes."""
+    """A JSON object's fields, with nested keys joined by slashes. None if the line is no object."""
     try:
         decoded = _DECODER.decode(line)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Protocol Buffers' wire format, as far as scalars need it. The library would cost a worker megabytes."""
+"""Protocol Buffers' wire format, as far as scalars need it. The library would cost each worker 7 MB."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 
 
 def fields(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each field's number and its bytes. Raises ValueError if the message is malformed."""
+    """Yields each field's number and its bytes. Raises ValueError if the message is malformed."""
     position = 0
     while position < len(data):
         key, start = _varint(data, position)

@@ -48,14 +48,14 @@ def report_of(fields: Fields, where: Place, wanted: str | None = None) -> Report
 
 def _labels(fields: Fields) -> tuple[tuple[str, str], ...]:
     return tuple(
-        (name.lower(), names.bounded(text))
+        (name.lower(), names.safe_name(text))
         for name, text in fields.items()
         if isinstance(text, str) and text and (name.lower() in _LABEL_FIELDS | _NAME_FIELDS or _names_a_split(text))
     )
 
 
 def _names_a_split(text: str) -> bool:
-    """As "val" and "val_end" do, but no path and no sentence."""
+    """Whether the text names a split, as "val" and "val_end" do, but no path and no sentence."""
     return len(text) <= 20 and text.replace("_", "").isalpha() and names.split_of(text) is not None
 
 
@@ -71,21 +71,21 @@ def _layout(numbers: tuple[str, ...], texts: tuple[tuple[str, str], ...], where:
     split = next((label for label in reversed(labels) if names.split_of(label)), "")
     step = next((by_lower[name] for name in names.STEP_NAMES if name in by_lower), None)
     origin = f"{where.origin} by epoch" if "epoch" in by_lower and step is None else where.origin
-    places, neighbours = [], telling_names(metrics)
+    places, neighbours = [], distinguishing_names(metrics)
     for name in metrics:
         # What is printed has only its shape to tell it from the record that another place prints.
-        own_origin = shape_of(name, origin, neighbours) if where.source is Source.LOG else origin
-        shown = long_name if long_name and name.lower() == "value" else names.bounded(name)
+        own_origin = origin_of(name, origin, neighbours) if where.source is Source.LOG else origin
+        shown = long_name if long_name and name.lower() == "value" else names.safe_name(name)
         places.append(where._replace(name=shown, origin=own_origin, labels=labels, split=split))
     time = next((by_lower[name] for name in names.TIME_NAMES if name in by_lower), None)
     return _Layout(tuple(metrics), tuple(places), by_lower.get("epoch"), step, folds, time)
 
 
-def telling_names(neighbours: Iterable[str]) -> str:
-    """Of a line's metrics, those that tell it from another line. Scripts add val_loss only after some epochs."""
+def distinguishing_names(neighbours: Iterable[str]) -> str:
+    """The metrics that tell a line from others. Those of a split don't: val_loss may come only in some epochs."""
     return " ".join(itertools.islice((name for name in neighbours if not names.split_of(name)), 8))
 
 
-def shape_of(name: str, words: str, neighbours: str) -> str:
+def origin_of(name: str, words: str, neighbours: str) -> str:
     """What tells one printed line from another, for one of its metrics. A name such as val_loss says that itself."""
     return (words if names.split_of(name) else f"{words} {neighbours}")[: 2 * names.MAX_NAME]

@@ -29,12 +29,12 @@ class MetricsState:
     format: int = FORMAT
 
     def dumps(self) -> str:
-        """ASCII, and JSON as Python writes it, with NaN and Infinity."""
+        """The state as ASCII JSON, with NaN and Infinity as Python writes them."""
         return json.dumps(self, default=_fields, separators=(",", ":"))
 
     @classmethod
     def loads(cls, text: str | bytes, only: str | None = None) -> "MetricsState":
-        """An empty state if the text is damaged or of a later format, so that the files are read again.
+        """Parses a state. It is empty if the text is damaged or of a later format, so that the files are read again.
 
         With `only` it has just the curves that bear on that name, which is quicker, and is not one to go on from.
         """
@@ -44,7 +44,7 @@ class MetricsState:
                 return cls(state_format_1.metrics_of(stored), revision=stored["revision"])
             if only is not None:
                 words = set(names.words(only))
-                traces = [each for each in stored["metrics"]["traces"] if names.core(each["place"][1]) <= words]
+                traces = [each for each in stored["metrics"]["traces"] if names.core_words(each["place"][1]) <= words]
                 stored = {"metrics": {"traces": traces}, "revision": stored["revision"], "format": stored["format"]}
             return codec.load(cls, stored) if stored["format"] == FORMAT else cls()
         except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError):

@@ -8,7 +8,7 @@ from gpuq.metrics.reports import Place, Provenance, Source
 
 
 def metrics_of(stored: dict[str, Any]) -> RunMetrics:
-    """Each name has the curve that was shown for it."""
+    """Converts a state of format 1. Each name gets the curve that was shown for it."""
     traces = []
     for name, by_source in stored["metrics"]["by_source"].items():
         source = max(by_source, key=lambda each: (each == "METRICS_FILE", by_source[each]["count"] > 1, Source[each]))

@@ -36,7 +36,7 @@ class Layout:
 
 
 def compare(runs: list[Run], entries: Sequence[Entry], templates: Mapping[int, Hashable], layout: Layout) -> Comparison:
-    """By the ranking metric, or by the metric or parameter `sort`.
+    """Orders runs by the ranking metric, or by the metric or parameter `sort`.
 
     `templates` has each run's command before its parameters were filled in.
     """
@@ -74,7 +74,7 @@ def compare(runs: list[Run], entries: Sequence[Entry], templates: Mapping[int, H
 
 
 def is_higher_better(name: str) -> bool:
-    """A guess from the name. A dice loss is a loss."""
+    """Guesses from a metric's name whether higher is better. A dice loss is a loss."""
     words = [*names.words(name), *map("".join, itertools.pairwise(names.words(name)))]  # f1 is two
     return any(map(_HIGHER_IS_BETTER.fullmatch, words)) and not any(map(_LOWER_IS_BETTER.fullmatch, words))
 
@@ -106,7 +106,7 @@ class _Order:
 
 
 def _key(value: float | str | None, highest_first: bool) -> SortKey:
-    """Numbers, then text, then what is missing or not finite."""
+    """A sort key: numbers, then text, then what is missing or not finite."""
     number = number_in(value) if isinstance(value, str) else value
     if number is not None and math.isfinite(number):
         return 0, -number if highest_first else number, ""

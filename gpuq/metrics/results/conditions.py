@@ -44,7 +44,7 @@ class RunCondition:
         return condition
 
     def holds(self, params: Mapping[str, str], metrics: Mapping[str, float | None], objective: float | None) -> bool:
-        """Never of a run that has nothing by that name. Numbers are equal however they are spelled."""
+        """Whether a run meets the condition. One that lacks the name never does. Numbers compare by value."""
         if self.name in params:
             text, number = params[self.name], number_in(params[self.name])
         elif self.name in metrics:
@@ -59,7 +59,7 @@ class RunCondition:
         return not is_equal if self.sign == "!=" else is_equal
 
     def holds_of_code(self, params: Mapping[str, str], code: str | None) -> bool:
-        """A version of the code is named by a prefix of its id. A parameter called `code` comes first."""
+        """Whether the code's id has the prefix. A parameter called `code` comes first."""
         if CODE in params:
             return self.holds(params, {}, None)
         if code is None or not self.text or self.sign in _ORDERS:

@@ -16,7 +16,7 @@ def groups_of(
     at: str | None,
     objectives: Mapping[int, float] | None,
 ) -> list[RunGroup]:
-    """One for each setting and version of the code. `objectives` is None if no ranking metric is known."""
+    """Groups runs by setting and version of the code. `objectives` is None if no ranking metric is known."""
     settings: dict[Hashable, list[Run]] = {}
     for run in sorted(runs, key=lambda each: each.id):
         others = frozenset(item for item in run.params.items() if item[0] != over)
@@ -52,7 +52,7 @@ def _group(
 
 
 def _value_of(text: str) -> Hashable:
-    """The seeds 1 and 01 are one. Two long ones are not, though they may be the same float."""
+    """A seed's identity: 1 and 01 are one. Two long ones are not, though they may be the same float."""
     number = number_in(text)
     return number if number is not None and abs(number) < 2**53 else text
 

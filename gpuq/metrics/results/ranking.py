@@ -35,7 +35,7 @@ class Ranked:
 
 
 def rank(entries: Sequence[Entry], preferred: str | None = None) -> Ranked:
-    """By the ranking of the latest run that has reported its metric, or by `preferred` if a run is ranked by that.
+    """Ranks runs as the latest that has reported its metric does, or by `preferred` if a run is ranked by that.
 
     A run that is ranked by another metric counts with its latest value of this one.
     """

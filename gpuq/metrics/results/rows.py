@@ -6,12 +6,12 @@ from gpuq.views import ReasonCode, Run, State
 
 
 def metrics_of(run: Run, at: str | None) -> Mapping[str, float | None]:
-    """At its ranking metric's best value, or at its last report. By default, where its objective is."""
+    """A run's metrics at its best step or at its last. By default they are where its objective is."""
     return run.metrics_at_best if (at or run.rank_by) == "best" and run.metrics_at_best else run.metrics
 
 
 def shown_state(run: Run) -> str:
-    """A run that has diverged is no plain `completed`."""
+    """The run's state as tables show it, with `stopped` and `diverged`."""
     if run.reason_code == ReasonCode.STOPPED_EARLY:
         return "stopped"
     return "diverged" if run.diverged and run.state is State.COMPLETED else run.state

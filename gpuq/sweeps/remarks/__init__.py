@@ -7,13 +7,13 @@ from gpuq.sweeps.remarks import braces, commands, hydra, spellings
 from gpuq.sweeps.remarks.sample import Sample
 from gpuq.wire.requests import RunSpec
 
-MOST = 20
+MAX_REMARKS = 20
 
 
 def about(spec: RunSpec, rows: list[Row]) -> list[str]:
-    """For a request as `prepare` has settled it."""
+    """The remarks on a request, as `prepare` has settled it."""
     if not spec.has_placeholders:
         return []
     sample = Sample.of(spec, rows)
     found = itertools.chain(spellings.about(sample), braces.about(sample), commands.about(sample), hydra.about(sample))
-    return list(dict.fromkeys(found))[:MOST]
+    return list(dict.fromkeys(found))[:MAX_REMARKS]

@@ -14,14 +14,14 @@ from gpuq.wire.requests import SweepSpec
 _BRACES = re.compile(
     rf"(?P<before>[${{]?)\{{ ?(?P<name>{NAME.pattern})(?P<rest>[ :!][^{{}}]{{0,20}})?\}}(?P<after>\}}?)"
 )
-_MOST = 200
+_MAX_BRACES = 200
 
 
 def about(sample: Sample) -> Iterator[str]:
     spec = sample.spec
     texts = [sample.text, spec.name or "", *template.env_templates_of(spec, spec.env).values()]
-    found = {match[0]: match for text in texts for match in itertools.islice(_BRACES.finditer(text), 50 * _MOST)}
-    for match in itertools.islice(found.values(), _MOST):
+    found = {match[0]: match for text in texts for match in itertools.islice(_BRACES.finditer(text), 50 * _MAX_BRACES)}
+    for match in itertools.islice(found.values(), _MAX_BRACES):
         is_known = match["name"] in sample.values or match["name"] in template.OWN_NAMES
         if remark := _about_known(match, sample) if is_known else _about_unknown(match, sample):
             yield remark

@@ -8,10 +8,10 @@ from gpuq.sweeps import template
 from gpuq.sweeps.placeholders import Piece
 from gpuq.wire.requests import RunSpec, SweepSpec
 
-MOST_ROWS = 1000
-MOST_NAMES = 200
-MOST_IN_A_LINE = 4000
-MOST_CHARACTERS = 100_000
+MAX_ROWS = 1000
+MAX_NAMES = 200
+MAX_LINE = 4000
+MAX_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,16 @@ class Sample:
     def of(cls, spec: RunSpec, rows: list[Row]) -> "Sample":
         values: dict[str, set[str]] = {}
         # Rows from both ends, since the first parameter varies slowest.
-        for row in [*rows[:MOST_ROWS], *rows[-MOST_ROWS:]]:
-            for name, value in itertools.islice(row.params.items(), MOST_NAMES):
+        for row in [*rows[:MAX_ROWS], *rows[-MAX_ROWS:]]:
+            for name, value in itertools.islice(row.params.items(), MAX_NAMES):
                 values.setdefault(name, set()).add(value)
-        values = dict(itertools.islice(values.items(), MOST_NAMES))
-        lines = spec.commands[:MOST_ROWS] if isinstance(spec, SweepSpec) else []
+        values = dict(itertools.islice(values.items(), MAX_NAMES))
+        lines = spec.commands[:MAX_ROWS] if isinstance(spec, SweepSpec) else []
         if spec.shell and not lines:
             lines = [" ".join(spec.command)]
         words = [word for line in lines for word in template.words_of(spec, line)] or template.words_of(spec, None)
-        text = ("\n".join(lines) or " ".join(spec.command))[:MOST_CHARACTERS]
-        lines = [line for line in lines if len(line) <= MOST_IN_A_LINE]
+        text = ("\n".join(lines) or " ".join(spec.command))[:MAX_CHARACTERS]
+        lines = [line for line in lines if len(line) <= MAX_LINE]
         return cls(spec, len(rows), values, lines, text, words, template.names_in(words))
 
     @property

@@ -29,7 +29,7 @@ _SPELLINGS = [
     (r"\[([^\[\]]*)\] *\* *\d+", r"\1 and repeat the runs with another parameter, such as -p 'seed=range[2]'"),
 ]
 _SEPARATED = re.compile(rf"{_NUMBER}(?:[ ;|]+{_NUMBER})+")
-_MOST_CHARACTERS = 200
+_MAX_CHARACTERS = 200
 
 
 def about(sample: Sample) -> Iterator[str]:
@@ -50,8 +50,8 @@ def about(sample: Sample) -> Iterator[str]:
 
 
 def _misspelt(name: str, text: str, passed: set[str]) -> str | None:
-    """A value in quotes is meant as it is."""
-    if len(text) > _MOST_CHARACTERS or not any(value and value in text for value in passed):
+    """A remark with gpuq's spelling, if the value is in another tool's. A value in quotes is meant as it is."""
+    if len(text) > _MAX_CHARACTERS or not any(value and value in text for value in passed):
         return None
     items = values.items_of(text)
     for item in [text, *items] if len(items) == 1 else items:

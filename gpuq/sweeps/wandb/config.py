@@ -2,10 +2,11 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from gpuq.base.text import some
 from gpuq.errors import InvalidRequest
+from gpuq.model import Ranking
 from gpuq.model.search import SearchSpace
 from gpuq.sweeps.wandb import parameters, scalars
 
@@ -23,14 +24,8 @@ class Method(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Objective:
-    name: str
-    goal: Literal["minimize", "maximize"]
-
-
-@dataclass(frozen=True)
 class Hyperband:
-    """Runs are judged at `min_iter` reports times each power of `eta`, or at `max_iter` divided by the first `s`."""
+    """Early stopping at `min_iter` times each power of `eta`, or at `max_iter` divided by its first `s` powers."""
 
     min_iter: int | None
     max_iter: int | None
@@ -47,17 +42,17 @@ class SweepFile:
     program: str | None
     name: str | None
     trials: int | None
-    objective: Objective | None
+    ranking: Ranking | None
     early_terminate: Hyperband | None
     env: dict[str, str]  # tells a program that logs to Weights & Biases where to
     unhonoured: tuple[str, ...]  # what is passed over, or probably a mistake. What can't be run is refused
 
 
 def read(text: str) -> SweepFile:
-    from gpuq.sweeps.wandb import document  # only this needs the YAML library
+    from gpuq.sweeps.wandb import yaml_loader  # only this needs the YAML library
 
     try:
-        return _read(*document.load(text.removeprefix("\ufeff")))
+        return _read(*yaml_loader.load(text))
     except InvalidRequest as error:
         raise InvalidRequest(f"the sweep file: {error}") from None
 
@@ -86,7 +81,7 @@ def _read(top: Any, remarks: list[str]) -> SweepFile:
         dimensions.append(dimension)
         paths[name] = path
         remarks += found
-    objective = _objective(top.get("metric"), remarks)
+    ranking = _ranking(top.get("metric"), remarks)
     early_terminate = _hyperband(top.get("early_terminate"), remarks)
     if others := [key for key in top if key not in (*_READ, *_WITHOUT_EFFECT, *_OF_THE_ACCOUNT)]:
         remarks.append(f"gpuq has nothing for {_keys(others)}, and goes on without")
@@ -98,7 +93,7 @@ def _read(top: Any, remarks: list[str]) -> SweepFile:
         program=_text(top, "program"),
         name=_text(top, "name"),
         trials=_count(top, "run_cap"),
-        objective=objective,
+        ranking=ranking,
         early_terminate=early_terminate,
         env={variable: text for key, variable in _OF_THE_ACCOUNT.items() if (text := _text(top, key))},
         unhonoured=tuple(remarks),
@@ -125,7 +120,7 @@ def _count(settings: dict[Any, Any], key: str) -> int | None:
     return int(value)
 
 
-def _objective(metric: Any, remarks: list[str]) -> Objective | None:
+def _ranking(metric: Any, remarks: list[str]) -> Ranking | None:
     if metric is None:
         return None
     if not isinstance(metric, dict) or not (name := _text(metric, "name")):
@@ -136,7 +131,7 @@ def _objective(metric: Any, remarks: list[str]) -> Objective | None:
         raise InvalidRequest(f"the metric's goal must be minimize or maximize, not {scalars.as_python(goal)[:40]!r}")
     if others := [key for key in metric if key not in ("name", "goal")]:
         remarks.append(f"gpuq has nothing for the metric's {_keys(others)}, and goes on without")
-    return Objective(name, "maximize" if goal == "maximize" else "minimize")
+    return Ranking(name, maximize=goal == "maximize")
 
 
 def _hyperband(settings: Any, remarks: list[str]) -> Hyperband | None:

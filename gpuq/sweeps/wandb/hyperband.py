@@ -19,7 +19,7 @@ def rungs_of(hyperband: Hyperband) -> list[int]:
 
 
 def _bands_below_max(hyperband: Hyperband) -> Iterator[float]:
-    """Without `s`, a file that has no `min_iter` either gets every band down to 1."""
+    """Divides `max_iter` by `eta`, `s` times. With neither `s` nor `min_iter`, it goes down to 1."""
     band = float(hyperband.max_iter or 0)
     for _ in range(min(hyperband.s or (0 if hyperband.min_iter else MAX_RUNGS), MAX_RUNGS)):
         band /= hyperband.eta

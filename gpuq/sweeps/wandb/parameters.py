@@ -1,5 +1,6 @@
 """The `parameters` of a sweep file, as the dimensions of a search space."""
 
+import contextlib
 import json
 import math
 import re
@@ -41,7 +42,7 @@ def flattened(parameters: Any, above: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def dimension_of(name: str, settings: Any, in_json: bool) -> tuple[Dimension, list[str]]:
-    """With remarks on it. `in_json`: its values will stand in a JSON object."""
+    """A parameter's dimension, with remarks on it. `in_json`: its values will stand in a JSON object."""
     where = f"parameter {name[:100]!r}"
     try:
         if not isinstance(settings, dict):
@@ -66,11 +67,9 @@ def number(settings: dict[Any, Any], key: str, default: float | None = None) -> 
 
 
 def _as_float(value: Any, key: str) -> float:
-    try:
+    with contextlib.suppress(ValueError):
         if isinstance(value, str) and (float(value) == 0 or 1e-100 <= abs(float(value)) <= 1e100):
             return float(value)
-    except ValueError:
-        pass
     raise InvalidRequest(f"{key} must be a number, not {scalars.as_python(value)[:40]!r}")
 
 
@@ -99,7 +98,7 @@ def _choice(name: str, settings: dict[Any, Any], in_json: bool) -> tuple[Dimensi
 
 
 def _is_plain_text(item: Any) -> bool:
-    """Such a value becomes JSON by the quotes around its placeholder, so listings show it without any."""
+    """Whether quotes around its placeholder make the value JSON, so that listings can show it without any."""
     return type(item) is str and json.dumps(item, ensure_ascii=False) == f'"{item}"' and not scalars.is_json(item)
 
 

@@ -20,7 +20,7 @@ _VALUES_CHECKED = 1000
 
 
 def applied(file: SweepFile, spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
-    """With remarks on what is not honoured. The file's parameters stay in `file.space`."""
+    """The request with the file's settings, and remarks on what is not honoured. Parameters stay in `file.space`."""
     spec, remarks = _with_ranking(file, spec)
     remarks = [*file.unhonoured, *remarks]
     words = spec.command
@@ -44,9 +44,9 @@ def applied(file: SweepFile, spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
 
 
 def _with_ranking(file: SweepFile, spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
-    """With the file's metric, and the search and early stopping that rest on it."""
-    if file.objective and not (spec.minimize or spec.maximize):
-        is_loss, name = file.objective.goal == "minimize", file.objective.name
+    """The request with the file's metric, and the search and early stopping that rest on it."""
+    if file.ranking and not (spec.minimize or spec.maximize):
+        is_loss, name = not file.ranking.maximize, file.ranking.name
         spec = replace(spec, minimize=name if is_loss else None, maximize=None if is_loss else name)
     metric, remarks = spec.minimize or spec.maximize, []
     if metric:
@@ -94,7 +94,7 @@ def _command(file: SweepFile, spec: SweepSpec) -> list[str]:
 
 
 def axis_of(dimension: Dimension) -> Values:
-    """A parameter of a grid. As in Weights & Biases, whole numbers include `max`, and steps of `q` end before it."""
+    """A parameter's values in a grid. As in Weights & Biases, integers include `max`, and steps of `q` do not."""
     if dimension.distribution is Distribution.CHOICE and not dimension.weights:
         return Values.of(list(dimension.values))
     low, high = Decimal(str(dimension.low)), Decimal(str(dimension.high))

@@ -13,7 +13,7 @@ class Number(str):
 
 
 def as_python(value: Any) -> str:
-    """As Weights & Biases' agent writes it in an argument: True, None, ['a', 1]."""
+    """Spells a value as Weights & Biases' agent does in an argument: True, None, ['a', 1]."""
     if isinstance(value, Number):
         return _number(value)
     if isinstance(value, list):
@@ -46,7 +46,7 @@ def is_json(text: str) -> bool:
 
 
 def _number(text: Number) -> str:
-    """A count such as 1e6 is written out, as it reaches the agent, so that the program's int() takes it."""
+    """Spells a number. A count such as 1e6 is written out, so that the program's int() takes it."""
     if values.NUMBER.fullmatch(text) and "e" in text.lower() and Decimal(text) == Decimal(text).to_integral_value():
         return values.plain(Decimal(text))
     return re.sub(r"\.(inf|nan)", r"\1", text, flags=re.IGNORECASE)

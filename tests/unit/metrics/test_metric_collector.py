@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuq.metrics.curves.run_metrics import MAX_CURVE_POINTS, MAX_CURVES_FOR_HEADLINES, MAX_POINTS
+from gpuq.metrics.curves.run_metrics import MAX_CURVE_POINTS, MAX_CURVES_FOR_SCORES, MAX_POINTS
 from gpuq.metrics.curves.scoring import summary_of
 from gpuq.metrics.reading import discovery
 from gpuq.metrics.reading.state import MetricsState
@@ -196,7 +196,7 @@ def test_many_names_are_bounded_and_leave_room_for_the_objective(run):
     metrics = run.finish()
     assert {"val_acc", "loss"} <= set(latest(metrics))
     assert metrics.left_out
-    assert len(latest(metrics)) <= MAX_CURVES_FOR_HEADLINES + 1
+    assert len(latest(metrics)) <= MAX_CURVES_FOR_SCORES + 1
     assert sum(map(len, metrics.curves().values())) <= MAX_POINTS
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuq.errors import InvalidRequest
+from gpuq.model import Ranking
 from gpuq.sweeps.wandb import config
 from tests.support.sweeps import commands, prepared, remarks
 
@@ -42,7 +43,7 @@ def values(settings, method="random", **fields):
 
 def test_a_file_is_read_into_what_it_asks_for():
     file = config.read(BAYES)
-    assert (file.method, file.trials, file.objective) == ("bayes", 4, config.Objective("val/acc", "maximize"))
+    assert (file.method, file.trials, file.ranking) == ("bayes", 4, Ranking("val/acc", maximize=True))
     assert file.early_terminate == config.Hyperband(None, 27, 2, 3)
     assert file.unhonoured == ("gpuq has nothing for the metric's 'target', and goes on without",)
     result = prepared(sweep_file=BAYES)

@@ -84,7 +84,7 @@ class Form(enum.Enum):
 
 
 class Value(NamedTuple):
-    """The place's texts are format strings, with a field for each number that is part of them, as in top5."""
+    """One metric of a line. The place's texts are format strings, with a field for each number, as in top5."""
 
     place: Place
     number: int  # its index among the line's numbers
@@ -94,7 +94,7 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
-    """Numbers are given by their index in the line."""
+    """What the numbers of a line mean. Each is given by its index in the line."""
 
     values: tuple[Value, ...] = ()
     has_numbered_names: bool = False  # or labels
@@ -125,12 +125,12 @@ class _Pair(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def read(shape: str, source: Source, wanted: str | None) -> Shape:
-    """The name `wanted` is taken for a metric whatever it suggests."""
+    """Parses a line's shape. The name `wanted` is taken for a metric whatever it suggests."""
     return Shape() if _ERROR.search(shape) else _Parser(rewordings.as_pairs(shape), source, wanted).shape()
 
 
 class _Parser:
-    """Blanks out each part of the line that it has understood, so that what is left are the labels."""
+    """Parses one shape. It blanks out each part that it has understood, so that the labels are left."""
 
     def __init__(self, shape: str, source: Source, wanted: str | None) -> None:
         self._source, self._wanted = source, wanted and re.sub(r"\d+(?:\.\d+)?", "0", wanted)
@@ -189,7 +189,7 @@ class _Parser:
 
     def _counter(self) -> tuple[int, int] | None:
         """The last "200/400" that counts batches. That of a step is blanked out by now, and may be one too."""
-        taken = {match.start("value") for match in _PAIR.finditer(self._text) if names.is_headline(match["word"])}
+        taken = {match.start("value") for match in _PAIR.finditer(self._text) if names.is_loss_or_score(match["word"])}
         for match in reversed(list(_COUNTER.finditer(self._shape))):
             before = _WORDS.findall(self._shape, max(0, match.start() - 12), match.start())[-1:]
             is_named = self._text[match.start()] != "0" and [word.lower() for word in before] != ["batch"]
@@ -238,7 +238,8 @@ class _Parser:
         is_introduced = bool(match["sign"] or match["verb"])
         # "Accuracy on the test set: 0.9"
         linked = next((place for place, word in enumerate(clause) if word.text.lower() in _PREPOSITIONS), 0)
-        if is_introduced and linked and names.is_headline(clause[linked - 1].text) and not names.is_headline(last.text):
+        begins_with_name = linked and names.is_loss_or_score(clause[linked - 1].text)
+        if is_introduced and begins_with_name and not names.is_loss_or_score(last.text):
             is_other = names.is_no_metric(last.text) or last.text.lower() in _PREPOSITIONS
             clause = clause if is_other else clause[:linked]
         is_phrase = bool(match["conditions"]) or (is_introduced and self._text[match.end("word")] != "=")
@@ -254,24 +255,24 @@ class _Parser:
         return name, [word for word in [*before, last, *aside] if word not in name]
 
     def _form(self, name: list[_Word], match: re.Match[str]) -> Form | None:
-        """None if the pair is no metric. The more it could be prose, as "found 3" could, the more must speak for it."""
+        """How the pair's number is read; None if it is no metric. What could be prose needs more evidence."""
         whole, last = " ".join(word.text for word in name), name[-1].text
         if match["out_of"]:
-            is_share = names.is_headline(last) and "loss" not in whole.lower() and "/" not in last
+            is_share = names.is_loss_or_score(last) and "loss" not in whole.lower() and "/" not in last
             return (Form.PERCENT if match["percent"] else Form.FRACTION) if is_share else None
         if any(names.is_spelled_like(each, self._wanted) for each in (whole, last)):
             return Form.NUMBER
         if last.lower() in _FILLER or names.is_no_metric(last) or names.is_no_metric(whole):
             return None
-        if match["verb"] or (match["average"] and names.is_headline(last)):
-            return Form.NUMBER if names.is_headline(last) else None
+        if match["verb"] or (match["average"] and names.is_loss_or_score(last)):
+            return Form.NUMBER if names.is_loss_or_score(last) else None
         if self._text.endswith(":", 0, match.start()) and not names.is_usual_metric(last):  # "module:train:15"
             return Form.DECIMAL
         evidence = sum([match["sign"] is not None, match["sign"] == "=", self._is_record, names.is_usual_metric(last)])
         return Form.NUMBER if evidence >= 2 else Form.DECIMAL if evidence else None
 
     def _values(self, pairs: list[_Pair], rest: list[_Word], marks: list[str]) -> tuple[Value, ...]:
-        """`marks` are what else sets the line apart: that it has a step, and how many batches it counts."""
+        """Gives each pair its place. `marks` also set the line apart: that it has a step, and its count of batches."""
         if any(word.text.lower() in _REMARKS for word in rest):
             rest = []
         # A split that follows the numbers is that of them all, as in "loss 0.3 split=val".
@@ -281,7 +282,7 @@ class _Parser:
         every_label = dict.fromkeys(self._labels([*scopes, *rest]))
         words = " ".join([*marks, *list(every_label)[:MAX_LABELS]])
         counts, seen, values = Counter(pair.name for pair in pairs), dict[tuple[str, str], int](), []
-        neighbours = records.telling_names(counts)
+        neighbours = records.distinguishing_names(counts)
         named_split = ""
         for pair in pairs:
             split = pair.split or line_split
@@ -289,7 +290,7 @@ class _Parser:
             if not split and counts[pair.name] > 1:  # "train_loss 0.1 acc 0.9 val_loss 0.5 acc 0.7"
                 split = named_split
             count = seen[pair.name, split] = seen.get((pair.name, split), 0) + 1
-            origin = f"{count} {records.shape_of(pair.name, words, neighbours)}"
+            origin = f"{count} {records.origin_of(pair.name, words, neighbours)}"
             labels = tuple(self._labels([*pair.scope, *rest])[:MAX_LABELS])
             is_running = self._source is Source.BAR
             name, origin = names.as_wanted(pair.name, self._wanted_as_typed), re.sub(r"\{\d*$", "", origin)
@@ -307,7 +308,7 @@ class _Parser:
         return found
 
     def _labels(self, words: list[_Word]) -> list[str]:
-        """Paths, times and the like differ from line to line, and say nothing of the number."""
+        """The words that can be labels. Paths, times and the like differ from line to line, and are left out."""
         return [
             self._spelled(word.start, word.end)
             for word in words
@@ -333,8 +334,8 @@ class _Parser:
 
 
 def _is_split_label(word: str) -> bool:
-    """Not of a file or a logger, such as train.py."""
-    return bool(re.fullmatch(r"[^\W\d][\w-]*", word) and names.split_of(word) and not names.is_headline(word))
+    """Whether the word names a split, and not a file or a logger such as train.py."""
+    return bool(re.fullmatch(r"[^\W\d][\w-]*", word) and names.split_of(word) and not names.is_loss_or_score(word))
 
 
 def _split_among(words: list[_Word]) -> str:
@@ -345,7 +346,7 @@ def _split_among(words: list[_Word]) -> str:
 
 
 def _heading(words: list[_Word], *, ends_in_colon: bool) -> str:
-    """Not of prose such as "Loading the test set"."""
+    """The split that a line announces, unless it is prose such as "Loading the test set"."""
     plain = [word.text.lower().removesuffix(" 0") for word in words if "." not in word.text]
     is_plain = all(word in _FILLER or word in _HEADING_WORDS or names.is_split(word) for word in plain)
     announces = len(plain) <= MAX_LABELS and (ends_in_colon or not _ANNOUNCING.isdisjoint(plain))

@@ -25,7 +25,7 @@ SMALLEST_SUMMARY = 0.001
 _ESCAPE = re.compile(rb"\x1b\[[0-?]{0,64}[ -/]?[@-~]")
 _VALUE = rb"[ \t]*+['\"\[]?[-+]?(?:\.?\d|nan|inf|tensor\(|array\(|np\.|tf\.)"
 # A line with none of these has nothing to read. Each begins with fixed text, which makes the search fast.
-_SIGNS = {
+_TRIGGERS = {
     b":": rb"(?<!\d:(?=\d))" + _VALUE,
     b"=": _VALUE,
     b"|": _VALUE,
@@ -44,18 +44,18 @@ _DRAWN = Place(Source.BAR, "", is_running=True)
 
 
 @functools.lru_cache(maxsize=4)
-def _signs(wanted: str | None) -> list[tuple[bytes, re.Pattern[bytes]]]:
+def _triggers(wanted: str | None) -> list[tuple[bytes, re.Pattern[bytes]]]:
     last_word = re.split("[ _]", wanted or "")[-1].encode(errors="replace").lower()
-    signs = [*_SIGNS.items(), *([(last_word, b"")] if last_word else [])]
+    signs = [*_TRIGGERS.items(), *([(last_word, b"")] if last_word else [])]
     return [(start, re.compile(re.escape(start) + rest + rb"[^\n]*+\n?")) for start, rest in signs]
 
 
 def _ends_of_lines_to_read(data: bytes, wanted: str | None) -> list[int]:
-    """Passes over most of a chatty log without looking at it line by line."""
+    """Where each line ends that may hold a metric. Most of a chatty log is never looked at line by line."""
     lowered = data.lower()
     if not any(digit in data for digit in b"0123456789") and b"nan" not in lowered and b"inf" not in lowered:
         return []
-    present = (sign for start, sign in _signs(wanted) if start[:1] in lowered)
+    present = (sign for start, sign in _triggers(wanted) if start[:1] in lowered)
     return sorted({match.end() for sign in present for match in sign.finditer(lowered)})
 
 
@@ -67,7 +67,7 @@ def _last_lines(data: bytes, start: int, end: int) -> list[str]:
 
 @dataclass
 class LogReader:
-    """Remembers what stands above a line, since many scripts print "Epoch 3" or "Validation" on a line of its own."""
+    """Reads a log. It remembers the lines above, since many scripts print "Epoch 3" on a line of its own."""
 
     epoch: float | None = None
     step: float | None = None
@@ -85,7 +85,7 @@ class LogReader:
     def _fold(self) -> str | None:
         return " ".join(f"{name} {number}" for name, number in self.folds.items()) if self.folds else None
 
-    def read(self, data: bytes, wanted: str | None, written_at: float | None) -> list[Report]:
+    def read(self, data: bytes, wanted: str | None, written_at: float | None = None) -> list[Report]:
         self.written_at = written_at
         if b"\x1b" in data:
             data = _ESCAPE.sub(b"", data)
@@ -114,7 +114,7 @@ class LogReader:
             reports += self._read_text(text, wanted)
 
     def _read_above(self, text: str) -> Iterator[Report]:
-        """A line that has no metric of its own."""
+        """Reads a line that has no metric of its own, for a position, a heading or a table's header."""
         if section := _SECTION.fullmatch(text):
             self.section = section[1]
         elif text and not self.table.read_header(text):
@@ -179,7 +179,7 @@ class LogReader:
         yield self._placed(report, has_split=any(each.split or names.split_of(each.name) for each in report.places))
 
     def _read_bar(self, bar: Bar, wanted: str | None) -> Iterator[Report]:
-        """A bar of an epoch or of an evaluation reports once for each pass. Any other does when its numbers change."""
+        """Reads one draw. A bar of an epoch or an evaluation reports once a pass, and any other as it changes."""
         line = printed.read(f"{bar.description} | {bar.postfix}", Source.BAR, wanted)
         drawn = line.report
         yield from self._follow(line)
@@ -232,7 +232,7 @@ class LogReader:
         self.heading, self.under_heading = split if names.split_of(split) is not Split.TRAIN else "", []
 
     def _placed(self, report: Report, *, has_split: bool, looks_back: bool = False) -> Report:
-        """With the position and the heading that it stands under."""
+        """The report with the position and the heading that it stands under."""
         places = report.places
         if self.heading:
             is_evaluation = names.split_of(self.heading) is not Split.TRAIN

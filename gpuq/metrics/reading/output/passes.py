@@ -60,11 +60,11 @@ class Passes:
         shown.value, shown.done, shown.is_full = value, done, shown.is_full or is_full
 
     def report_change(self, place: Place, step: float | None) -> Iterator[Report]:
-        """For a value that is a result of its own whenever it changes."""
+        """Reports the place's value if it has changed, for a value that is a result each time."""
         yield from [each.report(step) for each in self.shown if each.place == place and each.is_new]
 
     def close_before(self, epoch: float | None, fold: str | None) -> Iterator[Report]:
-        """The passes of other epochs are over."""
+        """Reports the open passes of other epochs, which are over."""
         open_passes = (each for each in self.shown if not each.is_reported)
         yield from [each.report() for each in open_passes if (each.epoch, each.fold) != (epoch, fold)]
 
@@ -72,6 +72,6 @@ class Passes:
         yield from [each.report() for each in self.shown if each.place in places and not each.is_reported]
 
     def finish(self, *, was_killed: bool) -> Iterator[Report]:
-        """A pass that was cut short has a partial average, or still shows what the pass before left there."""
+        """Reports the passes that are open at the end, unless they were cut short or show nothing new."""
         open_passes = (each for each in self.shown if not each.is_reported)
         yield from [each.report() for each in open_passes if each.is_full or (each.is_new and not was_killed)]

@@ -30,7 +30,7 @@ class Line(NamedTuple):
 
 
 def read(text: str, source: Source, wanted: str | None) -> Line:
-    """The metric `wanted` is read whatever its name suggests, and in any case of letters."""
+    """Reads a line's metrics. `wanted` is read whatever its name suggests, and in any case of letters."""
     parts = _NUMBER.split(text[:MAX_CHARACTERS], MAX_NUMBERS)
     numbers = [number.replace(",", "") for number in parts[1::2]] if "," in text else parts[1::2]
     if len(numbers) == MAX_NUMBERS:
@@ -61,7 +61,7 @@ def _position(numbers: list[str], index: int | None) -> float | None:
 
 
 def _spelled(place: Place, numbers: list[str], wanted: str | None) -> Place:
-    """With the numbers that are part of its name and labels."""
+    """The place with the numbers that are part of its name and labels."""
     name = names.as_wanted(place.name.format(*numbers)[: names.MAX_NAME], wanted)
     labels = place.labels and tuple(label.format(*numbers)[: names.MAX_NAME] for label in place.labels)
     origin = place.origin.format(*numbers)[: 4 * names.MAX_NAME]

@@ -32,7 +32,7 @@ class PrintedTable:
 
     @property
     def has_splits_as_columns(self) -> bool:
-        """Then each row is a metric, and begins with its name."""
+        """Whether the columns are splits. Then each row is a metric, and begins with its name."""
         return len(self.columns) > 1 and all(names.is_split(each.text) for each in self.columns[-2:])
 
     def read_header(self, line: str) -> bool:
@@ -46,14 +46,15 @@ class PrintedTable:
         if not (2 <= len(cells) <= MAX_COLUMNS and all(_TITLE.fullmatch(cell.text) for cell in cells)):
             return False
         is_of_splits = all(names.is_split(cell.text) for cell in cells[-2:]) and len(cells) <= 4
-        if not (is_of_splits or any(names.is_headline(cell.text) and len(cell.text.split()) <= 3 for cell in cells)):
+        has_metric = any(names.is_loss_or_score(cell.text) and len(cell.text.split()) <= 3 for cell in cells)
+        if not (is_of_splits or has_metric):
             return False
         # Brackets may span several titles, as in "Box(P  R  mAP50)".
         self.columns = [cell if "(" in cell.text else cell._replace(text=cell.text.rstrip(")")) for cell in cells]
         return True
 
     def read_row(self, line: str) -> records.Fields | None:
-        """None if the line is no row of this table. Text that is under no title is in the field ""."""
+        """A row's fields; None if the line is no row of this table. Text under no title is in the field ""."""
         cells = _cells(_SPACED, line)
         values = [names.number_or_text(_OUT_OF.sub("", cell.text)) for cell in cells]
         words = sum(isinstance(value, str) and not value[0].isdigit() for value in values)
@@ -74,7 +75,7 @@ class PrintedTable:
         return fields if 2 * len(fields) > len(self.columns) else None
 
     def _by_alignment(self, cells: list[Cell], values: list[float | str]) -> dict[str, float | str]:
-        """For a row with empty cells, or with a label of its own."""
+        """Matches cells to the titles above them, for a row with empty cells or a label of its own."""
         fields: dict[str, float | str] = {}
         for cell, value in zip(cells, values, strict=True):
             above = [each.text for each in self.columns if each.start < cell.end and cell.start < each.end]

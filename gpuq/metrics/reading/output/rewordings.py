@@ -41,11 +41,11 @@ def as_pairs(shape: str) -> str:
 
 
 def _in_order(match: re.Match[str], form: str) -> str:
-    """A name with a digit in it, such as top5, can't be moved or repeated."""
+    """Rewords the match, unless a name has a digit, such as top5, whose number would move or repeat."""
     names_have_digits = any(re.search(r"[^\W\d]-?@?0", group or "") for group in match.groups())
     return match[0] if names_have_digits else match.expand(form)
 
 
 def _apart(match: re.Match[str]) -> str:
-    is_two = all(names.is_headline(name) and "0" not in name for name in match.groups())
+    is_two = all(names.is_loss_or_score(name) and "0" not in name for name in match.groups())
     return f"{match[1]}: 0, {match[2]}: 0" if is_two else match[0]

@@ -118,7 +118,7 @@ def _tensor_scalar(data: bytes) -> float | None:
 
 @functools.lru_cache(maxsize=512)
 def _place(tag: str, where: Place, folder: str) -> Place:
-    """Where the folder is part of what the script calls a curve, it joins the name."""
+    """The place of a tag. Where the folder is part of what the script calls a curve, it joins the name."""
     *_, key = folder.split("/")
     group = f"{tag.replace('/', '_')}_"
     if key in _SPLITS and not tag.startswith(key) and not folder.endswith(f"/{tag}/{key}"):
@@ -127,4 +127,4 @@ def _place(tag: str, where: Place, folder: str) -> Place:
         tag = f"{tag}/{key.removeprefix(group)}"
     elif folder.endswith(f"/{tag}/{key}"):  # tensorboardX's
         tag = f"{tag}/{key}"
-    return where._replace(name=names.bounded(tag))
+    return where._replace(name=names.safe_name(tag))

@@ -12,27 +12,23 @@ MAX_EXPANDED_SIZE = 2**20
 
 
 class _Loader(yaml.SafeLoader):
-    pass
+    """A subclass, so that the resolvers below change no other loader."""
 
 
-def _number(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> Number:
-    return Number(node.value.replace("_", ""))
-
-
-def _text(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
-    return str(node.value)
+def _as_typed(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
+    return Number(node.value.replace("_", "")) if node.tag.endswith((":int", ":float")) else str(node.value)
 
 
 # To YAML 1.1, 1e-4 is a string. Weights & Biases reads it as a number.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
-for _tag, _constructor in {"int": _number, "float": _number, "timestamp": _text, "value": _text}.items():
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _constructor)
+for _tag in "int", "float", "timestamp", "value":
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _as_typed)
 
 
 def load(text: str) -> tuple[Any, list[str]]:
-    """The document, and remarks on it."""
+    """Parses the YAML, and returns it with remarks on it."""
     try:
         loader = _Loader(text)
         root = loader.get_single_node()
@@ -52,7 +48,7 @@ def load(text: str) -> tuple[Any, list[str]]:
 
 
 def _inspect(root: yaml.Node) -> list[str]:
-    """Goes through the nodes before any value is built, since aliases can make a small file endless."""
+    """Checks the nodes before any value is built, since aliases can make a small file endless. Returns remarks."""
     remarks, pending, size = {}, [(root, 0)], 0
     while pending:
         node, depth = pending.pop()
@@ -75,7 +71,7 @@ def _inspect(root: yaml.Node) -> list[str]:
 
 
 def _check_tag(node: yaml.Node) -> None:
-    """Only what JSON has: Weights & Biases sends the sweep to its server as JSON."""
+    """Refuses a type that JSON lacks, since Weights & Biases sends the sweep to its server as JSON."""
     tag = node.tag.removeprefix("tag:yaml.org,2002:")
     if isinstance(node, yaml.ScalarNode):
         is_known = tag in ("str", "int", "float", "null", "merge", "timestamp", "value")
