@@ -118,9 +118,7 @@ def _value(item: str, text: str) -> int | None:
     if item not in _UNITS or not (is_unlimited or text.isdecimal()):
         return None
     value = _UNLIMITED if is_unlimited else min(int(text) * _UNITS[item], _UNLIMITED)
-    return min(value, _most_open_files()) if item == "nofile" else value
-
-
-def _most_open_files() -> int:
-    with open("/proc/sys/fs/nr_open") as file:
-        return int(file.read())
+    if item == "nofile":
+        with open("/proc/sys/fs/nr_open") as most:
+            return min(value, int(most.read()))
+    return value

@@ -1,5 +1,6 @@
 """Parsing tqdm's progress bars."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -23,7 +24,8 @@ class Bar(NamedTuple):
     done: int | None
     total: str  # empty or "?" if it is not known
     elapsed_s: int
-    left_s: int | None
+    left: str | None  # as it is written
+    is_full: bool
     is_cut: bool  # the terminal's width has cut off its end
 
     @property
@@ -31,8 +33,8 @@ class Bar(NamedTuple):
         return int(found[1]) if (found := _PERCENT.search(self.head)) else None
 
     @property
-    def is_full(self) -> bool:
-        return "100%|" in self.head
+    def left_s(self) -> int | None:
+        return _seconds(self.left) if self.left else None
 
 
 def find_bar(draw: str) -> tuple[Bar | None, str]:
@@ -45,12 +47,11 @@ def find_bar(draw: str) -> tuple[Bar | None, str]:
     description = _METER.sub("", head[: counter.start()] if counter else head).rstrip(" :")
     done, total = (int(counter["done"]), counter["total"] or "") if counter else (None, "")
     elapsed, left, end, postfix = times.groups()
-    bar = Bar(
-        head, description, postfix or "", done, total, _seconds(elapsed), _seconds(left) if left else None, not end
-    )
+    bar = Bar(head, description, postfix or "", done, total, _seconds(elapsed), left, "100%|" in head, not end)
     return bar, draw[times.end() :]
 
 
+@functools.lru_cache(maxsize=16)
 def _seconds(clock: str) -> int:
     """Reads MM:SS or H:MM:SS."""
     *hours, minutes, seconds = map(int, clock.split(":"))

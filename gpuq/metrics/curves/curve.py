@@ -87,17 +87,13 @@ def curves_of(trace: Trace) -> list[Curve]:
         folds = [Fold(f"cv {point.number}", [point._replace(number=1)]) for point in points]
     curve = Curve(trace.place, folds, not trace.has_too_many_stretches)
     if len(folds) == 1:
-        return [Curve(trace.place, [Fold(folds[0].label, part)]) for part in _unmixed(trace.place, points)]
+        points = mixtures.without_placeholders(points) if "loss" in trace.place.name.lower() else points
+        parts = mixtures.separate(points, may_alternate=not trace.place.counts_batches)
+        return [Curve(trace.place, [Fold(folds[0].label, part)]) for part in parts]
     is_of_several_files = len({stretch.provenance.file for stretch in trace.stretches}) > 1
     if curve.are_folds_inferred and ((trace.place.is_shared and is_of_several_files) or not _are_alike(folds)):
         return [Curve(trace.place, [fold]) for fold in folds]
     return [curve]
-
-
-def _unmixed(place: Place, points: list[Point]) -> list[list[Point]]:
-    if "loss" in place.name.lower():
-        points = mixtures.without_placeholders(points)
-    return mixtures.separate(points, may_alternate=not place.counts_batches)
 
 
 def _attempts(stretches: list[Stretch]) -> Iterator[list[Stretch]]:

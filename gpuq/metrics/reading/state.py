@@ -4,9 +4,8 @@ Since the two are only ever saved together, whoever goes on from a saved state n
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from gpuq.base import codec, files
 from gpuq.metrics import names
@@ -15,6 +14,9 @@ from gpuq.metrics.reading import state_format_1
 from gpuq.metrics.reading.cursor import Cursor
 
 FORMAT = 2
+_ENCODER = json.JSONEncoder(
+    default=lambda value: {name: getattr(value, name) for name in value.__dataclass_fields__}, separators=(",", ":")
+)
 
 
 @dataclass
@@ -30,7 +32,10 @@ class MetricsState:
 
     def dumps(self) -> str:
         """The state as ASCII JSON, with NaN and Infinity as Python writes them."""
-        return json.dumps(self, default=_fields, separators=(",", ":"))
+        # The encoder holds all of its numbers as strings at once, so it gets one trace at a time.
+        empty = replace(self, metrics=RunMetrics([], self.metrics.left_out))
+        head, _, tail = _ENCODER.encode(empty).partition('"traces":[]')
+        return f'{head}"traces":[{",".join(map(_ENCODER.encode, self.metrics.traces))}]{tail}'
 
     @classmethod
     def loads(cls, text: str | bytes, only: str | None = None) -> "MetricsState":
@@ -60,7 +65,3 @@ class MetricsState:
     def save(self, path: Path) -> None:
         """Replaces the file whole. It is not synced, since what a power cut loses of it can be read again."""
         files.write_private(path, self.dumps(), sync=False)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}

@@ -30,8 +30,8 @@ class Shown:
     def set_time(self, written_at: float | None, elapsed_s: int | None) -> None:
         """Follows a bar's own clock from draw to draw, but never past the time by which the draw was written."""
         if self.time and written_at and elapsed_s is not None and self.elapsed_s is not None:
-            own = self.time + elapsed_s - self.elapsed_s
-            written_at = min(written_at, own) if elapsed_s >= self.elapsed_s else written_at
+            own = self.time + (elapsed_s - self.elapsed_s)
+            written_at = own if self.time <= own < written_at else written_at
         self.time, self.elapsed_s = written_at, elapsed_s
 
     @property
