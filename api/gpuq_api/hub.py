@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from gpuq.base import codec
 from gpuq.base.settings import Home
+from gpuq.base.waiting import wait_until
 from gpuq.model import Activity, Reading
 from gpuq.store import Store, bus, log_transfer
 from gpuq.store.scripts import NAMED_RUNS
@@ -92,9 +93,7 @@ class Hub:
 
     def await_readings(self, gpu_keys: list[str]) -> None:
         """Gives workers that are up the second that they need to be heard by a service that has just started."""
-        deadline = time.monotonic() + FIRST_READING_S
-        while any(key not in self._readings for key in gpu_keys) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        wait_until(lambda: all(key in self._readings for key in gpu_keys), FIRST_READING_S, 0.02)
 
     def silence_s(self, gpu_key: str) -> float:
         """How long this service has listened for the GPU's worker in vain."""

@@ -1,10 +1,10 @@
 """Losing the store in the middle of a request."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from gpuq.base.waiting import retry
 from gpuq.errors import OutcomeUnknown, Unavailable
 
 T = TypeVar("T")
@@ -13,14 +13,7 @@ RECOVERY_S = 3
 
 
 def through_a_restart(action: Callable[[], T]) -> T:
-    deadline = time.monotonic() + RECOVERY_S
-    while True:
-        try:
-            return action()
-        except Unavailable:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.1)
+    return retry(action, Unavailable, RECOVERY_S, 0.1)
 
 
 @contextlib.contextmanager

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import subprocess
-import time
 from typing import TYPE_CHECKING
 
+from gpuq.base.waiting import wait_until
 from gpuq.errors import GpuqError
 
 if TYPE_CHECKING:
@@ -75,9 +75,7 @@ def stop_servers(directory: str) -> None:
     """Makes the daemon let go of its GPU, which an idle server keeps. The next client gets a new server."""
     for server in _servers(directory):
         _ask(directory, f"shutdown_server {server}")
-    deadline = time.monotonic() + ANSWER_S
-    while _servers(directory) and time.monotonic() < deadline:
-        time.sleep(POLL_S)
+    wait_until(lambda: not _servers(directory), ANSWER_S, POLL_S)
 
 
 def directory_for(lease: "Lease", gpus: "tuple[StoredGpu, ...]") -> str | None:

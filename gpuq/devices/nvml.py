@@ -1,8 +1,8 @@
 """The only code that calls NVML. Any reading may be missing, and any call may hang."""
 
+import concurrent.futures
 import functools
 import math
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import pynvml
 
+from gpuq.base.waiting import in_thread
 from gpuq.errors import GpuqError
 
 T = TypeVar("T")
@@ -124,18 +125,9 @@ def _evidence(call: Callable[..., T], *arguments: object, also_absent: int | Non
 
 def _in_time(calls: list[Callable[[], T]]) -> list[T | None]:
     """The calls' results, with None for each that hangs. Its thread is left behind."""
-    results: list[T | None] = [None] * len(calls)
-
-    def run(position: int) -> None:
-        results[position] = calls[position]()
-
-    threads = [threading.Thread(target=run, args=(position,), daemon=True) for position in range(len(calls))]
-    deadline = time.monotonic() + HANG_S
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(0, deadline - time.monotonic()))
-    return list(results)
+    futures = [in_thread(call) for call in calls]
+    concurrent.futures.wait(futures, HANG_S)
+    return [future.result() if future.done() and not future.exception() else None for future in futures]
 
 
 def _mib(size: int | None) -> int | None:

@@ -14,6 +14,7 @@ import redis
 
 from gpuq.base import files
 from gpuq.errors import Conflict, GpuqError, InvalidRequest
+from gpuq.linux import ports
 from gpuq.store.connection import Connection, password_file
 
 OPENSSL_S = 30
@@ -153,6 +154,6 @@ def _resolve(host: str) -> str:
 
 
 def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return int(probe.getsockname()[1])
+    port, claim = ports.claim()
+    claim.close()
+    return port

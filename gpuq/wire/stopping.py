@@ -1,10 +1,9 @@
 """`--signal` and `--retry-on`, as people type them."""
 
 import re
-import signal
 from collections.abc import Iterable
 
-from gpuq.base import units
+from gpuq.base import signal_names, units
 from gpuq.errors import InvalidRequest
 from gpuq.views import Cause
 
@@ -15,8 +14,7 @@ _FAILURES = [cause.value for cause in Cause if cause is not Cause.PREEMPTED]
 def read_signal(text: str) -> tuple[int, float | None]:
     """The signal of `USR1@90s`, and how long before the time limit it is sent."""
     name, at, before = text.strip().partition("@")
-    wanted = name.upper().removeprefix("SIG")
-    found = next((each for each in signal.Signals if wanted in (each.name[3:], str(each.value))), None)
+    found = signal_names.find(name)
     if found is None:
         raise InvalidRequest(f"{name[:40]!r} is not a signal: write USR1, or USR1@90s to send it before the limit too")
     if found.name[3:] in _UNFIT:

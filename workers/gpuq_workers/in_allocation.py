@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from gpuq.attempt.watchdog import ALLOCATION_POLL_S
 from gpuq.base.settings import Home
+from gpuq.base.waiting import wait_until
 from gpuq.errors import Conflict, Unavailable
 from gpuq.linux import procs, slurm_job
 from gpuq.linux.procs import Process
@@ -62,6 +63,4 @@ def wait_for_the_end(store: Store, gpu: StoredGpu, supervisor: Supervisor) -> No
     while procs.is_alive(leader):
         time.sleep(ALLOCATION_POLL_S)
     log.info("Slurm job %d is over", allocation.job)
-    deadline = time.monotonic() + SETTLE_S
-    while supervisor.supervisions and time.monotonic() < deadline:
-        time.sleep(ALLOCATION_POLL_S)
+    wait_until(lambda: not supervisor.supervisions, SETTLE_S, ALLOCATION_POLL_S)

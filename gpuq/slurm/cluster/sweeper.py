@@ -8,12 +8,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from gpuq.attempt import record
 from gpuq.base import files
 from gpuq.base.settings import Home
+from gpuq.base.waiting import wait_until
 from gpuq.daemons import control
 from gpuq.errors import Conflict
 from gpuq.linux import procs, slurm_job
@@ -44,7 +44,7 @@ def await_earlier_job(home: Home) -> None:
     def others() -> list[Path]:
         return [path for path in home.path.glob("slurm-job-*.lock") if path != own and files.is_locked(path)]
 
-    _wait(lambda: not others(), HAND_OVER_S)
+    wait_until(lambda: not others(), HAND_OVER_S, POLL_S)
     for path in others():
         job = path.stem.removeprefix("slurm-job-")
         raise Conflict(f"{home.path} is in use by Slurm job {job}: give this job a GPUQ_HOME of its own")
@@ -52,12 +52,6 @@ def await_earlier_job(home: Home) -> None:
 
 def _lock_path(home: Home, job: str) -> Path:
     return home.path / f"slurm-job-{job}.lock"
-
-
-def _wait(is_done: Callable[[], bool], most_s: float) -> None:
-    deadline = time.monotonic() + most_s
-    while not is_done() and time.monotonic() < deadline:
-        time.sleep(POLL_S)
 
 
 def _has_nothing_to_end(home: Home, service: Process) -> bool:
@@ -71,7 +65,7 @@ def _end_queue(home: Home, job: str) -> None:
     from gpuq.redis_server.server import PrivateServer
     from gpuq.store.connection import Connection  # not while it only waits
 
-    _wait(lambda: not record.paths(home), SETTLE_S)
+    wait_until(lambda: not record.paths(home), SETTLE_S, POLL_S)
     workers = control.worker_processes(home)
     own = [worker for worker in workers if procs.variable(worker.pid, "SLURM_JOB_ID") == job]
     control.stop(own)

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from datetime import date
 
-from gpuq.base import moments
+from gpuq.base import moments, signal_names
 from gpuq.base.units import MAX_SECONDS
 from gpuq.errors import InvalidRequest
 from gpuq.wire.requests import MAX_PRIORITY, MAX_RUNS
@@ -92,7 +92,7 @@ def array(text: str) -> Array:
 def signal_number(text: str) -> int:
     if re.fullmatch(_N, text) and int(text) in signal.valid_signals():
         return int(text)
-    if found := signal.Signals.__members__.get("SIG" + text.upper().removeprefix("SIG")):
+    if found := signal_names.find(text):
         return int(found)
     raise ValueError(f"{text[:40]!r} is not a signal: write a name such as USR1, or a number")
 
