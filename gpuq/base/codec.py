@@ -1,12 +1,13 @@
 """Dataclasses to JSON and back.
 
-pydantic does this at the HTTP edge, but importing it would double the time of every CLI command.
+By hand, since msgspec refuses bytes that are not UTF-8, NaN and Lua's `{}`, and pydantic is slow to import.
 """
 
 import dataclasses
 import enum
 import functools
 import json
+import operator
 import types
 import typing
 from collections.abc import Callable
@@ -30,7 +31,7 @@ def public_json(value: object, indent: int | None = None) -> str:
 
 
 def load(kind: type[T], data: Any) -> T:
-    """Unknown fields are dropped, so that an older reader can follow a newer writer."""
+    """Builds a value of that type from parsed JSON. Unknown fields are dropped, so an older reader can follow."""
     return typing.cast(T, _loader(typing.cast(Any, kind))(data))
 
 
@@ -39,7 +40,7 @@ def loads(kind: type[T], text: str | bytes) -> T:
 
 
 def load_fields(kind: type, data: dict[str, Any]) -> dict[str, Any]:
-    """Those of a dataclass's fields that `data` has."""
+    """Loads those of a dataclass's fields that `data` has."""
     loaders = _field_loaders(kind)
     return {
         name: value if (loader := loaders[name]) is _as_it_is else loader(value)
@@ -79,4 +80,8 @@ def _loader(kind: Any) -> Callable[[Any], Any]:
         return dict if item is _as_it_is else lambda data: {key: item(value) for key, value in data.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return lambda data: kind(**load_fields(kind, data))
+    if isinstance(kind, type) and hasattr(kind, "_fields"):  # a named tuple, which JSON holds as an array
+        items = [_loader(each) for each in kind.__annotations__.values()]
+        is_plain = all(each is _as_it_is for each in items)
+        return lambda data: kind(*(data if is_plain else map(operator.call, items, data)))
     return kind if isinstance(kind, enum.EnumType) else _as_it_is

@@ -38,12 +38,12 @@ TURN_S = 20
 # While the command runs, it has the cores and the disk first.
 RUNNING_BUDGET_S = 0.02
 
-# Those for which the disk had no room.
+# The notes of unread metrics for which the disk had no room.
 unwritten_notes: set[Path] = set()
 
 
 class MetricsReader:
-    """For the last attempt of `run`. Any thread may use it."""
+    """Reads the metrics of a run's last attempt, stores their summary, and has it judged. Any thread may use it."""
 
     def __init__(
         self, store: Store, home: Home, owner: Owner, run: StoredRun, lease_id: int | None, tree: Tree | None
@@ -59,12 +59,12 @@ class MetricsReader:
         self._rungs = RungJudge(store)
         self._judged: tuple[int, Ranking | None, bool] | None = None
         self._judged_place: Place | None = None
-        self._has_told_of_other_curves = False
+        self._has_noted_several_curves = False
         self.last_update: MetricsUpdate | None = None  # for the caller of `finish` to store with the verdict
 
     def poll(self, run: StoredRun) -> bool:
-        """While the attempt runs. Returns whether it has caught up."""
-        with self._mutex, self._guarded():
+        """Takes a short turn while the attempt runs. Returns whether it has caught up."""
+        with self._mutex, self._catching_failures():
             if not self._is_over:
                 self._run = self._run if self._run_read_at else run
                 has_caught_up, is_due = self._collector.poll(RUNNING_BUDGET_S), time.monotonic() >= self._store_at
@@ -72,23 +72,23 @@ class MetricsReader:
                     self._follow_ranking()
                 self._judge(may_stop=True)
                 if is_due:
-                    self._put(self._store.metrics.put, is_behind=False)
+                    self._store_summary(self._store.metrics.put, is_behind=False)
                 return has_caught_up
         return True
 
     def finish(self, run: StoredRun, *, was_killed: bool) -> None:
         """Takes one short turn, and leaves the rest to `read_leftovers`: the GPU does not wait for it."""
-        with self._mutex, self._guarded():
+        with self._mutex, self._catching_failures():
             if not self._is_over:
                 self._run = self._run if self._run_read_at else run
                 if not self._finish_turn(was_killed, self._keep_for_the_verdict):
-                    self._leave_note()
+                    write_note(notes_directory(self._home) / f"{self._store.id}-{self._run.id}")
                 self._is_over = True
 
     def read_on(self) -> bool:
-        """After the attempt, for a while, so that one huge file holds up no other run's. Returns whether it is done."""
+        """Reads on after the attempt, for a limited time, so that others get a turn. Returns whether it is done."""
         last, deadline = self._run.attempts[-1].outcome, time.monotonic() + TURN_S
-        with self._guarded():
+        with self._catching_failures():
             while not self._finish_turn(bool(last and last.signal), self._store.metrics.put):
                 if time.monotonic() > deadline or self._collector.waits_for_room:
                     return False
@@ -98,7 +98,7 @@ class MetricsReader:
         return True
 
     def remove_members_file(self) -> None:
-        """Once the run has ended. `rm` does not reach into members' directories, so it goes when it has been read."""
+        """Removes an ended run's GPUQ_METRICS once it is read, since `rm` does not reach members' directories."""
         if self._owner.account and not self._stored[1] and not self._has_failed:
             with contextlib.suppress(OSError), self._owner.acting():
                 self._owner.metrics_file(self._store.id, self._run.id).unlink()
@@ -109,16 +109,8 @@ class MetricsReader:
             self._run, self._run_read_at = next(self._store.runs.read([self._run.id]), self._run), revision
             self._collector.wanted = self._run.submission.options.ranking_metric
 
-    def _leave_note(self) -> None:
-        note = notes_directory(self._home) / f"{self._store.id}-{self._run.id}"
-        try:
-            files.repair_directory(note.parent)
-            note.touch()
-        except OSError:
-            unwritten_notes.add(note)
-
     @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _catching_failures(self) -> Iterator[None]:
         try:
             yield
         except (Unavailable, WrongStore):
@@ -148,18 +140,18 @@ class MetricsReader:
         return Collector(paths.checkpoint(home, store.id, run.id), sources, options.ranking_metric, carried)
 
     def _keep_for_the_verdict(self, update: MetricsUpdate) -> None:
-        """That saves the hand-over a synced write."""
+        """Leaves the update to be stored with the verdict, which saves the hand-over a synced write."""
         self.last_update = update
 
     def _finish_turn(self, was_killed: bool, write: Callable[[MetricsUpdate], None]) -> bool:
         has_caught_up = self._collector.finish(was_killed=was_killed) and not self._collector.waits_for_room
         self._judge(may_stop=False)
         if has_caught_up or not self._stored[1] or time.monotonic() >= self._store_at:
-            self._put(write, is_behind=not has_caught_up)
+            self._store_summary(write, is_behind=not has_caught_up)
         return has_caught_up
 
     def _judge(self, *, may_stop: bool) -> None:
-        """A run that has ended still counts at its rungs, for those that come after it."""
+        """Judges the run for early stopping. One that has ended still counts at its rungs, for later runs."""
         ranking = self._run.submission.options.ranking
         if not (ranking and self._run.submission.options.early_stop and self._run.sweep):
             return
@@ -171,12 +163,12 @@ class MetricsReader:
             self._judged = as_now
 
     def _curve_to_judge(self, sweep: int, wanted: str) -> Curve | None:
-        """Not one that has the name only until the first validation, as others of the sweep have shown."""
+        """The ranking metric's curve, unless it may have that name only until the first validation."""
         curves = self._collector.metrics.named()
         name, candidates = choose(wanted, curves)
-        if candidates and not self._has_told_of_other_curves:
+        if candidates and not self._has_noted_several_curves:
             self._store.metrics.note_several_curves(sweep, wanted)
-            self._has_told_of_other_curves = True
+            self._has_noted_several_curves = True
         if name is None:
             return None
         curve = curves[name]
@@ -186,7 +178,7 @@ class MetricsReader:
         is_provisional = (curve.split and is_in_first_epoch) or self._store.metrics.has_several_curves(sweep, wanted)
         return None if is_provisional else curve
 
-    def _put(self, write: Callable[[MetricsUpdate], None], *, is_behind: bool) -> None:
+    def _store_summary(self, write: Callable[[MetricsUpdate], None], *, is_behind: bool) -> None:
         state, was_behind = self._collector.state, bool(self._run.metrics and self._run.metrics.is_behind)
         ranking = self._run.submission.options.ranking
         is_stored = self._stored == (state.revision, is_behind, ranking if state.revision else None)
@@ -201,3 +193,13 @@ class MetricsReader:
 
 def notes_directory(home: Home) -> Path:
     return home.path / "unread-metrics"
+
+
+def write_note(note: Path) -> None:
+    """Notes that a run's metrics are still to be read: on disk, or else in memory."""
+    try:
+        files.repair_directory(note.parent)
+        note.touch()
+        unwritten_notes.discard(note)
+    except OSError:
+        unwritten_notes.add(note)

@@ -4,18 +4,19 @@ Since the two are only ever saved together, whoever goes on from a saved state n
 """
 
 import json
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from gpuq.base import codec
+from gpuq.base import codec, files
 from gpuq.metrics import names
 from gpuq.metrics.curves.run_metrics import RunMetrics
 from gpuq.metrics.reading import state_format_1
 from gpuq.metrics.reading.cursor import Cursor
 
 FORMAT = 2
+_ENCODER = json.JSONEncoder(
+    default=lambda value: {name: getattr(value, name) for name in value.__dataclass_fields__}, separators=(",", ":")
+)
 
 
 @dataclass
@@ -30,12 +31,15 @@ class MetricsState:
     format: int = FORMAT
 
     def dumps(self) -> str:
-        """ASCII, and JSON as Python writes it, with NaN and Infinity."""
-        return json.dumps(self, default=_fields, separators=(",", ":"))
+        """The state as ASCII JSON, with NaN and Infinity as Python writes them."""
+        # The encoder holds all of its numbers as strings at once, so it gets one trace at a time.
+        empty = replace(self, metrics=RunMetrics([], self.metrics.left_out))
+        head, _, tail = _ENCODER.encode(empty).partition('"traces":[]')
+        return f'{head}"traces":[{",".join(map(_ENCODER.encode, self.metrics.traces))}]{tail}'
 
     @classmethod
     def loads(cls, text: str | bytes, only: str | None = None) -> "MetricsState":
-        """An empty state if the text is damaged or of a later format, so that the files are read again.
+        """Parses a state. It is empty if the text is damaged or of a later format, so that the files are read again.
 
         With `only` it has just the curves that bear on that name, which is quicker, and is not one to go on from.
         """
@@ -45,7 +49,7 @@ class MetricsState:
                 return cls(state_format_1.metrics_of(stored), revision=stored["revision"])
             if only is not None:
                 words = set(names.words(only))
-                traces = [each for each in stored["metrics"]["traces"] if names.core(each["place"][1]) <= words]
+                traces = [each for each in stored["metrics"]["traces"] if names.core_words(each["place"][1]) <= words]
                 stored = {"metrics": {"traces": traces}, "revision": stored["revision"], "format": stored["format"]}
             return codec.load(cls, stored) if stored["format"] == FORMAT else cls()
         except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError):
@@ -60,14 +64,4 @@ class MetricsState:
 
     def save(self, path: Path) -> None:
         """Replaces the file whole. It is not synced, since what a power cut loses of it can be read again."""
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                file.write(self.dumps())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+        files.write_private(path, self.dumps(), sync=False)

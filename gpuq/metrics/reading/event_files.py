@@ -88,8 +88,8 @@ def _reading(message: bytes, where: Place, folder: str) -> Reading | None:
             elif tag and not names.is_position(tag) and (tag, value) != _PLACEHOLDER:
                 places.append(_place(tag, where, folder))
                 values.append(value)
-        written_at = struct.unpack("<d", event[_EVENT_TIME])[0] if _EVENT_TIME in event else 0
-        return Report(places, values, epoch, step, None, written_at) if values or epoch is not None else None
+        time = names.timestamp(struct.unpack("<d", event[_EVENT_TIME])[0]) if _EVENT_TIME in event else None
+        return Report(places, values, epoch, step, None, time) if values or epoch is not None else None
     except (ValueError, struct.error):
         return None
 
@@ -118,7 +118,7 @@ def _tensor_scalar(data: bytes) -> float | None:
 
 @functools.lru_cache(maxsize=512)
 def _place(tag: str, where: Place, folder: str) -> Place:
-    """Where the folder is part of what the script calls a curve, it joins the name."""
+    """The place of a tag. Where the folder is part of what the script calls a curve, it joins the name."""
     *_, key = folder.split("/")
     group = f"{tag.replace('/', '_')}_"
     if key in _SPLITS and not tag.startswith(key) and not folder.endswith(f"/{tag}/{key}"):
@@ -127,4 +127,4 @@ def _place(tag: str, where: Place, folder: str) -> Place:
         tag = f"{tag}/{key.removeprefix(group)}"
     elif folder.endswith(f"/{tag}/{key}"):  # tensorboardX's
         tag = f"{tag}/{key}"
-    return where._replace(name=names.bounded(tag))
+    return where._replace(name=names.safe_name(tag))
