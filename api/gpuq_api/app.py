@@ -1,6 +1,5 @@
 """The FastAPI application."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -48,12 +47,12 @@ _ERRORS = {
     429: "On a shared queue: the caller has too many requests under way",
     503: "The store is unreachable. With the code outcome_unknown, the request may have taken effect",
 }
-
-
-@dataclass(frozen=True)
-class Problem:
-    detail: str
-    code: str
+_PROBLEM = {
+    "title": "Problem",
+    "type": "object",
+    "properties": {"detail": {"title": "Detail", "type": "string"}, "code": {"title": "Code", "type": "string"}},
+    "required": ["detail", "code"],
+}
 
 
 def create_app(context: Context) -> FastAPI:
@@ -66,25 +65,32 @@ def create_app(context: Context) -> FastAPI:
     app.exception_handler(RequestValidationError)(_invalid)
     app.exception_handler(HTTPException)(_not_served)
 
-    responses: dict[int | str, dict[str, Any]] = {
-        status: {"model": Problem, "description": text} for status, text in _ERRORS.items()
-    }
+    # Not `include_router`, which builds each route a second time.
     for module in (*_OF_RUNS, *_OF_THE_QUEUE, *_OF_THE_DASHBOARD):
-        app.include_router(module.router, responses=responses)
-    app.include_router(health.open_router)
-    app.include_router(dashboard.router)
-    _declare_token(app)
+        app.routes.extend(module.router.routes)
+    app.routes.extend([*health.open_router.routes, *dashboard.router.routes])
+    _complete_schema(app)
     return app
 
 
-def _declare_token(app: FastAPI) -> None:
-    """The guard is middleware, which FastAPI's schema knows nothing of."""
+def _complete_schema(app: FastAPI) -> None:
+    """Adds the token and the errors. They come from middleware and handlers, which FastAPI does not look at."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
         schema = generate()
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}]
+        schema["components"]["schemas"]["Problem"] = _PROBLEM
+        for unused in ("HTTPValidationError", "ValidationError"):
+            schema["components"]["schemas"].pop(unused, None)
+        content = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        errors = {str(status): {"description": text, "content": content} for status, text in _ERRORS.items()}
+        for operations in schema["paths"].values():
+            for operation in operations.values():
+                if operation.get("security") != []:
+                    operation["responses"].pop("422", None)  # FastAPI's own, whose form `_invalid` replaces
+                    operation["responses"] = errors | operation["responses"]
         return schema
 
     app.openapi = openapi  # type: ignore[method-assign]
