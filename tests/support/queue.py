@@ -15,7 +15,9 @@ from pathlib import Path
 
 import psutil
 
+from gpuq.base.settings import Home
 from gpuq.client import Client
+from gpuq.daemons import control
 
 GPUQ = [sys.executable, "-m", "gpuq"]
 TRAIN = str(Path(__file__).with_name("train.py"))
@@ -169,8 +171,15 @@ class Queue:
     def address(self):
         """The service's URL and token. `forget_address` after anything that restarts the service."""
         if self._address is None:
-            self._address = self.cli("url").stdout.strip(), (self.home / "token").read_text().strip()
+            self._address = self._url(), (self.home / "token").read_text().strip()
         return self._address
+
+    def _url(self):
+        """Starts the service unless it is up. If it is, this spares a `gpuq url`."""
+        if "GPUQ_URL" not in self.env and control.service_pid_file(Home(self.home)).is_ready():
+            with contextlib.suppress(OSError, ValueError):
+                return json.loads((self.home / "service.json").read_text())["url"]
+        return self.cli("url").stdout.strip()
 
     def forget_address(self):
         self._address = None
