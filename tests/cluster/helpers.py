@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.queue import eventually
+from tests.support.queue import WAIT_S, eventually
 
 
 def occupant(queue):
@@ -30,7 +30,7 @@ def start(queue, *options, max_jobs=1, idle="1s", poll="1s", **keywords):
     return queue.cli("cluster", "start", *own, "--", *options, **keywords)
 
 
-def until(queue, condition, timeout=60):
+def until(queue, condition, timeout=WAIT_S):
     """Waits until the cluster's status meets a condition, and returns it."""
     try:
         return eventually(lambda: condition(status := queue.client.cluster_status()) and status, timeout)

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from gpuq.linux import procs
+from gpuq.slurm.cluster.this_job import MARGIN_S
 from tests.cluster.helpers import events, occupant, preempt, signals_of, started
 from tests.support.queue import eventually, kill
 
@@ -110,10 +111,13 @@ def test_a_job_that_follows_at_once_waits_for_the_queue_of_the_last_to_end(login
 
 
 def test_runs_are_stopped_in_time_for_the_limit(login, site, sbatch):
-    job = sbatch(pool(login, "--signal", "USR1", "--grace", "35s"), "--gres=gpu:1", "--time=1")
+    # The grace is all that is left of the job but 12 s, however long `gpuq up` has taken.
+    grace = f"$((180 - {MARGIN_S} - 12 - ($(date +%s) - began)))s"
+    submit = f"gpuq submit -p n=1,2,3 --signal USR1 --grace {grace} -- {shlex.join(occupant(login))}"
+    job = sbatch(f"began=$(date +%s)\ngpuq up\n{submit}\nexec gpuq wait", "--gres=gpu:1", "--time=3")
     eventually(lambda: events(login, "saved"))
     assert site.jobs() == {job: "RUNNING"}
-    site.run("scontrol", "update", f"JobId={job}", "EndTime=now+1")  # or the test would sit out the minute
+    site.run("scontrol", "update", f"JobId={job}", "EndTime=now+1")  # or the test would sit out the limit
     eventually(lambda: not site.jobs() and not login.processes())
     assert site.jobs("all")[job] == "TIMEOUT"
     assert [entry["event"] for entry in login.ledger()] == ["start", "SIGUSR1", "saved"]

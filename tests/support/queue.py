@@ -23,9 +23,10 @@ GPUQ = [sys.executable, "-m", "gpuq"]
 TRAIN = str(Path(__file__).with_name("train.py"))
 # Every process that a test starts, however far down, has this variable. That is how they are found at the end.
 MARK = "GPUQ_TEST_DIRECTORY"
+WAIT_S = 120  # only a test that fails sits this out
 
 
-def eventually(check, timeout=60):
+def eventually(check, timeout=WAIT_S):
     """Returns the first true result of `check`."""
     deadline = time.monotonic() + timeout
     while not (result := check()):
