@@ -29,8 +29,15 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name in SLOW_DIRECTORIES:
+        if is_slow(item):
             item.add_marker(pytest.mark.slow)
+
+
+def is_slow(item):
+    """Whether the test is left to `make test-slow`. Those that start Chromium, or Slurm's commands, cost the most."""
+    directory = item.path.relative_to(Path(__file__).parent).parts[0]
+    uses_the_slurm_dialect = directory == "slurm" and "make_queue" in item.fixturenames
+    return directory in SLOW_DIRECTORIES or uses_the_slurm_dialect or "browser" in item.fixturenames
 
 
 @pytest.fixture(scope="session")
