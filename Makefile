@@ -4,7 +4,8 @@ JOBS ?= 3
 SEED ?= 1
 USERS ?= 0
 
-.PHONY: demo test test-slow test-lowest test-frameworks test-systemd test-compose test-cluster lint bench bench-cluster chaos setup setup-dev
+.PHONY: demo test test-slow test-lowest test-frameworks test-systemd test-compose test-cluster lint bench bench-cluster chaos
+.PHONY: setup setup-dev setup-suites guest-images
 
 demo: setup
 	@$(BIN)/python examples/demo.py
@@ -12,6 +13,8 @@ demo: setup
 test: lint
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow"
 
+# These tests wait more than the others do.
+test-slow: JOBS = 4
 test-slow: setup-dev
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow
 
@@ -31,7 +34,15 @@ test-compose:
 
 test-cluster: setup-dev .venv-workflows/installed
 	@scripts/setup.sh cluster
-	scripts/with_slurm.sh $(BIN)/pytest tests/cluster/test_*.py
+	scripts/with_slurm.sh $(BIN)/pytest --timeout 400 tests/cluster/test_*.py
+
+# What the suites above would otherwise install when they first run.
+setup-suites: .venv-frameworks/installed .venv-conda/bin/conda .venv-workflows/installed
+
+guest-images:
+	@scripts/setup.sh guest
+	$(BIN)/python -c 'from tests.systemd.image import cached_image; cached_image()'
+	$(BIN)/python -c 'from tests.compose.base_image import cached_archive; cached_archive()'
 
 .venv-workflows/installed: tests/cluster/requirements.txt
 	$(BIN)/python -m venv .venv-workflows
