@@ -5,8 +5,9 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 
 from gpuq.errors import NotFound
+from gpuq_api.http.lazy_route import LazyRoute
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, route_class=LazyRoute)
 
 _STATIC = Path(__file__).with_name("static")
 # Not `mimetypes`: it goes by the system's tables, and a browser refuses a module of the wrong type.

@@ -236,6 +236,7 @@ class Home:
         self.service_info = path / "service.json"
         self.service_log = path / "service.log"
         self.redis = path / "redis"
+        self.redis_lock = self.redis / "lock"
         self.workers = path / "workers"
         self.attempts = path / "attempts"
         self.trees = path / "trees"

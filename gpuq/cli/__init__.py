@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from gpuq import __version__
+from gpuq.base.imports import without_garbage_collection
 from gpuq.base.settings import Home
 from gpuq.base.text import printable
 from gpuq.cli import usage
@@ -73,13 +74,8 @@ _MODULES = {name: module for section in _SECTIONS.values() for name, module in s
 
 
 def _load(module: str) -> ModuleType:
-    """Imports make no garbage, and searching them for some, now and at exit, is a fifth of `gpuq ls`."""
-    gc.disable()
-    try:
+    with without_garbage_collection():
         return importlib.import_module(module)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from gpuq.errors import GpuqError, Unavailable
 
 START_S = 150
 UNIT_START_S = 30
-POLL_S = 0.01
+POLL_S = 0.025
 UNIT_POLL_S = 0.1
 ERROR_PREFIX = "gpuq: "
 

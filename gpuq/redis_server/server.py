@@ -52,7 +52,7 @@ class PrivateServer:
         self._directory = home.redis
         self._data = DataFiles(home.redis)
         self._log = home.redis / "redis.log"
-        self._lock = home.redis / "lock"
+        self._lock = home.redis_lock
         # Outside the server's directory, so that the loss of that is noticed.
         self._store_id = home.path / "store-id"
         self._socket = home.sockets / "redis.sock"

@@ -12,10 +12,11 @@ from gpuq.wire.changes import Change, ChangeMany, Prune
 from gpuq.wire.requests import Selection, SweepSpec
 from gpuq_api import changes
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written
 from gpuq_api.routes.submit import GivenFields, IdempotencyKey
 
-router = APIRouter(prefix="/v1", tags=["actions"])
+router = APIRouter(prefix="/v1", tags=["actions"], route_class=LazyRoute)
 
 _NEEDS = {
     Action.CANCEL: "only a run that has not ended can be cancelled",

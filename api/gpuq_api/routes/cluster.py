@@ -18,9 +18,10 @@ from gpuq.slurm.runtime.environment import outside_any_job
 from gpuq.views import Cluster, ClusterJob
 from gpuq.wire.requests import Body, Number
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.presenter import optional_timestamp
 
-router = APIRouter(prefix="/v1/cluster", tags=["cluster"])
+router = APIRouter(prefix="/v1/cluster", tags=["cluster"], route_class=LazyRoute)
 
 MAX_JOBS = 100
 # With less, a job might leave before the scheduler has given it a run.

@@ -13,9 +13,10 @@ from gpuq.errors import GpuqError
 from gpuq.store.scope import Scope
 from gpuq.views import GpuList, Run
 from gpuq_api.context import Context, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.hub import Changed
 
-router = APIRouter(prefix="/v1", tags=["service"])
+router = APIRouter(prefix="/v1", tags=["service"], route_class=LazyRoute)
 
 READINGS_S = 1.0
 # A busy queue changes hundreds of times a second. What happens within this time goes out as one event.

@@ -7,11 +7,12 @@ from fastapi import APIRouter
 
 from gpuq.views import RunPage
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries import text_index
 from gpuq_api.queries.run_filter import TextSelection, ids_by_state
 from gpuq_api.routes.runs import CURSOR
 
-router = APIRouter(prefix="/v1", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from gpuq.scheduling.eligibility import is_named
 from gpuq.store.jobs import Jobs
 from gpuq.views import Gpu, GpuList
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 
-router = APIRouter(prefix="/v1", tags=["gpus"])
+router = APIRouter(prefix="/v1", tags=["gpus"], route_class=LazyRoute)
 log = logging.getLogger(__name__)
 
 Reason = Annotated[str | None, Query(max_length=200, description="Everybody sees that of a pause")]

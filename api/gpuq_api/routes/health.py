@@ -12,10 +12,11 @@ from gpuq.reasons import wording
 from gpuq.store.scope import Scope
 from gpuq.views import SchedulerInfo, Status
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import through_a_restart
 
-router = APIRouter(prefix="/v1", tags=["service"])
-open_router = APIRouter(tags=["service"])
+router = APIRouter(prefix="/v1", tags=["service"], route_class=LazyRoute)
+open_router = APIRouter(tags=["service"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from fastapi import APIRouter, Query
 
 from gpuq.base import units
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.hub import HISTORY_POINTS
 from gpuq_api.queries.presenter import timestamp
 from gpuq_api.queries.timeline import Timeline, timeline
 
-router = APIRouter(prefix="/v1", tags=["gpus"])
+router = APIRouter(prefix="/v1", tags=["gpus"], route_class=LazyRoute)
 
 Seconds = Annotated[int, Query(ge=1, le=units.MAX_SECONDS, description="How far back to look")]
 

@@ -10,9 +10,10 @@ from gpuq.scheduling.hosts import host_loads_of
 from gpuq.store.usage import read_usage
 from gpuq.views import Confinement, Host, Usage
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.presenter import optional_timestamp
 
-router = APIRouter(prefix="/v1", tags=["hosts"])
+router = APIRouter(prefix="/v1", tags=["hosts"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)

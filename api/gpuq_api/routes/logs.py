@@ -14,9 +14,10 @@ from gpuq.errors import GpuqError, NotFound, Unavailable
 from gpuq.logs.reader import Log
 from gpuq.logs.text import LogDecoder
 from gpuq_api.context import Context, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.hub import Watcher
 
-router = APIRouter(prefix="/v1", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
 POLL_S = 0.1
 QUIET_POLL_S = 0.5

@@ -13,8 +13,9 @@ from gpuq.errors import GpuqError
 from gpuq.store.scope import Scope
 from gpuq.views import Gpu, GpuState
 from gpuq_api.context import Context, Service
+from gpuq_api.http.lazy_route import LazyRoute
 
-router = APIRouter(tags=["service"])
+router = APIRouter(tags=["service"], route_class=LazyRoute)
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -8,8 +8,9 @@ from gpuq.reasons.wording import label
 from gpuq.scheduling.fairness import FairOrder
 from gpuq.views import Share
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 
-router = APIRouter(prefix="/v1", tags=["hosts"])
+router = APIRouter(prefix="/v1", tags=["hosts"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)

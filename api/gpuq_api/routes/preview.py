@@ -14,9 +14,10 @@ from gpuq.sweeps.remarks import hydra
 from gpuq.sweeps.remarks.sample import Sample
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.submit import intake, run_dirs
 
-router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"])
+router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"], route_class=LazyRoute)
 
 SHOWN_COMMANDS = 5
 READ_FILES_S = 20

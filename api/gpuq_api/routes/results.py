@@ -14,13 +14,14 @@ from gpuq.views import Comparison, RunCurve, SweepSummary
 from gpuq.views.codes import RankBy
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.curves import latest_state, shown_step, shown_value
 from gpuq_api.queries.presenter import size_of
 from gpuq_api.queries.reports import sweep_summary
 from gpuq_api.queries.selection import own_scope_of
 from gpuq_api.tasks.rescoring import with_values_at_best
 
-router = APIRouter(prefix="/v1", tags=["results"])
+router = APIRouter(prefix="/v1", tags=["results"], route_class=LazyRoute)
 
 MAX_COMPARED = 20_000
 MAX_COMPARED_CHARACTERS = 64 * 2**20

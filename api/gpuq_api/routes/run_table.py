@@ -11,13 +11,14 @@ from gpuq.base.text import id_ranges
 from gpuq.store.scope import Scope
 from gpuq.views import Run, State
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries import text_index
 from gpuq_api.queries.overview import overview
 from gpuq_api.queries.run_filter import TextSelection, ids_by_state
 from gpuq_api.queries.selection import scope_of
 from gpuq_api.routes.runs import CURSOR, Order
 
-router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
+router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"], route_class=LazyRoute)
 
 PAGE = 50
 

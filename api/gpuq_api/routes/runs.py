@@ -17,13 +17,14 @@ from gpuq.views import Overview, Report, Run, RunPage, Tally
 from gpuq.wire.options import request_of
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.overview import overview
 from gpuq_api.queries.presenter import size_of
 from gpuq_api.queries.reports import report
 from gpuq_api.queries.selection import indexed_scope_of, matching, own_scope_of, scope_of, scope_to_wait_for
 from gpuq_api.queries.tally import tally
 
-router = APIRouter(prefix="/v1", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
 MAX_PAGE = 10_000
 MAX_PAGE_CHARACTERS = 8 * 2**20  # a page of large runs ends early

@@ -12,10 +12,11 @@ from gpuq.sweeps.prepare import prepare
 from gpuq.views import Run, State, Sweep
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written, through_a_restart
 from gpuq_api.submit import intake, likeness, locks, run_dirs
 
-router = APIRouter(prefix="/v1", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
 
 async def _given_fields(request: Request) -> set[str]:

@@ -15,10 +15,11 @@ from gpuq.store.scope import Scope
 from gpuq.views import Report, State
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.reports import report_and_ranking
 from gpuq_api.queries.selection import own_scope_of
 
-router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
+router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"], route_class=LazyRoute)
 
 MAX_ROWS = 2000
 MAX_PARAMS_CHARACTERS = 2000

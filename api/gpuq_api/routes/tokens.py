@@ -8,8 +8,9 @@ from fastapi import APIRouter, Query
 from gpuq.errors import Conflict, Forbidden
 from gpuq_api.context import Json, Service
 from gpuq_api.http.credentials import TokenKind
+from gpuq_api.http.lazy_route import LazyRoute
 
-router = APIRouter(prefix="/v1", tags=["service"])
+router = APIRouter(prefix="/v1", tags=["service"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import time
 import click
 
 from gpuq.base import settings
+from gpuq.base.imports import without_garbage_collection
 from gpuq.base.settings import Home
 from gpuq.cli.common import remark
 from gpuq.daemons import control, shared_queue
 from gpuq.errors import Forbidden, Unavailable
-from gpuq.linux import signals
+from gpuq.linux import lock_holders, signals
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +44,10 @@ def local_home(*, is_shared: bool = False) -> Home:
 
 def wake_suspended(home: Home) -> None:
     """Lets those of gpuq's processes go on that a signal has suspended, and says so."""
-    from gpuq.redis_server.server import PrivateServer
-
     processes = [(process, "a worker") for process in control.worker_processes(home)]
     if service := control.service_pid_file(home).process():
         processes.append((service, "the service"))
-    if redis := PrivateServer(home).process():
+    if redis := lock_holders.of_file(home.redis_lock):
         processes.append((redis, "Redis"))
     for process, name in processes:
         if signals.wake(process):
@@ -97,7 +96,8 @@ def worker(gpu: str, burst: bool, mps: bool, as_index: int | None, wait_for_stor
     \b
       gpuq worker --gpu 0
     """
-    from gpuq_workers.main import run_worker
+    with without_garbage_collection():
+        from gpuq_workers.main import run_worker
 
     _prepare(wait_for_store)
     run_worker(gpu, burst=burst, with_mps=mps, shown_index=None if as_index is None else str(as_index))
@@ -114,7 +114,8 @@ def serve(host: str, port: int | None, is_shared: bool, wait_for_store: bool) ->
     \b
       gpuq serve --port 8000
     """
-    from gpuq_api import server
+    with without_garbage_collection():
+        from gpuq_api import server
 
     _prepare(wait_for_store, is_shared=is_shared)
     server.serve(host, port, makes_shared=is_shared)

@@ -14,8 +14,7 @@ from gpuq.daemons import control
 from gpuq.daemons.launch import Daemon
 from gpuq.daemons.pid_file import Holder, PidFile
 from gpuq.errors import GpuqError
-from gpuq.redis_server.server import PrivateServer
-from gpuq.store.connection import FORMAT, Connection
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ def stop_outdated(home: Home) -> Successors:
         remark(f"replacing {count(len(workers), 'worker')} of an older gpuq. Running commands go on")
     if service:
         control.stop_service(home)
+        from gpuq.redis_server.server import PrivateServer
+        from gpuq.store.connection import Connection
         server = PrivateServer(home)
         server.stop(Connection(server.url))
         remark("replacing the service of an older gpuq")
