@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from gpuq import __version__
+from gpuq.base.imports import without_garbage_collection
 from gpuq.base.settings import Home
 from gpuq.base.text import printable
 from gpuq.cli import line_checks
@@ -75,13 +76,8 @@ _MODULES = {name: module for section in _SECTIONS.values() for name, module in s
 
 
 def _load(module: str) -> ModuleType:
-    """Imports a module, and hides it from the garbage collector, whose search is a fifth of `gpuq ls`."""
-    gc.disable()
-    try:
+    with without_garbage_collection():
         return importlib.import_module(module)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextlib.contextmanager

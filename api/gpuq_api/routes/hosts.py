@@ -11,9 +11,10 @@ from gpuq.scheduling.fairness import FairOrder
 from gpuq.store.usage import read_usage
 from gpuq.views import Host, Share, Usage
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.hosts import hosts
 
-router = APIRouter(prefix="/v1", tags=["hosts"])
+router = APIRouter(prefix="/v1", tags=["hosts"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)
