@@ -29,7 +29,7 @@ window.shown = (selector) => new Promise((resolve) => {
 });
 """
 CHANGE = """async ([address, selector]) => {
-    const {go, view} = await import("./static/view.js");
+    const {go, view} = await import("./static/base/view.js");
     const empty = Object.fromEntries(Object.keys(view).map((name) => [name, ""]));
     const start = performance.now();
     go({...empty, ...Object.fromEntries(new URLSearchParams(address))});

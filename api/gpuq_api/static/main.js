@@ -1,21 +1,21 @@
 // Signing in and out, and the wiring of events to the parts of the page.
 
-import { forgetToken, reloadSignedIn, session, signIn, storedToken } from "./api.js";
-import * as cards from "./cards.js";
-import "./cluster.js";
-import * as detail from "./detail.js";
-import { $, onAction, sentence, show } from "./dom.js";
-import * as header from "./header.js";
-import "./keys.js";
-import { Refresher, listen } from "./live.js";
-import * as people from "./people.js";
-import * as runs from "./runs.js";
-import "./submit.js";
-import * as sweep from "./sweep.js";
-import "./theme.js";
-import * as timeline from "./timeline.js";
-import { go, view } from "./view.js";
-import { noteStatus } from "./viewer.js";
+import { forgetToken, reloadSignedIn, session, signIn, storedToken } from "./base/api.js";
+import * as cards from "./gpus/cards.js";
+import "./gpus/cluster.js";
+import * as detail from "./runs/detail.js";
+import { $, onAction, sentence, show } from "./base/dom.js";
+import * as header from "./page/header.js";
+import "./page/keys.js";
+import { Refresher, listen } from "./base/live.js";
+import * as people from "./gpus/people.js";
+import * as runs from "./runs/runs.js";
+import "./submit/submit.js";
+import * as sweep from "./sweep/sweep.js";
+import "./page/theme.js";
+import * as timeline from "./timeline/timeline.js";
+import { go, view } from "./base/view.js";
+import { noteStatus } from "./base/viewer.js";
 
 const REFUSED = "The service did not take that token. Run `gpuq web` for a current link.";
 const ENDED = "You are signed out: the service was stopped, or the token was revoked. Run `gpuq web` for a new link.";

@@ -1,14 +1,14 @@
 // The buttons that change runs and GPUs.
 
-import { post } from "./api.js";
-import { h, sentence } from "./dom.js";
-import { clip, count, gpuName, hasEnded } from "./format.js";
-import { runLink } from "./links.js";
-import { Refresher } from "./live.js";
-import { confirm, toast } from "./messages.js";
-import { markNew } from "./new-runs.js";
-import { alone } from "./send.js";
-import { viewer } from "./viewer.js";
+import { post } from "../base/api.js";
+import { h, sentence } from "../base/dom.js";
+import { clip, count, gpuName, hasEnded } from "../base/format.js";
+import { runLink } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { confirm, toast } from "../base/messages.js";
+import { markNew } from "../runs/new-runs.js";
+import { alone } from "../base/send.js";
+import { viewer } from "../base/viewer.js";
 
 const BULK_VERBS = { running: "Cancel", staged: "Cancel", held: "Release", failed: "Rerun", cancelled: "Rerun" };
 const PAST = { Cancel: "Cancelled", Release: "Released", Rerun: "Staged" };

@@ -1,16 +1,16 @@
 // A sweep's page. It takes the place of the other sections while the view has a sweep.
 
-import { get } from "./api.js";
-import { $, emptyState, h, factList, show } from "./dom.js";
-import { NO_FILTERS } from "./filters.js";
-import { clip, expected, figure, number, parameters } from "./format.js";
-import { runLink } from "./links.js";
-import { Refresher } from "./live.js";
-import { clearCurves, fetchCurves, showCurves } from "./sweep-curves.js";
-import { clearPlots, showPlots } from "./sweep-plots.js";
-import { sweepTable } from "./sweep-table.js";
-import { onTheme } from "./theme.js";
-import { STATES, leadsTo, onView, view } from "./view.js";
+import { get } from "../base/api.js";
+import { $, emptyState, h, factList, show } from "../base/dom.js";
+import { NO_FILTERS } from "../runs/filters.js";
+import { clip, expected, figure, number, parameters } from "../base/format.js";
+import { runLink } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { clearCurves, fetchCurves, showCurves } from "./curves.js";
+import { clearPlots, showPlots } from "./plots.js";
+import { sweepTable } from "./table.js";
+import { onTheme } from "../page/theme.js";
+import { STATES, leadsTo, onView, view } from "../base/view.js";
 
 let sweep = null;
 

@@ -1,6 +1,6 @@
 // What the parts of a sweep's page all ask of its runs.
 
-import { clip, parameters } from "./format.js";
+import { clip, parameters } from "../base/format.js";
 
 const COLOURS = { running: "blue", completed: "teal", failed: "red" };
 

@@ -1,11 +1,11 @@
 // Reading the timeline by finger, mouse or keys. What is near the chosen place is listed below its row.
 
-import { $, h } from "./dom.js";
-import { count } from "./format.js";
-import { runLink } from "./links.js";
-import { describe } from "./timeline-items.js";
-import { titleOf } from "./titles.js";
-import { go } from "./view.js";
+import { $, h } from "../base/dom.js";
+import { count } from "../base/format.js";
+import { runLink } from "../base/links.js";
+import { describe } from "./items.js";
+import { titleOf } from "../base/titles.js";
+import { go } from "../base/view.js";
 
 const NEAR_PX = 12;
 const MOST_LISTED = 8;

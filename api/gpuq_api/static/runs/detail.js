@@ -1,15 +1,15 @@
 // One run, with its curves and its log. It is open while the view has a run.
 
-import { runButtons } from "./actions.js";
-import { get } from "./api.js";
-import { $, factList, h, sentence, show } from "./dom.js";
-import { clip, commandLine, duration, expected, figure, memory, moment, title } from "./format.js";
-import { sweepLink } from "./links.js";
-import { Refresher } from "./live.js";
+import { runButtons } from "../page/actions.js";
+import { get } from "../base/api.js";
+import { $, factList, h, sentence, show } from "../base/dom.js";
+import { clip, commandLine, duration, expected, figure, memory, moment, title } from "../base/format.js";
+import { sweepLink } from "../base/links.js";
+import { Refresher } from "../base/live.js";
 import { followLog } from "./log.js";
-import { clearCurves, refreshCurves } from "./run-curves.js";
-import { notes, parameterChips, progress } from "./run-table.js";
-import { go, onView, view } from "./view.js";
+import { clearCurves, refreshCurves } from "../charts/run-curves.js";
+import { notes, parameterChips, progress } from "./table.js";
+import { go, onView, view } from "../base/view.js";
 
 const dialog = $("#detail");
 let mayFetch = false;

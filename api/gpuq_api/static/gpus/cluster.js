@@ -1,10 +1,10 @@
 // The allocations of a Slurm cluster that feed the queue. The section is hidden where there are none to be seen.
 
-import { get } from "./api.js";
-import { $, h, sentence, show, table } from "./dom.js";
-import { commandLine, count, moment } from "./format.js";
-import { runLink } from "./links.js";
-import { Refresher } from "./live.js";
+import { get } from "../base/api.js";
+import { $, h, sentence, show, table } from "../base/dom.js";
+import { commandLine, count, moment } from "../base/format.js";
+import { runLink } from "../base/links.js";
+import { Refresher } from "../base/live.js";
 
 const TONES = { running: "running", completed: "completed", pending: "staged", submitting: "staged", cancelled: "cancelled", timeout: "cancelled" };
 

@@ -1,16 +1,16 @@
 // The section of runs. The page holds fifty at a time and the service does the choosing, however many there are.
 
-import { bulkButton } from "./actions.js";
-import { post } from "./api.js";
-import { $, emptyState, h, show } from "./dom.js";
+import { bulkButton } from "../page/actions.js";
+import { post } from "../base/api.js";
+import { $, emptyState, h, show } from "../base/dom.js";
 import { FILTER_FIELDS, NO_FILTERS, cursors, tableQuery } from "./filters.js";
-import { hasEnded, number, sum } from "./format.js";
-import { choice } from "./links.js";
-import { Refresher } from "./live.js";
-import { runTable } from "./run-table.js";
-import { noteTitles } from "./titles.js";
-import { STATES, goes, onView, view } from "./view.js";
-import { viewer } from "./viewer.js";
+import { hasEnded, number, sum } from "../base/format.js";
+import { choice } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { runTable } from "./table.js";
+import { noteTitles } from "../base/titles.js";
+import { STATES, goes, onView, view } from "../base/view.js";
+import { viewer } from "../base/viewer.js";
 
 const PAGE = 50;
 

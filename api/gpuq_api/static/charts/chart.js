@@ -1,11 +1,11 @@
 // Lines and dots on two axes. uPlot does the scales, axes and zooming. The marks are drawn in one pass of its canvas,
 // since a thousand runs as a thousand series, each with steps of its own, would be slow.
 
-import { h, show } from "./dom.js";
-import { figure } from "./format.js";
-import { onTheme } from "./theme.js";
-import uPlot from "./vendor/uplot/uPlot.esm.js";
-import { go } from "./view.js";
+import { h, show } from "../base/dom.js";
+import { figure } from "../base/format.js";
+import { onTheme } from "../page/theme.js";
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { go } from "../base/view.js";
 
 const NEAR_PX = 16;
 const FONT = "11px sans-serif";

@@ -1,8 +1,8 @@
 // Following a run's log. It holds only the end, with each progress bar in its last state.
 
-import { pieces, request } from "./api.js";
-import { $, printable, sentence, show } from "./dom.js";
-import { expectOutage, sleep } from "./live.js";
+import { pieces, request } from "../base/api.js";
+import { $, printable, sentence, show } from "../base/dom.js";
+import { expectOutage, sleep } from "../base/live.js";
 
 const FIRST_LINES = 1000;
 const MOST_CHARACTERS = 300_000;

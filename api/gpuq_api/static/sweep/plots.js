@@ -1,11 +1,11 @@
 // A plot of a sweep's objective against each parameter that varies.
 
-import { Chart } from "./chart.js";
-import { $, h, show } from "./dom.js";
-import { clip } from "./format.js";
-import { shownMetric } from "./sweep-curves.js";
-import { markOf, metricOf, numberIn, parameterOf, varyingParameters } from "./sweep-runs.js";
-import { view } from "./view.js";
+import { Chart } from "../charts/chart.js";
+import { $, h, show } from "../base/dom.js";
+import { clip } from "../base/format.js";
+import { shownMetric } from "./curves.js";
+import { markOf, metricOf, numberIn, parameterOf, varyingParameters } from "./runs.js";
+import { view } from "../base/view.js";
 
 const MOST_PLOTS = 24;
 // Positive values of which the largest is so many times the smallest may have a logarithmic axis.

@@ -1,12 +1,12 @@
 // On a shared queue: who holds what, whose turn is next, and what each has used.
 
-import { get } from "./api.js";
-import { $, h, show, table } from "./dom.js";
-import { clip, figure, number } from "./format.js";
-import { choice } from "./links.js";
-import { Refresher } from "./live.js";
-import { leadsTo, onView, view } from "./view.js";
-import { viewer } from "./viewer.js";
+import { get } from "../base/api.js";
+import { $, h, show, table } from "../base/dom.js";
+import { clip, figure, number } from "../base/format.js";
+import { choice } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { leadsTo, onView, view } from "../base/view.js";
+import { viewer } from "../base/viewer.js";
 
 const PERIODS = { "1d": "1 day", "7d": "1 week", "30d": "30 days" };
 const period = () => view.usage || "30d";

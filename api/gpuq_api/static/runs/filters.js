@@ -1,7 +1,7 @@
 // The fields above the table of runs, and the query that the view amounts to.
 
-import { $ } from "./dom.js";
-import { STATES, go, onView, view } from "./view.js";
+import { $ } from "../base/dom.js";
+import { STATES, go, onView, view } from "../base/view.js";
 
 export const FILTER_FIELDS = ["state", "text", "of_sweep", "user", "order", "pages"];
 export const NO_FILTERS = Object.fromEntries(FILTER_FIELDS.map((name) => [name, ""]));

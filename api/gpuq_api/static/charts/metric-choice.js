@@ -1,8 +1,8 @@
 // Which metric a chart shows.
 
-import { h, show } from "./dom.js";
-import { clip } from "./format.js";
-import { go } from "./view.js";
+import { h, show } from "../base/dom.js";
+import { clip } from "../base/format.js";
+import { go } from "../base/view.js";
 
 /** The one in the view if there is such, else the one that ranks the runs, else a loss, else the first. */
 export function chosenMetric(names, wanted, ranking) {

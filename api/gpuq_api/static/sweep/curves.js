@@ -1,13 +1,13 @@
 // The curves of all of a sweep's runs. Only those that may have changed are fetched again.
 
-import { post } from "./api.js";
-import { Chart } from "./chart.js";
-import { $, show } from "./dom.js";
-import { count } from "./format.js";
-import { choice } from "./links.js";
-import { chosenMetric, showMetrics } from "./metric-choice.js";
-import { markOf, metricNames } from "./sweep-runs.js";
-import { view } from "./view.js";
+import { post } from "../base/api.js";
+import { Chart } from "../charts/chart.js";
+import { $, show } from "../base/dom.js";
+import { count } from "../base/format.js";
+import { choice } from "../base/links.js";
+import { chosenMetric, showMetrics } from "../charts/metric-choice.js";
+import { markOf, metricNames } from "./runs.js";
+import { view } from "../base/view.js";
 
 // More points than this, in all, can't be told apart on a screen.
 const MOST_POINTS = 30_000;

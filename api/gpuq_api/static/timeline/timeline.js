@@ -1,15 +1,15 @@
 // A row for each GPU, with its runs as bars and the time without any as hatching.
 
-import { get } from "./api.js";
-import { $, emptyState, h, show } from "./dom.js";
-import { count, duration, gpuKey, gpuName, percent, sum } from "./format.js";
-import { choice } from "./links.js";
-import { Refresher } from "./live.js";
-import { ticks } from "./timeline-axis.js";
-import { describe, intoBars, intoLanes, itemsOf, lengthOf } from "./timeline-items.js";
-import { enablePicking, isPicked, pickedList } from "./timeline-picking.js";
-import { learnTitles, titleOf } from "./titles.js";
-import { leadsTo, onView, view } from "./view.js";
+import { get } from "../base/api.js";
+import { $, emptyState, h, show } from "../base/dom.js";
+import { count, duration, gpuKey, gpuName, percent, sum } from "../base/format.js";
+import { choice } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { ticks } from "./axis.js";
+import { describe, intoBars, intoLanes, itemsOf, lengthOf } from "./items.js";
+import { enablePicking, isPicked, pickedList } from "./picking.js";
+import { learnTitles, titleOf } from "../base/titles.js";
+import { leadsTo, onView, view } from "../base/view.js";
 
 const RANGES = { "10 min": 600, "1 h": 3600, "6 h": 21_600, "1 day": 86_400, "1 week": 604_800 };
 const [GAP_LABEL_PX, TITLE_PX, LABEL_PX, LINK_PX] = [150, 90, 44, 24];

@@ -1,16 +1,16 @@
 // The form that stages a run or a sweep. It keeps what was typed, for the next one is mostly much the same.
 
-import { post } from "./api.js";
-import { $, h, sentence, show } from "./dom.js";
-import { NO_FILTERS } from "./filters.js";
-import { clip, commandLine, count } from "./format.js";
-import { runLink, sweepLink } from "./links.js";
-import { Refresher } from "./live.js";
-import { toast } from "./messages.js";
-import { markNew } from "./new-runs.js";
-import { alone } from "./send.js";
-import { requestOf } from "./submit-request.js";
-import { go } from "./view.js";
+import { post } from "../base/api.js";
+import { $, h, sentence, show } from "../base/dom.js";
+import { NO_FILTERS } from "../runs/filters.js";
+import { clip, commandLine, count } from "../base/format.js";
+import { runLink, sweepLink } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { toast } from "../base/messages.js";
+import { markNew } from "../runs/new-runs.js";
+import { alone } from "../base/send.js";
+import { requestOf } from "./request.js";
+import { go } from "../base/view.js";
 
 const TYPING_MS = 300;
 

@@ -1,8 +1,8 @@
 // The bar at the top: totals, and whether what the page shows is current.
 
-import { $, h, sentence, show } from "./dom.js";
-import { count, isInService, moment, number } from "./format.js";
-import { viewer } from "./viewer.js";
+import { $, h, sentence, show } from "../base/dom.js";
+import { count, isInService, moment, number } from "../base/format.js";
+import { viewer } from "../base/viewer.js";
 
 let gpus = null;
 let counts = null;

@@ -1,11 +1,11 @@
 // Runs as a table.
 
-import { runButtons } from "./actions.js";
-import { h, meter, onAction, sentence } from "./dom.js";
-import { clip, duration, expected, memory, moment, parameters, title } from "./format.js";
-import { runLink, sweepLink } from "./links.js";
+import { runButtons } from "../page/actions.js";
+import { h, meter, onAction, sentence } from "../base/dom.js";
+import { clip, duration, expected, memory, moment, parameters, title } from "../base/format.js";
+import { runLink, sweepLink } from "../base/links.js";
 import { isNew } from "./new-runs.js";
-import { go } from "./view.js";
+import { go } from "../base/view.js";
 
 const COLUMNS = { id: "ID", status: "State", run: "Run", sweep: "Sweep", owner: "Owner", gpu: "GPU", progress: "Progress", time: "Time", peak: "Peak memory" };
 const MOST_PARAMETERS = 8;

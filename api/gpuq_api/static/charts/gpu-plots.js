@@ -1,8 +1,8 @@
 // Each GPU's recent readings, and the small plots of them.
 
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { gpuKey } from "./format.js";
+import { get } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { gpuKey } from "../base/format.js";
 
 const LONGEST_MS = 600_000;
 const SHORTEST_MS = 60_000;

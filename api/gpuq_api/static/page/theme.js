@@ -1,7 +1,7 @@
 // Light or dark: the system's choice, until the user makes another.
 
-import { recall, remember } from "./api.js";
-import { $ } from "./dom.js";
+import { recall, remember } from "../base/api.js";
+import { $ } from "../base/dom.js";
 
 const STORED = "gpuq-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");

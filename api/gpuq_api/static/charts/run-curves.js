@@ -1,11 +1,11 @@
 // The curves on a run's page.
 
-import { get } from "./api.js";
+import { get } from "../base/api.js";
 import { Chart } from "./chart.js";
-import { $ } from "./dom.js";
+import { $ } from "../base/dom.js";
 import { chosenMetric, showMetrics } from "./metric-choice.js";
-import { onTheme } from "./theme.js";
-import { onView, view } from "./view.js";
+import { onTheme } from "../page/theme.js";
+import { onView, view } from "../base/view.js";
 
 const section = $("#run-curves");
 const chart = new Chart($(".chart", section), 150);

@@ -1,7 +1,7 @@
 // A host's line above its cards: its cores and memory, and how much of them its runs have declared.
 
-import { h, meter } from "./dom.js";
-import { memory, moment } from "./format.js";
+import { h, meter } from "../base/dom.js";
+import { memory, moment } from "../base/format.js";
 
 /** `host` is undefined until the service has told of it. */
 export function hostLine(name, host) {

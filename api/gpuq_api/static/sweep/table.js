@@ -1,10 +1,10 @@
 // A sweep's runs as a table of parameters against metrics, sorted by any column.
 
-import { h } from "./dom.js";
-import { clip, figure, number, sum } from "./format.js";
-import { runLink } from "./links.js";
-import { metricNames, metricOf, numberIn, parameterOf, stateOf, varyingParameters } from "./sweep-runs.js";
-import { goes, view } from "./view.js";
+import { h } from "../base/dom.js";
+import { clip, figure, number, sum } from "../base/format.js";
+import { runLink } from "../base/links.js";
+import { metricNames, metricOf, numberIn, parameterOf, stateOf, varyingParameters } from "./runs.js";
+import { goes, view } from "../base/view.js";
 
 const PAGE = 50;
 

@@ -1,6 +1,6 @@
 // What a GPU's row of the timeline holds: attempts, gaps, and time out of service, each from and to a time.
 
-import { duration, moment } from "./format.js";
+import { duration, moment } from "../base/format.js";
 
 const STOPS = { requeue: "requeued", preempt: "pre-empted", early: "stopped early" };
 const THINNEST_PX = 4;

@@ -1,15 +1,15 @@
 // A card for each GPU: its state, its plots, and who is on it.
 
-import { pauseButton } from "./actions.js";
-import { get } from "./api.js";
-import { $, emptyState, h, sentence, show } from "./dom.js";
-import { gpuKey, gpuName, memory, percent } from "./format.js";
+import { pauseButton } from "../page/actions.js";
+import { get } from "../base/api.js";
+import { $, emptyState, h, sentence, show } from "../base/dom.js";
+import { gpuKey, gpuName, memory, percent } from "../base/format.js";
 import { hostLine } from "./hosts.js";
-import { runLink } from "./links.js";
-import { Refresher } from "./live.js";
-import { fetchReadings, plot, spanMs } from "./plots.js";
-import { learnTitles, titleOf } from "./titles.js";
-import { onView, view } from "./view.js";
+import { runLink } from "../base/links.js";
+import { Refresher } from "../base/live.js";
+import { fetchReadings, plot, spanMs } from "../charts/gpu-plots.js";
+import { learnTitles, titleOf } from "../base/titles.js";
+import { onView, view } from "../base/view.js";
 
 const MOST_PROCESSES = 8;
 let gpus = null;

@@ -1,7 +1,7 @@
 // Getting around: keyboard shortcuts, and the jumps that spare a phone the scrolling.
 
-import { $, onAction } from "./dom.js";
-import { view } from "./view.js";
+import { $, onAction } from "../base/dom.js";
+import { view } from "../base/view.js";
 
 function moveFocus(step) {
   const rows = [...document.querySelectorAll(view.sweep ? "#sweep-runs tbody tr" : "#runs tbody tr")];
