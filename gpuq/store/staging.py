@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from gpuq.base import codec, settings, units
+from gpuq.base import codec, settings
 from gpuq.base.text import count
 from gpuq.errors import Conflict, InvalidRequest, NotFound, StoreUnavailable
 from gpuq.model import Reason, Row, StoredRun, Submission
@@ -14,6 +15,7 @@ from gpuq.store.connection import TIMEOUT_S, Connection
 from gpuq.store.directories import Directories
 from gpuq.store.runs import chunks
 from gpuq.store.scripts import CHUNK
+from gpuq.store.stages import Advance, Stages
 from gpuq.views import ReasonCode
 
 KEY_LIFETIME_S = 86400
@@ -32,6 +34,19 @@ class Batch:
     own_priorities: dict[int, int] = field(default_factory=dict)  # by the position of the row
     hold: bool = False
     extends: int | None = None  # the sweep that its runs join
+    origin: int | None = None  # the sweep that it is a rerun of
+    advance: Advance | None = None  # if it starts a stage, or has the children that one lacks
+
+    def with_options(self, **options: Any) -> "Batch":
+        return replace(self, submission=replace(self.submission, options=replace(self.submission.options, **options)))
+
+    def environment(self) -> dict[str, str]:
+        name, member = self.submission.env_blob, self.submission.member
+        return codec.loads(dict[str, str], next(blob for blob in self.blobs if blob_name(blob, member) == name))
+
+
+class StageHasMoved(Conflict):
+    """Somebody else has staged the children that a stage lacked."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,7 @@ def blob_name(text: str, member: str | None) -> str:
 class Staging:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.directories = Directories(connection)
+        self.directories, self.stages = Directories(connection), Stages(connection)
         self._last_environment: tuple[str, dict[str, str]] = "", {}
 
     def stage(self, batch: Batch, key: Key, max_waiting: int | None = None) -> Staged:
@@ -79,7 +94,6 @@ class Staging:
         texts = [f"{batch.own_priorities.get(at, '')}{codec.dumps(row)}" for at, row in enumerate(batch.rows)]
         if len(texts) > CHUNK:
             self._upload(group, texts)
-        spans = {units.id_range(ids): dependency for ids, dependency in submission.options.parents.items()}
         result = self._connection.run(
             "submit",
             key=digest(key.text),
@@ -96,7 +110,11 @@ class Staging:
             is_sweep=submission.is_sweep,
             extends=batch.extends,
             parent_sweeps=submission.options.after_sweep,
-            parents={run: each for (first, last), each in spans.items() for run in range(first, last + 1)},
+            parent_stages=submission.options.after_stages,
+            parents=submission.options.awaited(),
+            origin=batch.origin,
+            after_each=submission.options.after_each,
+            advance=batch.advance,
             blobs={blob_name(blob, submission.member): blob for blob in batch.blobs},
             count=len(texts),
             member=submission.member,
@@ -116,6 +134,8 @@ class Staging:
                     f"{submission.member} has {count(result['waiting'], 'run')} waiting, and {len(texts):,} more would "
                     f"pass the limit of {max_waiting:,} (max_waiting)"
                 )
+            case "stage":
+                raise StageHasMoved(f"sweep {batch.extends} has these children already")
             case "late":
                 raise StoreUnavailable("the store answered too slowly")
         return codec.load(Staged, result)

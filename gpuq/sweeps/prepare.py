@@ -3,16 +3,18 @@
 import itertools
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from gpuq.base import codec
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.model.search import Dimension, SearchSpace
-from gpuq.sweeps import grid, limits, remarks, run_directory, search, totals, values
+from gpuq.sweeps import grid, inheritance, limits, remarks, run_directory, search, totals, values
 from gpuq.sweeps.placeholders import PLACEHOLDER
-from gpuq.sweeps.template import RUN_DIR_VARIABLE, RunIdentity, path_of
+from gpuq.sweeps.remarks.sample import MAX_ROWS
+from gpuq.sweeps.template import RUN_DIR_VARIABLE, RunIdentity, names_in, path_of, words_of
 from gpuq.sweeps.values import Values
 from gpuq.sweeps.wandb import config, request
 from gpuq.wire.requests import RUN_DIRS, RunSpec, SweepSpec
@@ -30,32 +32,52 @@ class Prepared:
     sweep_file: config.SweepFile | None = None
 
 
+@dataclass(frozen=True)
+class Parents:
+    """The runs of the sweep that `after_each` names."""
+
+    runs: Sequence[inheritance.Parent]
+    drawn_later: Collection[str] | None = None  # the parameters that those which are undrawn will have, if known
+
+
 def prepare(spec: RunSpec, key: str | None = None) -> Prepared:
     """Turns a request that has passed its `check` into rows. With the same `key`, a drawn seed is the same."""
+    if isinstance(spec, SweepSpec) and spec.after_each:
+        raise InvalidRequest("a preview can't show what after_each stages")
     return _checked(_prepare_sweep(spec, key) if isinstance(spec, SweepSpec) else Prepared(_settled(spec), [Row()]))
+
+
+def prepare_children(spec: SweepSpec, parents: Parents, key: str | None = None) -> Prepared:
+    """As `prepare`, with the request's own rows for each parent. It needs no parameter of its own."""
+    own = _prepare_sweep(spec, key) if _has_axes(spec) else Prepared(_settled(spec), [Row()])
+    return _checked(replace(own, rows=inheritance.child_rows(own.rows, parents.runs)), parents.drawn_later)
+
+
+def check_children(spec: SweepSpec, rows: list[Row]) -> None:
+    """Applies the checks of a submit to more children for a stage that has these options."""
+    _checked(Prepared(spec, rows))
+
+
+def _has_axes(spec: SweepSpec) -> bool:
+    return bool(spec.params or spec.rows or spec.commands or spec.sweep_file or spec.trials)
 
 
 def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None, key: str | None) -> Prepared:
     """More runs like earlier ones. Each parameter that the request gives no values for keeps those that it had."""
-    if not (spec.params or spec.rows or spec.commands or spec.sweep_file or spec.trials):
+    if not _has_axes(spec):
         rows = [replace(row, line=None) for row in earlier] if spec.command else earlier
         if not rows:
             raise InvalidRequest("no trial of the sweep has been drawn: say how many to add with --trials N")
         return _checked(Prepared(_settled(spec), rows))
     new = _prepare_sweep(spec, key, space, earlier if spec.extend else ())
     given = {name for row in new.rows for name in row.params}
-    kept = {
-        (
-            tuple(item for item in row.params.items() if item[0] not in given),
-            None if spec.command or spec.commands else row.line,
-        ): row.replaces
-        for row in earlier
-        if not row.is_undrawn
-    }
-    totals.check_crossed([Row(dict(params), line) for params, line in kept], new.rows)
+    keeps_lines = not (spec.command or spec.commands)
+    rests = (_without(row, given, keeps_lines) for row in earlier if row.parent or not row.is_undrawn)
+    kept = list({_setting(row): row for row in rests}.values())
+    totals.check_crossed(kept, new.rows)
     rows = [
-        Row(dict(params) | row.params, row.line or line, replaces=replaces)
-        for (params, line), replaces in kept.items()
+        codec.replace(rest, params=rest.params | row.params, line=row.line or rest.line)
+        for rest in kept
         for row in new.rows
     ]
     # Of several earlier runs that a new one stands for, it replaces the one with its very setting, or else the latest.
@@ -65,19 +87,38 @@ def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None,
     return _checked(replace(new, rows=rows or new.rows))
 
 
+def _without(row: Row, names: set[str], keeps_line: bool) -> Row:
+    params = {name: value for name, value in row.params.items() if name not in names}
+    inherited = [name for name in row.inherited or () if name not in names]
+    return codec.replace(row, params=params, line=row.line if keeps_line else None, inherited=inherited or None)
+
+
 def _setting(row: Row) -> object:
-    return frozenset(row.params.items()), row.line
+    return frozenset(row.params.items()), row.line, row.parent
 
 
-def _checked(prepared: Prepared) -> Prepared:
-    spec = prepared.spec
+def _checked(prepared: Prepared, drawn_later: Collection[str] | None = None) -> Prepared:
+    spec, has_parents = prepared.spec, isinstance(prepared.spec, SweepSpec) and prepared.spec.after_each
     totals.check(spec, prepared.rows)
+    if has_parents:
+        inheritance.check_placeholders(spec, prepared.rows, drawn_later)
+    else:
+        inheritance.check_has_no_parent_placeholder(spec, prepared.rows)
     if isinstance(spec, SweepSpec):
         _check_ranking(spec, prepared)
     # The ids are not known yet, so the limits are applied again when a run starts.
     limits.check(spec, prepared.rows, spec.env, RunIdentity(1, 1, os.path.join(spec.cwd or "", RUN_DIRS, "1")))
     _check_paths(spec, prepared)
-    return replace(prepared, remarks=[*prepared.remarks, *remarks.about(spec, prepared.rows)])
+    return replace(prepared, remarks=[*prepared.remarks, *remarks.about(spec, _sampled(spec, prepared.rows))])
+
+
+def _sampled(spec: RunSpec, rows: list[Row]) -> list[Row]:
+    """The rows for the remarks. A child's have only the inherited parameters that its command names."""
+    if not (rows and rows[0].parent):
+        return rows
+    placed = names_in(words_of(spec, rows[0].line))
+    ends = rows if len(rows) <= 2 * MAX_ROWS else [*rows[:MAX_ROWS], *rows[-MAX_ROWS:]]
+    return [_without(row, set(row.inherited or ()) - placed, keeps_line=True) for row in ends]
 
 
 def _check_ranking(spec: SweepSpec, prepared: Prepared) -> None:
@@ -87,6 +128,8 @@ def _check_ranking(spec: SweepSpec, prepared: Prepared) -> None:
                 f"{option} needs the metric that ranks the runs: add --minimize NAME or --maximize NAME"
             )
     if spec.search == "tpe":
+        if spec.after_each:
+            raise InvalidRequest("--search tpe can't draw the runs of --after-each: use --search random, or a grid")
         drawn = set(prepared.space.names) if prepared.space else set()
         if any(row.line or row.params.keys() - drawn for row in prepared.rows):
             raise InvalidRequest(
@@ -103,7 +146,8 @@ def _check_paths(spec: RunSpec, prepared: Prepared) -> None:
             path_of(glob, row)
     if spec.run_dir is not None:
         is_drawn_later = isinstance(spec, SweepSpec) and spec.search == "tpe"
-        run_directory.check_apart(spec.run_dir, prepared.rows, prepared.space if is_drawn_later else None)
+        known = [row for row in prepared.rows if not row.parent or (row.parent_dir and not row.is_undrawn)]
+        run_directory.check_apart(spec.run_dir, known, prepared.space if is_drawn_later else None)
 
 
 def _settled(spec: S) -> S:

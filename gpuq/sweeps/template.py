@@ -3,8 +3,9 @@
 Only the template and the parameters are stored, so these rules belong to the store's format.
 """
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from gpuq.base.text import MAX_SHOWN_COMMAND, shown_command, shown_name, shown_text
@@ -15,6 +16,7 @@ from gpuq.sweeps.placeholders import Piece, pieces_of, shell_pieces_of
 from gpuq.views.codes import ParamsAs
 
 OWN_NAMES = ("gpuq.id", "gpuq.sweep", "gpuq.dir")
+PARENT_NAMES = ("gpuq.parent.dir", "gpuq.parent.id")
 MAX_PATH = 4096
 RUN_DIR_VARIABLE = "GPUQ_RUN_DIR"
 
@@ -57,13 +59,22 @@ def command_of(template: Template, row: Row, run: RunIdentity | None = None) -> 
     return ["".join(word) for word in _filled_words(template, row, run)]
 
 
+def line_of(template: Template, row: Row, env: Mapping[str, str]) -> str:
+    """A run's command as one would type it, with the variables that are its own."""
+    argv, own = command_of(template, row), env_of(template, row, env_templates_of(template, env))
+    variables = [f"{name}={shlex.quote(value)}" for name, value in own.items()]
+    if not is_shell(template, row.line):
+        return " ".join([*variables, shlex.join(argv)])
+    return f"export {' '.join(variables)}; {argv[2]}" if variables else argv[2]
+
+
 def shown_command_of(
     template: Template, row: Row, run: RunIdentity | None = None, most: int = MAX_SHOWN_COMMAND
 ) -> list[str]:
     """The command for listings. It refuses nothing, and fills in no more than `most` characters."""
     typed = "".join(template.command)
     if template.has_placeholders and not is_shell(template, row.line) and "{" not in typed:  # the usual, and quick
-        words = [*template.command, *passing.arguments(row.params, template.params_as)]
+        words = [*template.command, *passing.arguments(own_params(row), template.params_as)]
         return words if len(" ".join(words)) <= most else shown_command(words, most)
     try:
         return shown_command(_filled_words(template, row, run), most)
@@ -75,7 +86,8 @@ def name_of(template: Template, row: Row, run: RunIdentity | None = None) -> str
     """The run's name, cut to a bounded length. It refuses nothing, whatever the store holds."""
     if not template.name:
         return template.name
-    values = values_of(template, row, run)
+    # Others see a name, with no directory in it.
+    values = values_of(template, row if not row.parent or (run and run.dir) else replace(row, parent_dir=None), run)
     try:
         return shown_name(piece.filled(values) for piece in pieces_of(template.name))
     except InvalidRequest:  # a format can't take the run's id or directory, which the run says when it starts
@@ -104,7 +116,7 @@ def path_of(text: str, row: Row, run: RunIdentity | None = None) -> str:
 
 
 def _filled_pieces(text: str, row: Row, run: RunIdentity | None) -> Iterator[str]:
-    values = row.params | _own_values(run)
+    values = row.params | _own_values(row, run)
     return (piece.filled(values) for piece in pieces_of(text))
 
 
@@ -126,7 +138,7 @@ def values_of(template: Template, row: Row, run: RunIdentity | None) -> dict[str
     """What each placeholder stands for."""
     if not template.has_placeholders:
         return {}
-    return row.params | _own_values(run) if run else row.params
+    return row.params | _own_values(row, run) if run or row.parent else row.params
 
 
 def is_shell(template: Template, line: str | None) -> bool:
@@ -149,17 +161,30 @@ def names_in(words: Iterable[list[Piece]]) -> set[str]:
     return {piece.name for word in words for piece in word if piece.name}
 
 
+def own_params(row: Row) -> dict[str, str]:
+    """A run's parameters without those of its parent, which reach it only through placeholders."""
+    if not row.inherited:
+        return row.params
+    inherited = set(row.inherited)
+    return {name: value for name, value in row.params.items() if name not in inherited}
+
+
 def unplaced(row: Row, words: list[list[Piece]]) -> dict[str, str]:
-    """The parameters that have no placeholder in the command."""
+    """Its own parameters that have no placeholder in the command."""
     placed = names_in(words)
-    return {name: value for name, value in row.params.items() if name not in placed}
+    return {name: value for name, value in own_params(row).items() if name not in placed}
 
 
-def _own_values(run: RunIdentity | None) -> dict[str, str]:
-    if run is None:
-        return {}
-    values = {"gpuq.id": str(run.id), "gpuq.sweep": str(run.sweep or 0)}
-    return values if run.dir is None else values | {"gpuq.dir": run.dir}
+def _own_values(row: Row, run: RunIdentity | None) -> dict[str, str]:
+    """What gpuq's own placeholders stand for, as far as that is known."""
+    values = {"gpuq.id": str(run.id), "gpuq.sweep": str(run.sweep or 0)} if run else {}
+    if run and run.dir is not None:
+        values["gpuq.dir"] = run.dir
+    if row.parent:
+        values["gpuq.parent.id"] = str(row.parent)
+    if row.parent_dir is not None:
+        values["gpuq.parent.dir"] = row.parent_dir
+    return values
 
 
 def _shell_line(template: Template, line: str | None) -> str:

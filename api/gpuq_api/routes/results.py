@@ -1,16 +1,23 @@
 """What runs have found: their curves, comparisons, sweeps, and the code that they ran."""
 
 import contextlib
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from fastapi import APIRouter
 
 from gpuq.errors import Conflict, InvalidRequest, NotFound
 from gpuq.metrics import paths
+from gpuq.metrics.results.children import Child, with_children
 from gpuq.metrics.results.comparison import Layout, compare
 from gpuq.metrics.results.ranking import Entry
+from gpuq.model import MetricSummary
 from gpuq.source.inspection import Snapshot
-from gpuq.views import Comparison, RunCurve, SweepSummary
+from gpuq.store import Store
+from gpuq.store.scope import Scope
+from gpuq.sweeps.template import own_params
+from gpuq.views import Comparison, RunCurve, State, SweepSummary
 from gpuq.views.codes import RankBy
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
@@ -24,6 +31,7 @@ router = APIRouter(prefix="/v1", tags=["results"], route_class=LazyRoute)
 
 MAX_COMPARED = 20_000
 MAX_COMPARED_CHARACTERS = 64 * 2**20
+CHILD_CHARACTERS = 300  # what a child counts for, beside its metrics' names
 MAX_CURVES = 5000
 MAX_CURVE_POINTS = 1_000_000
 
@@ -81,20 +89,38 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 
 @router.post("/compare", response_model=Comparison)
 def compare_runs(service: Service, request: Compare) -> Json:
-    """Compares runs, best first by the ranking metric or by `sort`. `over` takes means over a parameter."""
+    """Compares runs, best first by the ranking metric or by `sort`. `over` takes means over a parameter.
+
+    A sweep comes with its reruns, and a run's metrics with those of its children that have completed.
+    """
     store, presenter, runs, size = service.store, service.run_presenter(), [], 0
-    templates, entries = {}, []
-    ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
+    templates, scores = {}, {}
+    ids = store.runs.first_ids(own_scope_of(service, replace(request, with_reruns=True)), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
         runs.append(presenter.listed_run(stored))
-        entries.append(Entry(stored.id, stored.state, stored.score, runs[-1].metrics))
+        scores[stored.id] = stored.score
         templates[stored.id] = stored.row.line or tuple(stored.submission.options.command)
         if (size := size + size_of(vars(runs[-1]))) > MAX_COMPARED_CHARACTERS:
             break
     if len(ids) > MAX_COMPARED or size > MAX_COMPARED_CHARACTERS:
         raise InvalidRequest(f"one comparison takes {MAX_COMPARED:,} runs or 64 MiB at most: add --sweep or --where")
+    runs = with_children(runs, _completed_descendants(service.store, ids))
+    entries = [Entry(run.id, run.state, scores[run.id], run.metrics) for run in runs]
     layout = Layout(request.sort, request.over, request.reverse, request.at, request.top)
     return Json(compare(runs, entries, templates, layout))
+
+
+def _completed_descendants(store: Store, parents: list[int]) -> Iterator[Child]:
+    stages, size = store.staging.stages, 0
+    stage_of = functools.cache(lambda sweep: min([sweep, *stages.origins(sweep)]))
+    for run in store.runs.read(store.runs.ids(Scope.of_ids(stages.descendants(parents)).only(State.COMPLETED))):
+        options, summary = run.submission.options, run.metrics or MetricSummary()
+        is_at_best = options.rank_by == "best" and run.score and summary.at_best
+        metrics = summary.at_best if is_at_best else summary.latest
+        if (size := size + CHILD_CHARACTERS + len("".join(metrics))) > MAX_COMPARED_CHARACTERS:
+            raise InvalidRequest("these runs have too many children for one comparison: add --where")
+        name = options.name if options.name and "{" not in options.name else None
+        yield Child(run.id, run.row.parent or 0, stage_of(run.sweep), name, tuple(own_params(run.row).items()), metrics)
 
 
 @router.get("/sweeps", response_model=SweepList)

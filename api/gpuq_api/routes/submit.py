@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Request
@@ -14,7 +15,7 @@ from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written, through_a_restart
-from gpuq_api.submit import intake, likeness, locks, run_dirs
+from gpuq_api.submit import derived_requests, intake, run_dirs, stages
 
 router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
@@ -58,36 +59,51 @@ def submit_run(service: Service, spec: RunSpec, idempotency_key: IdempotencyKey)
 @router.post("/sweeps", status_code=201, response_model=Sweep, responses={200: {"model": Sweep}})
 def submit_sweep(service: Service, spec: SweepSpec, given: GivenFields, idempotency_key: IdempotencyKey) -> Json:
     """Stages all of a sweep's runs, or none. Where `skip_done` leaves all out, it answers 200 with no `run_ids`."""
-    # Two extensions at once would not see each other's points.
-    with locks.holding("extend", service.caller.member, spec.extend) if spec.extend else contextlib.nullcontext():
+    # Two extensions at once would not see each other's points, nor the children that they get.
+    with stages.locked([service.caller.member] if spec.extend or spec.after_each else []):
         return _submit_sweep(service, spec, given, idempotency_key)
 
 
 def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotency_key: str | None) -> Json:
     store, key = service.store, intake.key_of(spec, idempotency_key)
+    own = through_a_restart(lambda: store.staging.recall(key)) if spec.extend or spec.after_each else None
     if spec.extend:
-        own = through_a_restart(lambda: store.staging.recall(key))
-        prepared = through_a_restart(lambda: likeness.extension(service, spec, given, idempotency_key, own))
+        prepared = through_a_restart(lambda: derived_requests.extension(service, spec, given, idempotency_key, own))
+        taken = intake.take_in(service, prepared, key)
+    elif spec.after_each:
+        spec.check()
+        prepared, taken = through_a_restart(lambda: stages.take_in(service, spec, idempotency_key, key))
     else:
         spec.check()
         prepared = prepare(spec, idempotency_key)
-    taken = intake.take_in(service, prepared, key)
+        taken = intake.take_in(service, prepared, key)
     sweep = Sweep(
         spec.extend or 0, [], {state.value: 0 for state in State}, None, taken.remarks, prepared.seed, taken.duplicates
     )
     if not taken.batch.rows:
         return Json(replace(sweep, id=spec.extend or store.runs.get(taken.duplicates[-1]).sweep or 0))
-    staged = _stage(service, taken.batch, key)
+    children = through_a_restart(lambda: stages.plan_children(service, taken, None if own else spec.extend))
+    staged = _stage(service, taken.batch, key, children)
     with having_written():
+        if spec.extend or spec.after_each:
+            added = through_a_restart(lambda: stages.remarks_after_staging(service, taken.batch, staged))
+            sweep = replace(sweep, warnings=[*sweep.warnings, *children.remarks, *added])
         service.await_placement(lambda grant: grant.run == staged.first)
         sweep = replace(sweep, id=staged.sweep or 0, run_ids=list(staged.ids))
         return Json(through_a_restart(lambda: _with_current_state(service, sweep)), 201)
 
 
-def _stage(service: Context, batch: Batch, key: Key) -> Staged:
-    with run_dirs.locked([batch]):
-        run_dirs.Check(service).add(batch, key)
+def _stage(service: Context, batch: Batch, key: Key, children: stages.Children | None = None) -> Staged:
+    later = children.batches if children else []
+    with run_dirs.locked([batch, *later]):
+        check = run_dirs.Check(service)
+        check.add(batch, key)
+        for each in later:
+            check.add(each)
+        batch = through_a_restart(partial(stages.with_waits_settled, service.store, batch))
         with service.writing():
+            if children:
+                through_a_restart(children.note_cancelled_stages)
             return run_dirs.stage(service, batch, key)
 
 

@@ -8,7 +8,7 @@ from gpuq.model import Row
 from gpuq.store import Store
 from gpuq.store.scope import Scope
 from gpuq.store.staging import digest
-from gpuq.sweeps.template import Template, command_of
+from gpuq.sweeps.template import Template, command_of, own_params
 from gpuq.views import State
 from gpuq.wire.requests import RunSpec
 
@@ -21,7 +21,7 @@ def find_duplicates(store: Store, spec: RunSpec, rows: list[Row], scope: Scope) 
     wanted, found = set(identities), {}
     store.actions.finish_chores()
     for run in store.runs.texts(store.runs.ids(scope.only(*_DONE_OR_TO_BE))):
-        if run.options.cwd == spec.cwd and not run.row.is_undrawn:
+        if run.options.cwd == spec.cwd and (run.row.parent or not run.row.is_undrawn):
             with contextlib.suppress(InvalidRequest):  # its command can't be built, so it is like no other
                 if (identity := _identity(run.options, run.row)) in wanted:
                     found[identity] = run.id
@@ -29,6 +29,6 @@ def find_duplicates(store: Store, spec: RunSpec, rows: list[Row], scope: Scope) 
 
 
 def _identity(template: Template, row: Row) -> str:
-    """A digest of a run's command, and of the parameters that are not passed as arguments."""
-    unseen = sorted(row.params.items()) if template.params_as in ("env", "none") else []
-    return digest(json.dumps([command_of(template, row), unseen]))
+    """A digest of a run's command, its parent, and the parameters that are not passed as arguments."""
+    unseen = sorted(own_params(row).items()) if template.params_as in ("env", "none") else []
+    return digest(json.dumps([command_of(template, row), unseen, row.parent]))

@@ -7,21 +7,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from gpuq.base import codec, moments
 from gpuq.errors import Forbidden, InvalidRequest
-from gpuq.model import Row, RunOptions, StoredSearch, Submission
+from gpuq.model import Row, RunOptions, StoredRun, StoredSearch, Submission
 from gpuq.reasons import run_words, wait_words
 from gpuq.scheduling.waits import why_it_cannot_start
 from gpuq.slurm.translation import with_job
-from gpuq.source import has_source, source_of, with_source
+from gpuq.source import has_source, source_of, state, with_source
 from gpuq.store import Store
 from gpuq.store.scope import Scope
 from gpuq.store.staging import Batch, Key, Staged, blob_name, digest
 from gpuq.sweeps import template, totals, tpe
 from gpuq.sweeps.prepare import Prepared
 from gpuq.views import ReasonCode
-from gpuq.wire.options import options_of
+from gpuq.wire.options import options_of, stored_source
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context
 from gpuq_api.recovery import through_a_restart
@@ -94,6 +95,23 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
     return taken
 
 
+def batch_like(service: Context, run: StoredRun, rows: list[Row]) -> Batch:
+    """A batch with a run's options and code, that waits for nothing. It is its owner's, whoever asks."""
+    store, limits = service.store, service.limits_of(run.submission.member)
+    before = admission.cut_to_limits(run, limits).submission
+    options = replace(before.options, parents={}, after_sweep=(), after_stages=(), begin_at=None)
+    options = admission.within_limits(options, limits)
+    if options.cwd and not options.snapshot:  # it runs the code as it is now, so that is the state to record
+        source = None
+        with contextlib.suppress(OSError):
+            source = service.owner(before.member).calling(state.inspect, READ_CODE_S)(Path(options.cwd))
+        options = replace(options, source=stored_source(source))
+    blobs = [store.staging.blob(name) for name in (before.env_blob, before.script_blob) if name]
+    if before.archive_blob:
+        blobs.append(store.staging.archive(run))
+    return Batch(replace(before, options=options, varying=varying(rows)), rows, blobs, run.priority)
+
+
 def check_room(service: Context, batches: list[tuple[Batch, Key | None]]) -> None:
     """On a shared queue, refuses batches unless their owners have room for all. A staged one needs none."""
     if service.members is None:
@@ -126,7 +144,8 @@ def stage(service: Context, batch: Batch, key: Key) -> Staged:
 
 
 def varying(rows: list[Row]) -> tuple[str, ...]:
-    return tuple(name for name, value in rows[0].params.items() if any(row.params.get(name) != value for row in rows))
+    first = rows[0].params if rows else {}
+    return tuple(name for name, value in first.items() if any(row.params.get(name) != value for row in rows))
 
 
 def about_begin(text: str, now: float) -> list[str]:

@@ -31,13 +31,18 @@ def locked(batches: Iterable[Batch]) -> Iterator[None]:
 
 def stage(service: Context, batch: Batch, key: Key) -> Staged:
     """Stages runs that have passed the check, and notes that their directories are now theirs."""
-    staged, submission = intake.stage(service, batch, key), batch.submission
+    staged = intake.stage(service, batch, key)
+    assign(service, batch, staged)
+    return staged
+
+
+def assign(service: Context, batch: Batch, staged: Staged) -> None:
+    submission = batch.submission
     # Under --skip-done, a request that comes again has more rows than it staged.
     if can_recur(submission.options) and len(batch.rows) == len(staged.ids):
         paths = (recurring_path(submission.options, row, staged.sweep) for row in batch.rows)
         runs = {path: run_id for path, run_id in zip(paths, staged.ids, strict=True) if path}
         through_a_restart(lambda: service.store.staging.directories.assign(submission.member, runs))
-    return staged
 
 
 def remember(service: Context, member: str | None, runs: Iterable[RunText]) -> None:
@@ -71,7 +76,8 @@ class Check:
         sweep = batch.extends or (new_sweep if submission.is_sweep else None)
         for row in batch.rows:
             if path := recurring_path(submission.options, row, sweep):
-                if path in rows or ((submission.member, path) in self._wanted and not submission.options.parents):
+                follows = submission.options.parents or path == row.parent_dir
+                if path in rows or ((submission.member, path) in self._wanted and not follows):
                     raise InvalidRequest(f"several of the new runs would write into {path}. {_ANOTHER_DIRECTORY}")
                 rows[path] = row
         self._wanted.update((submission.member, path) for path in rows)
@@ -93,7 +99,7 @@ class Check:
     def _may_follow(self, holder: StoredRun, options: RunOptions, row: Row, path: str) -> bool:
         """Whether a new run may have the holder's directory: to go on from its work, or because there is none."""
         is_same_setting = all(holder.row.params.get(name, value) == value for name, value in row.params.items())
-        if is_same_setting and _waits_for(options, holder):
+        if holder.id == row.parent or (is_same_setting and _waits_for(options, holder)):
             return True
         if not holder.state.has_ended:
             return False

@@ -44,7 +44,8 @@ def compare(
 ) -> None:
     """Show runs' parameters beside their metrics, best first.
 
-    A row has the metrics of one step: that of the run's best value.
+    A row has the metrics of one step: that of the run's best value. It also has those of the run's children.
+    A sweep comes with its reruns.
 
     \b
       gpuq compare --sweep 3 --plot val_loss
@@ -146,7 +147,10 @@ def _drawing(client: Client, found: Comparison, name: str) -> list[str]:
     def label(run: Run) -> str:
         return " ".join([f"run {run.id}", *(f"{each}={run.params[each]}" for each in params if each in run.params)])
 
-    return plot(name, {label(run): client.metrics(run.id).get(name, []) for run in reporting})
+    curves = {label(run): client.metrics(run.id).get(name, []) for run in reporting}
+    if not any(curves.values()) and any(name not in client.run(run.id).metrics for run in reporting):
+        raise NotFound(f"{name!r} is a metric of these runs' children: draw it from the sweep that they are in")
+    return plot(name, {**curves})
 
 
 def _run_records(runs: list[Run], at: str | None) -> Iterator[list[object]]:

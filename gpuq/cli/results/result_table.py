@@ -54,6 +54,8 @@ def _of_runs(found: Comparison, at: str | None) -> list[Column]:
         Column("ID", [str(run.id) for run in runs], is_number=True),
         Column("STATE", [flaw_of(run) or shown_state(run) for run in runs]),
         _if_differing("SWEEP", [str(run.sweep or "") for run in runs]),
+        Column("PARENT", [str(run.parent or "") for run in runs], is_number=True),
+        Column("REPLACES", [str(run.replaces or "") for run in runs], is_number=True),
         _if_differing("CODE", [run.code or "" for run in runs]),
         Column("NAME", ["" if run.params and run.id not in alike else _label(run) for run in runs]),
         *_parameters([run.params for run in runs]),
@@ -126,8 +128,8 @@ def _differing_only_in_command(runs: list[Run]) -> set[int]:
 
 
 def _without_directory(run: Run) -> tuple[str, ...]:
-    """A run's command without its own directory, in which a rerun differs too."""
-    return tuple(word.replace(run.dir, "") if run.dir else word for word in run.command)
+    """A run's command without its own directory, in which a rerun differs too. Children differ in their parents'."""
+    return () if run.parent else tuple(word.replace(run.dir, "") if run.dir else word for word in run.command)
 
 
 def _label(run: Run) -> str:

@@ -37,6 +37,7 @@ def submit(wait: bool, dry_run: bool, as_json: bool, **options: Any) -> None:
       gpuq submit --trials 20 -p 'lr=loguniform[1e-5:1e-2]' -- python train.py
       gpuq submit -p 'lr=logspace[-5:-1:9]' --minimize val_loss --early-stop 50 -- python train.py
       gpuq submit --vram auto --params runs.csv -- python train.py
+      gpuq submit --after-each 3 -- python eval.py --checkpoint {gpuq.parent.dir}/best.pt
       gpuq submit --after 7 --shell -- 'python eval.py > scores.txt'
     """
     fields, warnings = request_fields(options)
@@ -111,7 +112,7 @@ def wait_for(client: Client, ids: list[int]) -> None:
 
 
 def _spec_of(fields: dict[str, Any]) -> RunSpec:
-    if fields.keys() & {"params", "rows", "commands", "sweep_file", "extend"}:
+    if fields.keys() & {"params", "rows", "commands", "sweep_file", "extend", "after_each"}:
         return SweepSpec(**fields)
     if "seed" in fields and "trials" not in fields:
         raise click.UsageError("--seed is for a search, with --trials. Your program's own options go after its name")

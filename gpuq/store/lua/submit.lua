@@ -1,6 +1,8 @@
 -- Stores a submission and stages its runs, or changes nothing.
 -- In: key, fingerprint, remember_s, deadline, submission, shape, group, priority, held, notify, begin_at, is_sweep,
 --     extends (a sweep), parent_sweeps, parents {id: dependency}, blobs {hash: text}, count, member, host, max_waiting,
+--     parent_stages (those of parent_sweeps whose runs must complete),
+--     origin (the sweep that it reruns), after_each, advance {stage, after, through},
 --     and rows unless they were uploaded to gpuq:rows:<group>.
 -- Out: {first, last, sweep} or {refused, run or sweep}.
 local known = call('GET', 'gpuq:key:' .. input.key)
@@ -11,6 +13,8 @@ end
 -- The caller has stopped waiting, and must not be surprised long after.
 if now > input.deadline then return {refused = 'late'} end
 if not input.rows and call('LLEN', 'gpuq:rows:' .. input.group) ~= input.count then return {refused = 'late'} end
+local advance = input.advance
+if advance and advance.stage and not is_stage_at(advance.stage, advance.after) then return {refused = 'stage'} end
 
 -- The runs of a large sweep are made later, and count from now on.
 local function waiting_runs(member)
@@ -40,7 +44,7 @@ end
 
 for _, sweep in ipairs(input.parent_sweeps) do
   if call('HEXISTS', 'gpuq:sweeps', sweep) == 0 then return {refused = 'sweep', sweep = sweep} end
-  if has_open_runs(sweep) then
+  if is_unfinished(sweep) then
     open[#open + 1], input.parents[as_parent(sweep)] = as_parent(sweep), 'any'
   end
 end
@@ -60,9 +64,13 @@ call('HSET', key, 'submission', input.submission, 'shape', input.shape, 'group',
   'blobs', table.concat(blobs, ' '))
 local sweep = input.extends or input.is_sweep and call('INCR', 'gpuq:last_sweep') or nil
 if sweep then call('HSET', 'gpuq:sweeps', sweep, earlier and earlier .. ' ' .. first or first) end
+if sweep and input.origin and not input.extends then add_rerun(sweep, input.origin) end
+if advance and advance.stage then advance_stage(sweep, advance.through) end
+if advance and not advance.stage then add_stage(sweep, input.after_each, advance.through) end
+if sweep then leave_stages_behind(sweep) end
 local optional = {
   sweep = sweep, held = input.held, notify = input.notify, doomed = doomed, begin_at = input.begin_at,
-  member = input.member,
+  member = input.member, are_children = input.after_each and 1,
 }
 for field, value in pairs(optional) do
   call('HSET', key, field, value)
@@ -74,6 +82,9 @@ if person and (person.host ~= input.host or person.is_deleted) then
 end
 local name = tostring(first)
 for _, id in ipairs(open) do call('HSET', 'gpuq:dependants:' .. id, name, input.parents[id]) end
+for _, stage in ipairs(input.parent_stages) do
+  if is_unfinished(stage) then call('HSET', 'gpuq:dependants:' .. as_whole_stage(stage), name, 'success') end
+end
 for from = 1, #open, CHUNK do
   call('SADD', 'gpuq:parents:' .. first, unpack(open, from, math.min(#open, from + CHUNK - 1)))
 end

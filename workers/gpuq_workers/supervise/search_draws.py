@@ -20,6 +20,7 @@ def with_parameters(store: Store, run: StoredRun) -> StoredRun:
     if run.row.is_undrawn or was_refused:
         run = _drawn(store, run) if run.row.is_undrawn else run
         _take_directory(store, run)
+        store.staging.stages.pass_down([run.id])
     return run
 
 

@@ -20,10 +20,30 @@ local function charge_submission(id)
   end
 end
 
+-- Links new children to their parents. Only a rerun may lack its parent.
+-- Returns the set of those that are free to start, and by child the reason to cancel it.
+local function link_children(first, rows)
+  local entries, is_free, doomed = {}, {}, {}
+  for i, text in ipairs(rows) do
+    local id, row = first + i - 1, cjson.decode(string.sub(text, (string.find(text, '{', 1, true))))
+    local state = call('HGET', run_key(row.parent), 'state') or row.replaces and 'completed' or 'cancelled'
+    if state == 'completed' then
+      call('HSET', run_key(id), 'parent', row.parent)
+      is_free[id] = true
+    else
+      call('HSET', run_key(id), 'parent', row.parent, 'awaits', row.parent)
+      doomed[id] = has_ended(state) and dependency_failed(row.parent, state)
+    end
+    entries[2 * i - 1], entries[2 * i] = 0, child_entry(row.parent, id)
+  end
+  call('ZADD', 'gpuq:children', unpack(entries))
+  return is_free, doomed
+end
+
 -- Makes the runs `first`, `first + 1`, ... of a submission. A row may begin with a priority of its own.
 local function create_runs(id, first, rows)
-  local shape, usual, held, doomed, begin_at = unpack(
-    call('HMGET', submission_key(id), 'shape', 'priority', 'held', 'doomed', 'begin_at'))
+  local shape, usual, held, doomed, begin_at, are_children = unpack(
+    call('HMGET', submission_key(id), 'shape', 'priority', 'held', 'doomed', 'begin_at', 'are_children'))
   local state = held and 'held' or 'staged'
   local by_id, by_priority, bytes = {}, {}, 0
   for i, text in ipairs(rows) do
@@ -38,7 +58,16 @@ local function create_runs(id, first, rows)
   if first == tonumber(id) then charge_submission(id) end
   charge(id, bytes)
   index('ZADD', state, id, unpack(by_id))
-  if doomed then
+  if are_children then
+    local is_free, own_doom = link_children(first, rows)
+    for run = first, first + #rows - 1 do
+      if own_doom[run] or doomed then
+        move(get_run(run), 'cancelled', own_doom[run] or doomed)
+      elseif is_free[run] and not held then
+        enter_bucket(get_run(run))
+      end
+    end
+  elseif doomed then
     for run = first, first + #rows - 1 do move(get_run(run), 'cancelled', doomed) end
   elseif not held and begin_at then
     for run = first, first + #rows - 1 do enter_bucket(get_run(run)) end
@@ -86,7 +115,7 @@ end
 
 -- Tells the submissions that wait for a run how it has ended.
 function verbs.tell(chore, most)
-  local key, reason = 'gpuq:dependants:' .. chore.parent, dependency_failed(chore.parent, chore.state)
+  local key, reason = 'gpuq:dependants:' .. chore.parent, dependency_failed(chore.run or chore.parent, chore.state)
   local flat = call('HRANDFIELD', key, most, 'WITHVALUES')
   for i = 1, #flat, 2 do
     local submission, dependency = flat[i], flat[i + 1]
@@ -101,6 +130,24 @@ function verbs.tell(chore, most)
     end
   end
   return #flat / 2, call('EXISTS', key) == 0
+end
+
+-- Lets the children of a run that has completed go on, and cancels those of any other.
+function verbs.tell_children(chore, most)
+  local entries = child_entries(chore.parent, chore.after, most)
+  for _, entry in ipairs(entries) do
+    local child = get_run(tonumber(string.match(entry, ':(%d+)')))
+    if child.awaits and is_waiting(child) and chore.state == 'completed' then
+      call('HDEL', run_key(child.id), 'awaits')
+      child.awaits = nil
+      if child.state == 'staged' then enter_bucket(child) end
+      note_run(child.id)
+    elseif child.awaits and is_waiting(child) then
+      move(child, 'cancelled', dependency_failed(chore.parent, chore.state))
+    end
+    chore.after = entry
+  end
+  return #entries, #entries < most
 end
 
 local function chores_left()

@@ -7,12 +7,13 @@ local function has_ended(state) return next(TRANSITIONS[state]) == nil end
 local function is_waiting(run) return run.state == 'staged' or run.state == 'held' end
 
 local function get_run(id)
-  local state, submission, priority, shape, lease, changes = unpack(
-    call('HMGET', run_key(id), 'state', 'submission', 'priority', 'shape', 'lease', 'changes'))
+  local state, submission, priority, shape, lease, changes, parent, awaits = unpack(
+    call('HMGET', run_key(id), 'state', 'submission', 'priority', 'shape', 'lease', 'changes', 'parent', 'awaits'))
   if not state then return nil end
   return {
     id = tonumber(id), state = state, submission = submission, priority = priority, shape = shape,
     lease = tonumber(lease), changes = changes and cjson.decode(changes) or {},
+    parent = parent, awaits = awaits, -- of a child. It awaits its parent until that has completed
   }
 end
 
@@ -61,7 +62,7 @@ local function has_parents(submission) return call('EXISTS', 'gpuq:parents:' .. 
 
 -- A run whose begin time is still to come waits outside its bucket, where placement does not see it.
 local function enter_bucket(run)
-  if has_parents(run.submission) then return end
+  if run.awaits or has_parents(run.submission) then return end
   local begin_at = run.changes.begin_at or tonumber(call('HGET', submission_key(run.submission), 'begin_at') or 0)
   if begin_at > now then return call('ZADD', 'gpuq:deferred', begin_at, padded_id(run.id)) end
   add_to_bucket(shape_of(run), -run.priority, padded_id(run.id))
@@ -92,7 +93,17 @@ end
 -- A sweep stands among a submission's parents under this name.
 local function as_parent(sweep) return 'sweep:' .. sweep end
 
+-- The dependants under this name are cancelled by any run of the stage that does not complete.
+local function as_whole_stage(stage) return 'stage:' .. stage end
+
+-- Up to `most` entries of gpuq:children for one parent, after the entry `after`.
+local function child_entries(parent, after, most)
+  return call('ZRANGEBYLEX', 'gpuq:children', '(' .. (after or padded_id(parent)), '(' .. padded_id(parent) .. ';',
+    'LIMIT', 0, most)
+end
+
 local index_ended_run -- defined in usage.lua
+local tell_if_finished -- defined in stages.lua
 
 local function conclude(run, at)
   call('HSET', run_key(run.id), 'ended_at', at)
@@ -102,6 +113,7 @@ local function conclude(run, at)
   if call('EXISTS', 'gpuq:dependants:' .. run.id) == 1 then
     add_chore({verb = 'tell', parent = run.id, state = run.state})
   end
+  if #child_entries(run.id, nil, 1) > 0 then add_chore({verb = 'tell_children', parent = run.id, state = run.state}) end
   local key = submission_key(run.submission)
   if call('HINCRBY', key, 'open', -1) == 0 then
     local shape, notify, sweep = unpack(call('HMGET', key, 'shape', 'notify', 'sweep'))
@@ -109,10 +121,13 @@ local function conclude(run, at)
     if sweep and not has_open_runs(sweep) then
       local group = cjson.decode(shape).group
       if group and call('HDEL', 'gpuq:estimates', group) == 1 then note_board('estimates', group) end
-      if call('EXISTS', 'gpuq:dependants:' .. as_parent(sweep)) == 1 then
-        add_chore({verb = 'tell', parent = as_parent(sweep), state = 'completed'})
-      end
+      tell_if_finished(sweep)
     end
+  end
+  -- Added last, so that it is done before the end of the sweep lets them go on.
+  local stage = run.parent and run.state ~= 'completed' and as_whole_stage(call('HGET', key, 'sweep'))
+  if stage and call('EXISTS', 'gpuq:dependants:' .. stage) == 1 then
+    add_chore({verb = 'tell', parent = stage, run = run.id, state = run.state})
   end
 end
 
@@ -167,7 +182,9 @@ local function put_metrics(update)
   charge(submission, metrics_bytes(update.run) - bytes_before)
 end
 
-local ALIKE = {'submission', 'state', 'priority', 'reason', 'ended_at', 'shape', 'changes', 'is_pruned', 'interventions'}
+local ALIKE = {
+  'submission', 'state', 'priority', 'reason', 'ended_at', 'shape', 'changes', 'is_pruned', 'interventions', 'awaits',
+}
 
 -- The row of a run that differs from `other` in nothing else, as most of a waiting sweep do.
 local function row_if_like(other, id)
@@ -194,6 +211,7 @@ local function read_runs(ids)
     elseif run then
       run.id, runs[#runs + 1], bytes = id, run, bytes + #run.row + #(run.metrics or '')
       bytes = bytes + #(run['attempt:1'] or '') * (run.attempts or 0)
+      run.is_parent_held = run.awaits and call('HGET', run_key(run.awaits), 'state') == 'held' or nil
       if not submissions[run.submission] then
         local submission = hash(submission_key(run.submission))
         submission.parents = call('SRANDMEMBER', 'gpuq:parents:' .. run.submission, 10)

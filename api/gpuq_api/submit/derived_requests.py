@@ -68,6 +68,8 @@ def _rows_of(store: Store, scope: Scope, runs: list[RunText]) -> list[Row]:
 
 def prepare_from_run(store: Store, run: StoredRun, rows: list[Row], changes: Changes, key: str | None) -> Prepared:
     """Prepares the rows with a run's options. Its snapshot stays, unless `changes` has `snapshot` or `cwd`."""
+    if changes.get("after_each", run.submission.options.after_each) != run.submission.options.after_each:
+        raise InvalidRequest("after_each is for a new submit: a rerun or an extension keeps its parents")
     request, search = _changed_request(store, run, changes), run.submission.search
     has_axes = any(map(changes.get, _AXES))
     if request["slurm"] and has_axes:
