@@ -163,7 +163,7 @@ def test_a_failure_that_joins_a_stage_cancels_what_needs_it_whole_until_a_rerun(
     client.cancel(4)
     assert client.run(last).reason == "run 5, which it waited for, was cancelled"
     assert client.rerun(selected).run_ids == [6, 7, 8]
-    assert client.run(8).reason == "waiting for runs 2 and 7 and sweep 2 to end"
+    assert client.run(8).reason == "waiting for runs 2, 7 and sweep 2 to end"
     client.cancel(6)
     assert client.rerun(4).run_ids == [9, 10, 11]
     assert (client.run(11).state, client.run(11).replaces) == ("staged", 8)

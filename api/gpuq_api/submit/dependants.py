@@ -86,11 +86,12 @@ def parents_first(groups: Sequence[tuple[Collection[int], Collection[int]]]) -> 
 
     The order of their ids will not do, since a run may wait for later ones that have joined a stage.
     """
-    turns, of_groups = dict[int, int](), []
+    turns, keys = dict[int, int](), []
     for ids, awaited in groups:
-        of_groups.append(turn := max([min(ids), *(turns.get(run_id, run_id) for run_id in awaited)]))
+        turn = max([min(ids), *(turns.get(run_id, run_id) for run_id in awaited)])
         turns |= dict.fromkeys(ids, turn)
-    return sorted(range(len(groups)), key=lambda position: (of_groups[position], bool(groups[position][1])))
+        keys.append((turn, turn > min(ids)))
+    return sorted(range(len(groups)), key=keys.__getitem__)
 
 
 def _with_unsound_parent(store: Store, children: list[StoredRun]) -> set[int]:

@@ -12,7 +12,7 @@ from gpuq.errors import Conflict, InvalidRequest
 from gpuq.model import Dependency, Row, RunOptions, StoredRun
 from gpuq.store import Store
 from gpuq.store.runs import RunText
-from gpuq.store.staging import Batch, Key
+from gpuq.store.staging import Batch, Key, Staged
 from gpuq.sweeps import template
 from gpuq.wire.options import by_range
 from gpuq_api.context import Context
@@ -145,15 +145,15 @@ def _stage(service: Context, planned: Plan, key: str | None) -> Restaged:
         done.old_ids.update(rerun.old_ids)
         if rerun.sweep:
             sweeps[rerun.sweep] = staged.sweep
-            through_a_restart(partial(_add_children, service, rerun.sweep, staged.ids, done))
+            through_a_restart(partial(_add_children, service, rerun.sweep, staged, done))
     done.new_ids = sorted(set(done.new_ids))
     return done
 
 
-def _add_children(service: Context, sweep: int, parents: range, done: Restaged) -> None:
+def _add_children(service: Context, sweep: int, staged: Staged, done: Restaged) -> None:
     done.added_to.update([sweep, *service.store.staging.stages.origins(sweep)])
     successors: dict[int, list[int]] = {}
-    for child in stages.stage_children(service, parents):
+    for child in stages.stage_children(service, staged):
         done.new_ids.append(child.id)
         done.added_to.add(child.sweep or sweep)
         if child.row.replaces:

@@ -7,7 +7,7 @@ after. If it dies in between, the service's housekeeping does.
 import contextlib
 import itertools
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from gpuq.base import codec, units
@@ -87,7 +87,7 @@ def remarks_after_staging(service: Context, batch: Batch, staged: Staged) -> lis
     """Stages the children of a batch that extends a sweep or starts a stage, and says which they are."""
     service.store.staging.stages.pass_down(row.parent for row in batch.rows if row.parent and row.is_undrawn)
     by_stage: dict[int | None, list[int]] = {}
-    for child in stage_children(service, staged.ids):
+    for child in stage_children(service, staged):
         by_stage.setdefault(child.sweep, []).append(child.id)
     return [
         f"sweep {stage} follows, with {count(len(ids), 'run')} ({some(id_ranges(ids))})"
@@ -212,17 +212,18 @@ def existing_sweeps(store: Store, sweeps: Iterable[int]) -> tuple[int, ...]:
     return tuple(sweep for sweep in sweeps if store.staging.group_of(sweep))
 
 
-def stage_children(service: Context, parents: Iterable[int]) -> list[RunText]:
+def stage_children(service: Context, staged: Staged) -> list[RunText]:
     """Gives runs that were just staged their children, and returns all their descendants."""
-    catch_up(service)
+    assert staged.sweep
+    catch_up(service, {staged.sweep, *_stages_after(service.store, staged.sweep)})
     service.store.actions.finish_chores()  # somebody else may have staged them
-    return list(service.store.runs.texts(service.store.staging.stages.descendants(parents)))
+    return list(service.store.runs.texts(service.store.staging.stages.descendants(staged.ids)))
 
 
-def catch_up(service: Context) -> None:
+def catch_up(service: Context, only: Container[int] | None = None) -> None:
     """Stages the children that stages lack. They have passed their checks, with their parents."""
     stages = service.store.staging.stages
-    while behind := stages.behind():
+    while behind := [stage for stage in stages.behind() if only is None or stage in only]:
         if stage := stages.get(behind[0]):
             with contextlib.suppress(StageHasMoved):
                 _catch_up(service, stage)
