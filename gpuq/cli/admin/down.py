@@ -10,9 +10,9 @@ from gpuq.attempt import record
 from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count, id_ranges, some
+from gpuq.base.waiting import within
 from gpuq.cli.admin.processes import local_home, shared_option, wake_suspended
 from gpuq.cli.common import json_option, print_json, remark
-from gpuq.cli.timeout import within
 from gpuq.client import Client
 from gpuq.daemons import control, held_port, systemd
 from gpuq.errors import GpuqError

@@ -9,10 +9,10 @@ from gpuq import __version__
 from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count
+from gpuq.base.waiting import within
 from gpuq.cli.admin.lingering import enable_lingering_if_needed
 from gpuq.cli.admin.processes import chosen_gpus, gpus_option, local_home, mps_option, shared_option, wake_suspended
 from gpuq.cli.common import json_option, print_json, remark, say
-from gpuq.cli.timeout import within
 from gpuq.client import Client
 from gpuq.daemons import control, shared_queue
 from gpuq.daemons.launch import Daemon, Launch

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from gpuq.base import settings
 from gpuq.base.settings import Home
+from gpuq.base.waiting import within
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.doctor.installation import ANSWER_S
-from gpuq.cli.timeout import within
 from gpuq.client import Client
 from gpuq.daemons import cgroup_parent, control
 from gpuq.daemons.cgroup_parent import NoCgroups

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gpuq.base.text import count, some
+from gpuq.base.waiting import within
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.timeout import within
 from gpuq.devices import nvml
 from gpuq.devices.cuda_variables import MASK, ORDER, PCI_ORDER
 from gpuq.devices.inventory import Inventory

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from gpuq.base import settings
 from gpuq.base.text import count, some
+from gpuq.base.waiting import within
 from gpuq.cli.doctor.devices import GPU_ERROR_REMEDY, names, working
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.timeout import within
 from gpuq.client import Client
 from gpuq.daemons import shared_queue
 from gpuq.devices.inventory import Inventory

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpuq.base.settings import Home
 from gpuq.base.text import count, some
+from gpuq.base.waiting import within
 from gpuq.cli.doctor.devices import GPU_ERROR_REMEDY, working
 from gpuq.cli.doctor.findings import Finding, Level
-from gpuq.cli.timeout import within
 from gpuq.devices import mps, nvml
 from gpuq.devices.inventory import Inventory
 from gpuq.devices.mps import DEFAULT_PIPES, PIPES

@@ -3,8 +3,8 @@
 import contextlib
 
 from gpuq.base.settings import Home
+from gpuq.base.waiting import within
 from gpuq.cli.common import remark, summary
-from gpuq.cli.timeout import within
 from gpuq.client import Client
 from gpuq.daemons import control
 from gpuq.errors import GpuqError

@@ -16,6 +16,7 @@ from pathlib import Path
 from gpuq.attempt.cut_off import cut_off_runs
 from gpuq.base import files
 from gpuq.base.settings import Home
+from gpuq.base.waiting import wait_until
 from gpuq.daemons import control
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
@@ -40,11 +41,9 @@ def ensure(home: Home, job: str, script: Process) -> Process | None:
         srun = steps.start_step(command, subprocess.DEVNULL, log)
         if srun is None:
             return None
-        deadline = time.monotonic() + START_S
-        while not (guard := find(home, job)) and srun.poll() is None and time.monotonic() < deadline:
-            time.sleep(POLL_S)
+        wait_until(lambda: find(home, job) or srun.poll() is not None, START_S, POLL_S)
         srun.returncode = 0  # it is meant to outlive us, which Popen would warn of
-        return guard
+        return find(home, job)
 
 
 def find(home: Home, job: str) -> Process | None:
