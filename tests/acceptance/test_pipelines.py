@@ -98,6 +98,7 @@ def test_a_child_goes_next_and_stages_chain(queue):
     }
 
 
+@pytest.mark.slow
 def test_children_have_the_trials_that_a_search_draws_later(queue):
     client = queue.client
     search = {"params": {"x": "uniform[0:1]"}, "trials": 2, "search": "tpe", "minimize": "loss"}
@@ -169,6 +170,17 @@ def test_a_failure_that_joins_a_stage_cancels_what_needs_it_whole_until_a_rerun(
     assert (client.run(11).state, client.run(11).replaces) == ("staged", 8)
 
 
+@pytest.mark.slow
+def test_a_parent_that_is_stopped_early_is_not_evaluated_though_it_saves_and_exits_with_0(queue):
+    client = queue.client
+    script = 'trap "exit 0" TERM; for i in $(seq 20); do echo loss={n}; done; test {n} != 9 || { sleep 100 & wait; }'
+    client.sweep([script], shell=True, params={"n": [1, 2, 3, 4, 5, 9]}, minimize="loss", early_stop=40)
+    client.sweep(["true"], after_each=1)
+    runs = settled(queue.up().client)
+    assert (runs[6].reason_code, runs[6].exit_code) == ("stopped_early", 0)
+    assert (runs[12].reason_code, runs[12].attempts, runs[7].state) == ("dependency_failed", [], "completed")
+
+
 def test_a_cancelled_or_removed_parent_is_not_evaluated_and_a_held_one_ends_the_wait(queue):
     client = queue.client
     client.sweep(["true"], params={"n": [1, 2, 3]}, hold=True)
@@ -212,6 +224,7 @@ def test_bad_input_is_refused_and_stages_nothing(queue):
     assert len(list(client.runs())) == 4
 
 
+@pytest.mark.slow
 def test_runs_that_a_dying_request_has_left_without_children_get_them(queue):
     client = queue.client
     client.sweep(["true"], params={"n": [1]})

@@ -91,11 +91,12 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 def compare_runs(service: Service, request: Compare) -> Json:
     """Compares runs, best first by the ranking metric or by `sort`. `over` takes means over a parameter.
 
-    A sweep comes with its reruns, and a run's metrics with those of its children that have completed.
+    A single sweep comes with its reruns, and a run's metrics with those of its children that have completed.
     """
     store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, scores = {}, {}
-    ids = store.runs.first_ids(own_scope_of(service, replace(request, with_reruns=True)), MAX_COMPARED + 1)
+    selection = replace(request, with_reruns=request.with_reruns or len(request.sweeps) == 1)
+    ids = store.runs.first_ids(own_scope_of(service, selection), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
         runs.append(presenter.listed_run(stored))
         scores[stored.id] = stored.score

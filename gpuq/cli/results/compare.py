@@ -45,7 +45,7 @@ def compare(
     """Show runs' parameters beside their metrics, best first.
 
     A row has the metrics of one step: that of the run's best value. It also has those of the run's children.
-    A sweep comes with its reruns.
+    A single --sweep comes with its reruns.
 
     \b
       gpuq compare --sweep 3 --plot val_loss
