@@ -2,6 +2,8 @@
 
 import errno
 import http.server
+import os
+import signal
 import socket
 import threading
 
@@ -51,6 +53,7 @@ def test_a_crash_frees_no_port_and_ends_no_token(queue):
 def test_a_break_in_holding_the_port_ends_only_the_browsers_token(queue):
     tokens = [queue.client.token(kind) for kind in ("full", "browser", "metrics")]
     service = queue.client.status().service_pid
+    os.kill(service, signal.SIGSTOP)  # or it would start another keeper
     kill(*keepers(queue))
     kill(service)
     queue.forget_address()

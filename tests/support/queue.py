@@ -43,7 +43,15 @@ def is_alive(pid):
 
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not is_alive(pid))
+    eventually(lambda: not is_alive(pid) and _threads_of(pid) <= 1)
+
+
+def _threads_of(pid):
+    """A killed process looks dead while its other threads still hold its locks and sockets."""
+    try:
+        return psutil.Process(pid).num_threads()
+    except psutil.NoSuchProcess:
+        return 0
 
 
 def processes_in(directory):
