@@ -1,0 +1,92 @@
+"""How many runs a GPU should take next: a pure function of what has been measured."""
+
+import math
+from dataclasses import dataclass
+
+from gpuq.scheduling.packing.evidence import Evidence
+from gpuq.scheduling.packing.gains import Gains
+
+MAX_PER_GPU = 32
+# Each run takes memory and delays the others' results, so twice as many have to gain 7%.
+CROWD_COST = 0.1
+# The crowd doubles while the last increase has gained at least this share of what it could.
+DOUBLING_SHARE = 0.5
+# Another crowd gets another look if, with so many standard deviations in its favour, it would be so much better.
+DOUBT_DEVIATIONS, WORTH_A_LOOK = 1.5, 0.1
+# Crowds that differ by less than this factor are not worth telling apart.
+DISTINCT = 1.2
+# A crowd loses if it has at most this share of the best pace.
+LOSING_SHARE = 0.85
+# No gain is shown that is less certain than this.
+MAX_SHOWN_DEVIATION = 0.5
+
+
+@dataclass(frozen=True)
+class Choice:
+    limit: int = 1  # the crowd to have now, which may be a trial
+    best: int = 1  # the best that was measured
+    gain: float | None = None  # of the best; None until two crowds have been compared
+    losing: int | None = None  # the least crowd above the limit that was measured to lose
+
+
+def choose(evidence: Evidence) -> Choice:
+    if not evidence.crowd:
+        return Choice()
+    gains = Gains(evidence)
+    best = max(gains.crowds, key=lambda crowd: _score(gains, crowd))
+    limit = min(MAX_PER_GPU, _next_crowd(gains, best, evidence))
+    is_known = len(gains.crowds) > 1 and (best == 1 or gains.deviation(1, best) <= MAX_SHOWN_DEVIATION)
+    losing = next((crowd for crowd in gains.crowds if crowd > limit and _loses(gains, crowd, best)), None)
+    # Noise can make neighbours seem to speed a run up.
+    return Choice(limit, best, min(best, gains.of(best)) if is_known else None, losing)
+
+
+def _score(gains: Gains, crowd: int) -> float:
+    return math.log(gains.of(crowd)) - CROWD_COST * math.log(crowd)
+
+
+def _loses(gains: Gains, crowd: int, best: int) -> bool:
+    shortfall = math.log(gains.of(best) / gains.of(crowd))
+    return crowd > best and shortfall >= max(-math.log(LOSING_SHARE), gains.deviation(best, crowd))
+
+
+def _next_crowd(gains: Gains, best: int, evidence: Evidence) -> int:
+    below = max((crowd for crowd in gains.crowds if crowd * DISTINCT <= best), default=None)
+    above = min((crowd for crowd in gains.crowds if crowd >= best * DISTINCT), default=None)
+    # A run can be compared only with itself just before, so looking again takes a change of crowd.
+    if below and evidence.comparisons and _is_in_doubt(gains, best, below):
+        return best if evidence.crowd <= below else below
+    if above is None:
+        return _raised(gains, best, below)
+    if between := _untried_between(gains, below, best, above):
+        return between
+    if _is_in_doubt(gains, best, above):
+        return best if evidence.crowd >= above else above
+    return best
+
+
+def _is_in_doubt(gains: Gains, best: int, other: int) -> bool:
+    lead = _score(gains, best) - _score(gains, other)
+    return DOUBT_DEVIATIONS * gains.deviation(best, other) - lead > WORTH_A_LOOK
+
+
+def _raised(gains: Gains, best: int, below: int | None) -> int:
+    if below is None or gains.of(best) / gains.of(below) - 1 >= DOUBLING_SHARE * (best / below - 1):
+        return 2 * best
+    return math.ceil(1.5 * best)
+
+
+def _untried_between(gains: Gains, below: int | None, best: int, above: int) -> int | None:
+    """Where the GPU may become full, if each run adds its whole pace until then."""
+    crowds = []
+    if below:
+        crowds.append(math.ceil(below * gains.of(best) / gains.of(below)))
+    if below is None or crowds[0] * DISTINCT > best:  # it may not be full yet
+        crowds = [(best + above) // 2]
+    is_new = (each for each in crowds if all(max(each / old, old / each) >= DISTINCT for old in gains.crowds))
+    return next(is_new, None)
+
+
+def working(choice: Choice, occupants: int) -> int:
+    """How many of a GPU's runs should work. The others are paused, which is only done where they make it lose."""
+    return choice.limit if choice.losing and occupants >= choice.losing else occupants
