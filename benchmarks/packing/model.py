@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpuq.metrics.pace.meter import Pace
-from gpuq.scheduling.packing.controller import Choice, choose, working
+from gpuq.model.packing import Choice
+from gpuq.scheduling.packing.controller import choose, working
 from gpuq.scheduling.packing.evidence import Evidence
 from gpuq.scheduling.packing.observer import Observer, Resident
 

@@ -52,7 +52,8 @@ class _Counter:
     def __init__(self, position: Position, now: float, kept: int) -> None:
         self.position, self.moved_at = position, now
         self.strides: deque[Stride] = deque(maxlen=kept)
-        self.moves = self.steps = 0
+        self.steps = 0
+        self.is_timed = False  # its first stride may hold the compilation
         self.seconds = self.longest_silence_s = 0.0
         self.starts_again = False
 
@@ -64,11 +65,10 @@ class _Counter:
         stride = Stride(self.moved_at, now, position.done - self.position.done, lag_s)
         self.starts_again |= stride.steps < 0
         may_have_lapped = self.starts_again and (position.lap != self.position.lap or position.lap_s < stride.seconds)
-        # Its first stride may hold the compilation.
-        if stride.steps > 0 and stride.seconds > 0 and self.moves and not may_have_lapped:
+        if stride.steps > 0 and stride.seconds > 0 and self.is_timed and not may_have_lapped:
             self.strides.append(stride)
             self.steps, self.seconds = self.steps + stride.steps, self.seconds + stride.seconds
-        self.position, self.moved_at, self.moves = position, now, self.moves + 1
+        self.position, self.moved_at, self.is_timed = position, now, True
         self.longest_silence_s = max(self.longest_silence_s, stride.seconds)
 
 
@@ -95,6 +95,18 @@ class PaceMeter:
                 self.is_stepping = True
         self._looked_at = now
         self._choose()
+
+    def hold(self, now: float) -> None:
+        """Notes that the run is paused or frozen, so that the time since its last step does not count."""
+        for counter in self._counters.values():
+            counter.moved_at, counter.is_timed = now, False
+
+    def is_advancing(self) -> bool:
+        """Whether a counter has moved of late: within the least time, or three times its longest silence."""
+        return any(
+            self.is_stepping and self._looked_at - each.moved_at <= max(self._least_s, 3 * each.longest_silence_s)
+            for each in self._counters.values()
+        )
 
     def steps_per_s(self) -> float | None:
         """Its pace of late, without any pause. None until it has been measured for long enough."""

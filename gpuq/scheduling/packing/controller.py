@@ -1,8 +1,8 @@
 """How many runs a GPU should take next: a pure function of what has been measured."""
 
 import math
-from dataclasses import dataclass
 
+from gpuq.model.packing import Choice
 from gpuq.scheduling.packing.evidence import Evidence
 from gpuq.scheduling.packing.gains import Gains
 
@@ -21,14 +21,6 @@ LOSING_SHARE = 0.85
 MAX_SHOWN_DEVIATION = 0.5
 
 
-@dataclass(frozen=True)
-class Choice:
-    limit: int = 1  # the crowd to have now, which may be a trial
-    best: int = 1  # the best that was measured
-    gain: float | None = None  # of the best; None until two crowds have been compared
-    losing: int | None = None  # the least crowd above the limit that was measured to lose
-
-
 def choose(evidence: Evidence) -> Choice:
     if not evidence.crowd:
         return Choice()
@@ -36,18 +28,22 @@ def choose(evidence: Evidence) -> Choice:
     best = max(gains.crowds, key=lambda crowd: _score(gains, crowd))
     limit = min(MAX_PER_GPU, _next_crowd(gains, best, evidence))
     is_known = len(gains.crowds) > 1 and (best == 1 or gains.deviation(1, best) <= MAX_SHOWN_DEVIATION)
-    losing = next((crowd for crowd in gains.crowds if crowd > limit and _loses(gains, crowd, best)), None)
     # Noise can make neighbours seem to speed a run up.
-    return Choice(limit, best, min(best, gains.of(best)) if is_known else None, losing)
+    return Choice(limit, best, min(best, gains.of(best)) if is_known else None, _least_losing(gains, best, limit))
 
 
 def _score(gains: Gains, crowd: int) -> float:
     return math.log(gains.of(crowd)) - CROWD_COST * math.log(crowd)
 
 
-def _loses(gains: Gains, crowd: int, best: int) -> bool:
-    shortfall = math.log(gains.of(best) / gains.of(crowd))
-    return crowd > best and shortfall >= max(-math.log(LOSING_SHARE), gains.deviation(best, crowd))
+def _least_losing(gains: Gains, best: int, limit: int) -> int | None:
+    """It may lie between the crowds that were measured, or else each run's end would set paused ones going."""
+    first = max(best, limit) + 1
+    for measured in gains.crowds:
+        share = min(LOSING_SHARE, math.exp(-gains.deviation(best, measured)))
+        if measured >= first and gains.of(measured) <= share * gains.of(best):
+            return next(each for each in range(first, measured + 1) if gains.of(each) <= share * gains.of(best))
+    return None
 
 
 def _next_crowd(gains: Gains, best: int, evidence: Evidence) -> int:

@@ -5,7 +5,7 @@ Runs of a sweep may differ in pace, so one is never compared with another.
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
@@ -30,7 +30,7 @@ class Resident(NamedTuple):
     """An attempt on the GPU that is neither paused nor frozen."""
 
     lease: int
-    sweep: int | None  # None for one that is not measured
+    sweep: int | None
     is_stepping: bool
     pace_within: Callable[[Sequence[tuple[float, float]]], Pace | None]
 
@@ -39,6 +39,7 @@ class Resident(NamedTuple):
 class Finding:
     """One measurement of one run."""
 
+    sweep: int | None
     crowd: int
     steps_per_s: float
     is_first: bool
@@ -73,27 +74,32 @@ class History:
     before: _Stay | None = None
     stay: _Stay | None = None
     changes: int = 0
+    paused_s: float = 0
+    steady_s: float = 0  # in which it could be measured
     is_disturbed: bool = False  # it was paused or frozen, or had a neighbour of another sweep
 
     def duration(self, seconds: float) -> Duration | None:
         """For a run that has completed. None if its time says nothing of its crowd."""
-        if not self.seconds or self.is_disturbed:
+        if not (self.seconds and seconds) or self.is_disturbed:
             return None
         return Duration(sum(crowd * time for crowd, time in self.seconds.items()) / self.seconds.total(), seconds)
 
-    def seconds_alone(self, gains: Gains) -> float:
-        """How long its work so far would have taken on a GPU of its own."""
-        return sum(time * min(1, gains.of(crowd) / crowd) for crowd, time in self.seconds.items())
+    def seconds_lost(self, gains: Gains) -> float | None:
+        """To its neighbours. None if no crowd of two or more has been measured, and it was in one."""
+        if len(gains.crowds) == 1 and max(list(self.seconds), default=1) > 1:
+            return None
+        slowed_s = sum(time * max(0, 1 - gains.of(crowd) / crowd) for crowd, time in list(self.seconds.items()))
+        return self.paused_s + slowed_s
 
 
 class Observer:
     def __init__(self) -> None:
-        self.histories: dict[int, History] = {}  # by lease. The caller takes one out before the look after its end
+        self.histories: dict[int, History] = {}  # by lease. The caller takes out those that have ended
         self._looked_at: float | None = None
         self._steady: set[int] = set()
 
-    def look(self, now: float, residents: Sequence[Resident]) -> list[Finding]:
-        """To be called about once a second. All that it finds is of one sweep: that of all the `residents`."""
+    def look(self, now: float, residents: Sequence[Resident], paused: Collection[int] = ()) -> list[Finding]:
+        """To be called about once a second. It measures only while all the `residents` are of one sweep."""
         crowd, looked_at = len(residents), now if self._looked_at is None else self._looked_at
         is_one_sweep = len({each.sweep for each in residents}) == 1
         # A run that is starting up may or may not be using the GPU.
@@ -104,8 +110,6 @@ class Observer:
         )
         findings = []
         for resident in residents:
-            if resident.sweep is None:
-                continue
             history = self.histories.setdefault(resident.lease, History())
             history.is_disturbed |= not is_one_sweep
             if now > looked_at:
@@ -113,12 +117,13 @@ class Observer:
             if steady and steady == self._steady:
                 spans = _extended(history.spans.get(crowd, []), looked_at, now)
                 pace = resident.pace_within(spans)
-                history.spans[crowd] = spans
+                history.spans[crowd], history.steady_s = spans, history.steady_s + now - looked_at
                 if pace:
                     history.spans = {crowd: [(pace.until, now)]}
-                    findings += _measured(resident.lease, history, crowd, pace)
+                    findings += _measured(resident, history, crowd, pace)
         for lease in self.histories.keys() - {each.lease for each in residents}:
             self.histories[lease].is_disturbed = True
+            self.histories[lease].paused_s += now - looked_at if lease in paused else 0
         self._looked_at, self._steady = now, steady
         return findings
 
@@ -129,7 +134,7 @@ def _extended(spans: list[tuple[float, float]], start: float, end: float) -> lis
     return [*spans, (start, end)][-MAX_SPANS:]
 
 
-def _measured(lease: int, history: History, crowd: int, pace: Pace) -> list[Finding]:
+def _measured(resident: Resident, history: History, crowd: int, pace: Pace) -> list[Finding]:
     stay, is_first = history.stay, history.stay is None
     if stay is None or (stay.crowd, stay.counter) != (crowd, pace.counter):
         history.before = stay if stay and stay.counter == pace.counter else None
@@ -139,8 +144,8 @@ def _measured(lease: int, history: History, crowd: int, pace: Pace) -> list[Find
     stay.paces = [*stay.paces, pace.steps_per_s][-COMPARED:]
     if not is_news:
         return []
-    comparison = _compared(f"{lease}.{history.changes}", history.before, stay) if history.before else None
-    return [Finding(crowd, pace.steps_per_s, is_first, comparison)]
+    comparison = _compared(f"{resident.lease}.{history.changes}", history.before, stay) if history.before else None
+    return [Finding(resident.sweep, crowd, pace.steps_per_s, is_first, comparison)]
 
 
 def _compared(name: str, one: _Stay, other: _Stay) -> Comparison:

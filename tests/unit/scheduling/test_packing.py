@@ -8,7 +8,8 @@ import pytest
 from benchmarks.packing import model
 from benchmarks.packing.model import Job, Sweep
 from gpuq.metrics.pace.meter import Pace
-from gpuq.scheduling.packing.controller import MAX_PER_GPU, Choice, choose, working
+from gpuq.model.packing import Choice
+from gpuq.scheduling.packing.controller import MAX_PER_GPU, choose, working
 from gpuq.scheduling.packing.evidence import MAX_COMPARISONS, Comparison, Duration, Evidence
 from gpuq.scheduling.packing.observer import Observer, Resident
 
