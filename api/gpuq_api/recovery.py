@@ -1,10 +1,10 @@
-"""Losing the store in the middle of a request."""
+"""Handles losing the store in the middle of a request."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from gpuq.base.waiting import retry
 from gpuq.errors import OutcomeUnknown, Unavailable
 
 T = TypeVar("T")
@@ -13,18 +13,13 @@ RECOVERY_S = 3
 
 
 def through_a_restart(action: Callable[[], T]) -> T:
-    deadline = time.monotonic() + RECOVERY_S
-    while True:
-        try:
-            return action()
-        except Unavailable:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.1)
+    """Calls `action` again while the store is unreachable, for as long as a restart of Redis takes."""
+    return retry(action, Unavailable, RECOVERY_S, 0.1)
 
 
 @contextlib.contextmanager
 def having_written() -> Iterator[None]:
+    """Turns the loss of the store into OutcomeUnknown, for code that runs after a write."""
     try:
         yield
     except Unavailable as error:

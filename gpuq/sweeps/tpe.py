@@ -46,7 +46,7 @@ def require_optuna() -> None:
 
 
 def draw(question: Question) -> dict[str, str]:
-    """As `answer`, in a process of its own."""
+    """Runs `answer` in a process of its own."""
     require_optuna()
     command = [sys.executable, "-P", "-m", __name__]
     try:
@@ -65,16 +65,13 @@ def answer(question: Question) -> dict[str, str]:
     """The parameters of a point that has not been tried. Empty if the space has no more."""
     space = question.space
     tried = search.settings_of(space, (trial.params for trial in question.trials)).union(question.tried)
-    for point in itertools.islice(_suggestions(question), SUGGESTIONS):
-        if point not in tried:
-            return dict(zip(space.names, point, strict=True))
-    for point in search.draws(space, question.seed, tried):
-        return dict(zip(space.names, point, strict=True))
-    return {}
+    new = (point for point in itertools.islice(_suggestions(question), SUGGESTIONS) if point not in tried)
+    point = next(new, None) or next(search.draws(space, question.seed, tried), None)
+    return dict(zip(space.names, point, strict=True)) if point else {}
 
 
 def _suggestions(question: Question) -> Iterator[search.Setting]:
-    """Optuna sees each number, and each choice with probabilities, as its quantile, so all are uniform to it."""
+    """Yields Optuna's suggestions. It sees each number and weighted choice as a quantile, so all are uniform."""
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
     from optuna.trial import TrialState

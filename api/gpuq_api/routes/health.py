@@ -8,14 +8,15 @@ from fastapi import APIRouter
 from gpuq import __version__
 from gpuq.base import settings
 from gpuq.errors import GpuqError, Unavailable
-from gpuq.reasons import wording
+from gpuq.reasons import gpu_words
 from gpuq.store.scope import Scope
 from gpuq.views import SchedulerInfo, Status
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import through_a_restart
 
-router = APIRouter(prefix="/v1", tags=["service"])
-open_router = APIRouter(tags=["service"])
+router = APIRouter(prefix="/v1", tags=["service"], route_class=LazyRoute)
+open_router = APIRouter(tags=["service"], route_class=LazyRoute)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def get_health(service: Service) -> Json:
 
 @router.get("/status", response_model=Status)
 def get_status(service: Service) -> Json:
-    """Answers also while the store is unreachable, with `ok` false and the cause in `warnings`."""
+    """The queue's status. While the store is unreachable, `ok` is false and `warnings` has the cause."""
     store, server = service.store, service.server
     status = Status(
         ok=False,
@@ -53,15 +54,14 @@ def get_status(service: Service) -> Json:
     if service.caller.is_admin:
         status.warnings.extend(service.credentials.warnings)
     if members := service.members:
-        caller = service.caller
-        status = replace(status, shared=True, user=caller.name, admin=caller.is_admin, policy_error=members.watch.error)
-        status = replace(status, policy=members.watch.origin)
-        status.warnings.extend(members.watch.warnings)
+        status = replace(status, shared=True, user=service.caller.name, admin=service.caller.is_admin)
+        status = replace(status, policy=members.policy_watch.origin, policy_error=members.policy_watch.error)
+        status.warnings.extend(members.policy_watch.warnings)
     try:
         info = through_a_restart(store.connection.server_info) if server else store.connection.server_info()
         board, holder = store.board.read(), store.election.holder()
         online = {gpu.key for gpu in board.gpus if gpu.online}
-        status = replace(status, pauses=wording.pauses(board))
+        status = replace(status, pauses=gpu_words.pauses(board))
         scheduler = SchedulerInfo(holder.host, holder.pid) if holder and holder.gpu_key in online else None
         status = replace(status, ok=True, redis_pid=info.pid if server else None, redis_version=info.version)
         status = replace(status, workers=len(online), scheduler=scheduler, counts=store.runs.counts(Scope()))

@@ -8,11 +8,12 @@ from fastapi import APIRouter, Query
 
 from gpuq.base import units
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.hub import HISTORY_POINTS
-from gpuq_api.queries.presenter import timestamp
+from gpuq_api.presenters.timestamps import timestamp
 from gpuq_api.queries.timeline import Timeline, timeline
 
-router = APIRouter(prefix="/v1", tags=["gpus"])
+router = APIRouter(prefix="/v1", tags=["gpus"], route_class=LazyRoute)
 
 Seconds = Annotated[int, Query(ge=1, le=units.MAX_SECONDS, description="How far back to look")]
 
@@ -39,15 +40,11 @@ class History:
 
 @router.get("/history", response_model=History)
 def get_history(service: Service, seconds: Seconds = HISTORY_POINTS) -> Json:
-    """About a reading a second, oldest first. The service keeps ten minutes of them, in memory."""
+    """Each GPU's readings, about one a second, oldest first. The service keeps ten minutes of them, in memory."""
     now, gpus = time.time(), []
     for gpu in service.store.board.read().gpus:
-        kept = list(service.hub.history.get(gpu.key, ()))
-        points = [
-            HistoryPoint(timestamp(point.at), point.memory_used_mib, point.utilization)
-            for point in kept
-            if point.at >= now - seconds
-        ]
+        recent = [point for point in list(service.hub.history.get(gpu.key, ())) if point.at >= now - seconds]
+        points = [HistoryPoint(timestamp(point.at), point.memory_used_mib, point.utilization) for point in recent]
         gpus.append(GpuHistory(gpu.host, gpu.hardware.index, points))
     return Json(History(timestamp(now), gpus))
 

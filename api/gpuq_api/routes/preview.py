@@ -14,9 +14,11 @@ from gpuq.sweeps.remarks import hydra
 from gpuq.sweeps.remarks.sample import Sample
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
+from gpuq_api.presenters.run_reasons import RunReasons
 from gpuq_api.submit import intake, run_dirs
 
-router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"])
+router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"], route_class=LazyRoute)
 
 SHOWN_COMMANDS = 5
 READ_FILES_S = 20
@@ -31,13 +33,13 @@ class Preview:
 
 @router.post("/runs", response_model=Preview)
 def preview_run(service: Service, spec: RunSpec) -> Json:
-    """For the body of POST /v1/runs. It stages nothing."""
+    """Shows what POST /v1/runs would stage, and stages nothing."""
     return Json(_preview(service, spec))
 
 
 @router.post("/sweeps", response_model=Preview)
 def preview_sweep(service: Service, spec: SweepSpec) -> Json:
-    """For the body of POST /v1/sweeps. It stages nothing."""
+    """Shows what POST /v1/sweeps would stage, and stages nothing."""
     if spec.extend:
         raise InvalidRequest("a preview can't show what extend adds")
     return Json(_preview(service, spec))
@@ -59,14 +61,14 @@ def _preview(service: Context, spec: RunSpec) -> Preview:
         *taken.remarks,
         *of_files,
         *(options.source.warnings if options.source else ()),
-        *service.presenter().hopeless(submission.shape()),
+        *RunReasons(service.store.board.read(), service.hub).never_start_warnings(submission.shape()),
     ]
     commands = [template.shown_command_of(prepared.spec, row) for row in rows[:SHOWN_COMMANDS]]
     return Preview(len(taken.batch.rows), commands, list(dict.fromkeys(warnings)))
 
 
 def _warnings_from_files(spec: RunSpec, rows: list[Row]) -> list[str]:
-    """It reads the caller's files, so it must be called as them."""
+    """Reads the caller's files for warnings, so it must be called as them."""
     warnings = submit_warnings.about(spec)
     if isinstance(spec, SweepSpec) and submit_warnings.runs_hydra(spec):
         warnings += hydra.about_a_hydra_program(Sample.of(spec, rows))

@@ -1,7 +1,7 @@
 """What runs have found: their curves, comparisons, sweeps, and the code that they ran."""
 
 import contextlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from fastapi import APIRouter
 
@@ -14,13 +14,13 @@ from gpuq.views import Comparison, RunCurve, SweepSummary
 from gpuq.views.codes import RankBy
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
+from gpuq_api.presenters.runs import size_of
+from gpuq_api.presenters.sweeps import sweep_summary
 from gpuq_api.queries.curves import latest_state, shown_step, shown_value
-from gpuq_api.queries.presenter import size_of
-from gpuq_api.queries.reports import sweep_summary
 from gpuq_api.queries.selection import own_scope_of
-from gpuq_api.tasks.rescoring import with_values_at_best
 
-router = APIRouter(prefix="/v1", tags=["results"])
+router = APIRouter(prefix="/v1", tags=["results"], route_class=LazyRoute)
 
 MAX_COMPARED = 20_000
 MAX_COMPARED_CHARACTERS = 64 * 2**20
@@ -65,7 +65,8 @@ def get_curves(service: Service, run_id: int) -> Json:
     service.own_run(run_id)
     (packed,) = store.metrics.packed_states([run_id])
     curves = latest_state(paths.checkpoint(service.home, store.id, run_id), packed).metrics.curves()
-    return Json(Curves({name: [_point(*point) for point in points] for name, points in curves.items()}))
+    shown = {name: [[shown_step(step), shown_value(value)] for step, value in curves[name]] for name in curves}
+    return Json(Curves(shown))
 
 
 @router.post("/curves", response_model=CurveList)
@@ -80,12 +81,12 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 
 @router.post("/compare", response_model=Comparison)
 def compare_runs(service: Service, request: Compare) -> Json:
-    """Best first: by the ranking metric, or by the metric or parameter `sort`. `over` takes means over a parameter."""
-    store, presenter, runs, size = service.store, service.presenter(), [], 0
+    """Compares runs, best first by the ranking metric or by `sort`. `over` takes means over a parameter."""
+    store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, entries = {}, []
     ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
-        runs.append(presenter.listed_run(with_values_at_best(store, service.home, stored)))
+        runs.append(presenter.listed_run(stored))
         entries.append(Entry(stored.id, stored.state, stored.score, runs[-1].metrics))
         templates[stored.id] = stored.row.line or tuple(stored.submission.options.command)
         if (size := size + size_of(vars(runs[-1]))) > MAX_COMPARED_CHARACTERS:
@@ -98,24 +99,19 @@ def compare_runs(service: Service, request: Compare) -> Json:
 
 @router.get("/sweeps", response_model=SweepList)
 def list_sweeps(service: Service) -> Json:
-    sweeps, presenter = [], service.presenter()
+    sweeps, presenter = [], service.run_presenter()
     for sweep in service.store.runs.sweep_ids():
         with contextlib.suppress(NotFound):  # it has just been removed
-            summary = sweep_summary(service.store, service.caller, sweep)
-            sweeps.append(replace(summary, expected_end_at=presenter.end_of_sweep(sweep, summary.counts)))
+            sweeps.append(sweep_summary(service.store, presenter, sweep))
     return Json(SweepList(sweeps))
 
 
 @router.get("/runs/{run_id}/snapshot", response_model=Snapshot)
 def get_snapshot(service: Service, run_id: int) -> Json:
-    """`archive` is a gzipped tar file in base64."""
+    """The code that a run was submitted with. `archive` is a gzipped tar file in base64."""
     run = service.own_run(run_id)
     source = run.submission.options.source
     if source is None or run.submission.archive_blob is None:
         commit = f": it was submitted at commit {source.commit[:12]}" if source and source.commit else ""
         raise Conflict(f"run {run_id} has no snapshot, which --snapshot makes{commit}")
     return Json(Snapshot(source.root, source.commit, service.store.staging.archive(run)))
-
-
-def _point(step: float, value: float) -> list[float | None]:
-    return [shown_step(step), shown_value(value)]

@@ -130,12 +130,12 @@ def _stop_redis(home: Home, stopped: list[str]) -> None:
 def _running_here(home: Home) -> list[int]:
     runs = _runs_without_a_record(home)
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        runs |= {each.run for path, each in record.every(home) if each.run and record.is_active(path, each)}
+        runs |= {each.run for path, each in record.read_all(home) if each.run and record.is_active(path, each)}
     return sorted(runs)
 
 
 def _runs_without_a_record(home: Home) -> set[int]:
-    """A run's processes name its record in their environment, also after it has been deleted."""
+    """Finds running runs whose record has been deleted. Their processes still name it in their environment."""
     runs = set()
     for entry in procs.table():
         path = procs.variable(entry.process.pid, record.MARKER) or ""

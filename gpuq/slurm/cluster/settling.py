@@ -4,7 +4,8 @@ import contextlib
 import time
 from collections.abc import Iterable
 
-from gpuq.attempt.lifecycle import POLL_S, LocalAttempt
+from gpuq.attempt import lifecycle
+from gpuq.attempt.local import LocalAttempt
 from gpuq.base.settings import Home
 from gpuq.model import Lease, StoredGpu
 from gpuq.store import Store
@@ -12,7 +13,7 @@ from gpuq.store.jobs import Jobs
 
 
 def settle(store: Store, home: Home, lease: Lease) -> bool:
-    """By the attempt's record, so a run that ended first keeps its result. False while a shim still holds that."""
+    """Finishes a lease by its record, so a run that ended first keeps its result. False while a shim holds that."""
     store.leases.revoke(lease.id)  # unless it has been claimed
     assignment = store.leases.assignment(lease.id)
     if assignment is None:
@@ -20,14 +21,14 @@ def settle(store: Store, home: Home, lease: Lease) -> bool:
     attempt = LocalAttempt(store, home, assignment)
     attempt.is_allocation_ending = True
     with contextlib.closing(attempt.record):
-        if attempt.settle(wait=False):
+        if lifecycle.settle(attempt, wait=False):
             return True
-        time.sleep(POLL_S)  # on its own node, it takes a second look to be sure that no process is left
-        return attempt.settle(wait=False)
+        time.sleep(lifecycle.POLL_S)  # on its own node, it takes a second look to be sure that no process is left
+        return lifecycle.settle(attempt, wait=False)
 
 
 def forget(store: Store, gpus: Iterable[StoredGpu]) -> bool:
-    """Returns whether all are gone. One that has a worker or a run stays."""
+    """Drops the GPUs that have no worker and no run. Returns whether all are gone."""
     jobs, are_gone = Jobs(store.connection), True
     for gpu in gpus:
         if store.gpus.forget(gpu.key, with_host=True):

@@ -8,12 +8,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from gpuq.attempt import record
 from gpuq.base import files
 from gpuq.base.settings import Home
+from gpuq.base.waiting import wait_until
 from gpuq.daemons import control
 from gpuq.errors import Conflict
 from gpuq.linux import procs, slurm_job
@@ -27,7 +27,7 @@ HAND_OVER_S = 30
 
 
 def start(home: Home) -> None:
-    """For a service, before it starts Redis. Refuses if the job is over already."""
+    """Starts this watcher for a service, which does so before it starts Redis. Refuses if the job is over already."""
     if leader := slurm_job.leader():
         words = map(str, [home.path, slurm_job.job_id(), *leader, *procs.identify(os.getpid())])
         command = [sys.executable, "-P", "-m", __name__, *words]
@@ -38,15 +38,15 @@ def start(home: Home) -> None:
 
 
 def await_earlier_job(home: Home) -> None:
-    """Slurm may start the next job of a state directory while the queue of the last is still being ended."""
+    """Waits until the last job's queue has ended: Slurm may start a state directory's next job before that."""
     own = _lock_path(home, str(slurm_job.job_id()))
 
     def others() -> list[Path]:
         return [path for path in home.path.glob("slurm-job-*.lock") if path != own and files.is_locked(path)]
 
-    _wait(lambda: not others(), HAND_OVER_S)
-    for path in others():
-        job = path.stem.removeprefix("slurm-job-")
+    wait_until(lambda: not others(), HAND_OVER_S, POLL_S)
+    if held := others():
+        job = held[0].stem.removeprefix("slurm-job-")
         raise Conflict(f"{home.path} is in use by Slurm job {job}: give this job a GPUQ_HOME of its own")
 
 
@@ -54,14 +54,8 @@ def _lock_path(home: Home, job: str) -> Path:
     return home.path / f"slurm-job-{job}.lock"
 
 
-def _wait(is_done: Callable[[], bool], most_s: float) -> None:
-    deadline = time.monotonic() + most_s
-    while not is_done() and time.monotonic() < deadline:
-        time.sleep(POLL_S)
-
-
-def _has_nothing_to_end(home: Home, service: Process) -> bool:
-    """As after `gpuq down`. A service that has taken this one's place has a sweeper of its own."""
+def _is_queue_down(home: Home, service: Process) -> bool:
+    """Whether this service is gone for good: after `gpuq down`, or for another with a watcher of its own."""
     if procs.is_alive(service):
         return False
     return control.service_pid_file(home).holder() is not None or not files.is_locked(home.redis / "lock")
@@ -71,7 +65,7 @@ def _end_queue(home: Home, job: str) -> None:
     from gpuq.redis_server.server import PrivateServer
     from gpuq.store.connection import Connection  # not while it only waits
 
-    _wait(lambda: not record.paths(home), SETTLE_S)
+    wait_until(lambda: not record.paths(home), SETTLE_S, POLL_S)
     workers = control.worker_processes(home)
     own = [worker for worker in workers if procs.variable(worker.pid, "SLURM_JOB_ID") == job]
     control.stop(own)
@@ -88,7 +82,7 @@ def main(path: str, job: str, *numbers: str) -> None:
     lock = None
     try:
         while procs.is_alive(leader) or guard.find(home, job):
-            if _has_nothing_to_end(home, service):
+            if _is_queue_down(home, service):
                 return
             with contextlib.suppress(OSError):
                 lock = files.try_lock(_lock_path(home, job)) if lock is None else lock

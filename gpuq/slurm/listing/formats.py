@@ -9,7 +9,7 @@ from gpuq.base.text import printable
 from gpuq.errors import InvalidRequest
 from gpuq.slurm.listing.columns import SACCT, Column
 
-_USERS_TEXT = ("JobName", "Comment", "WorkDir")
+_USER_TEXT_COLUMNS = ("JobName", "Comment", "WorkDir")
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,17 @@ class Field:
         return printable(str(self.column.value(row)))
 
     def cells(self, rows: Sequence[object]) -> list[str]:
-        """Each distinct value is laid out once."""
+        """Lays out the column for all rows, each distinct value once."""
         values = list(map(self.column.value, rows))
         fitted = {value: self.fit(printable(str(value))) for value in set(values)}
         return [fitted[value] for value in values]
 
 
-def by_letters(layout: str, columns: Mapping[str, Column]) -> list[Field]:
+def parse_codes(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     """Reads `%.18i %j`, as -o takes it."""
     lead, *parts = re.split(r"%(\.?)([0-9]{0,4})(.?)", layout)
     fields = [Field(Column("", lambda _: ""), suffix=lead)]
-    for dot, width, letter, suffix in zip(*[iter(parts)] * 4, strict=True):
+    for dot, width, letter, suffix in zip(parts[0::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
         if letter not in columns:
             known = " ".join(f"%{each}" for each in columns if len(each) == 1)
             raise InvalidRequest(f"the format code %{letter} is not supported: there are {known}")
@@ -46,7 +46,7 @@ def by_letters(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     return fields
 
 
-def by_names(layout: str, columns: Mapping[str, Column]) -> list[Field]:
+def parse_names(layout: str, columns: Mapping[str, Column]) -> list[Field]:
     """Reads `JobID:.10,Name`, as -O takes it."""
     named = {name: column for column in columns.values() for name in column.names.split()}
     fields = []
@@ -59,7 +59,7 @@ def by_names(layout: str, columns: Mapping[str, Column]) -> list[Field]:
 
 
 def lines(fields: list[Field], rows: Sequence[object], *, header: bool) -> list[str]:
-    titles = ["".join(field.fit(field.column.title) for field in fields)] * header
+    titles = ["".join(field.fit(field.column.title) for field in fields)] if header else []
     return titles + list(map("".join, zip(*(field.cells(rows) for field in fields), strict=True)))
 
 
@@ -85,11 +85,13 @@ def accounting_lines(fields: list[Field], rows: Sequence[object], *, header: boo
 
 
 def parsable_lines(fields: list[Field], rows: Sequence[object], delimiter: str, *, header: bool) -> list[str]:
-    """Where a user's text holds the delimiter, that is written as an escape, so that the columns hold."""
+    """Joins each row with the delimiter. In a user's text that is escaped, so that the columns hold."""
     escape = "".join(f"\\x{byte:02x}" for byte in os.fsencode(delimiter))
 
     def cell(field: Field, row: object) -> str:
-        return field.text(row).replace(delimiter, escape) if field.column.title in _USERS_TEXT else field.text(row)
+        return (
+            field.text(row).replace(delimiter, escape) if field.column.title in _USER_TEXT_COLUMNS else field.text(row)
+        )
 
-    titles = [delimiter.join(field.column.title for field in fields)] * header
+    titles = [delimiter.join(field.column.title for field in fields)] if header else []
     return titles + [delimiter.join(cell(field, row) for field in fields) for row in rows]

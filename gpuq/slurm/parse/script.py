@@ -7,19 +7,20 @@ import shutil
 from dataclasses import dataclass
 
 from gpuq.base.text import some
+from gpuq.devices.cuda_variables import MASK
 from gpuq.errors import InvalidRequest
-from gpuq.slurm.parse.options import Given, Grammar
+from gpuq.slurm.parse.options import GivenOption, Grammar
 from gpuq.wire.requests import MAX_SCRIPT_BYTES
 
 _DIRECTIVE = "#SBATCH"
-_ASSIGNS_MASK = re.compile(r"""(?:^|[;&|(]|\b(?:export|env|then|do)\s)\s*(?:\w+=\S*\s+)*CUDA_VISIBLE_DEVICES=""")
+_ASSIGNS_MASK = re.compile(rf"""(?:^|[;&|(]|\b(?:export|env|then|do)\s)\s*(?:\w+=\S*\s+)*{MASK}=""")
 
 
 @dataclass(frozen=True)
 class Script:
     label: str
     text: str
-    directives: list[Given]
+    directives: list[GivenOption]
     warnings: list[str]
 
 
@@ -49,14 +50,14 @@ def read(label: str, data: bytes) -> Script:
     for numbers, problem in (
         (late, f"#SBATCH after the first command (line {first_command}) has no effect: move it up"),
         (indented, "an indented #SBATCH has no effect: begin the line with it"),
-        (masks, "assigning CUDA_VISIBLE_DEVICES can put the job on another's GPU: remove it, as gpuq sets it"),
+        (masks, f"assigning {MASK} can put the job on another's GPU: remove it, as gpuq sets it"),
     ):
         if numbers:
             warnings.append(f"{label}, {'lines' if len(numbers) > 1 else 'line'} {some(numbers)}: {problem}")
     return Script(label, text, directives, warnings)
 
 
-def _directive(grammar: Grammar, line: str, where: str) -> list[Given]:
+def _directive(grammar: Grammar, line: str, where: str) -> list[GivenOption]:
     lexer = shlex.shlex(line.rstrip().removesuffix("\\"), posix=True)
     lexer.whitespace_split = True
     lexer.whitespace += "\u00a0"  # as pasted from a web page

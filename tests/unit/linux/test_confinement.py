@@ -4,11 +4,11 @@ import signal
 
 import pytest
 
-from gpuq.attempt.outcome import outcome_of
+from gpuq.attempt.outcome import command_outcome
 from gpuq.attempt.record import Record
 from gpuq.base import settings
 from gpuq.daemons import systemd
-from gpuq.devices import masks
+from gpuq.devices import cuda_variables
 from gpuq.errors import InvalidRequest
 from gpuq.linux.cgroup import Cgroup
 from gpuq.model import Hardware, RunOptions
@@ -28,7 +28,7 @@ from gpuq.views import Cause
 )
 def test_the_mask_counts_only_the_gpus_that_are_left_and_has_one_form(pins, sees_only_these, mask):
     gpus = [Hardware(pin, pin, uuid=f"GPU-{pin.removeprefix('GPU-')}") for pin in pins]
-    assert masks.of(gpus, sees_only_these=sees_only_these) == mask
+    assert cuda_variables.mask_of(gpus, sees_only_these=sees_only_these) == mask
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_cgroup_that_is_gone_reads_as_empty(tmp_path):
     ],
 )
 def test_a_run_that_outlives_the_hosts_shortage_keeps_its_own_outcome(tmp_path, ending, cause):
-    outcome = outcome_of(Record(oom_killed=True, **ending), tmp_path / "log", RunOptions(mem_mib=100))
+    outcome = command_outcome(Record(oom_killed=True, **ending), tmp_path / "log", RunOptions(mem_mib=100))
     assert (outcome.cause, outcome.mem_limit_mib) == (cause, None)
 
 

@@ -3,8 +3,8 @@
 import math
 
 from gpuq.base import settings
+from gpuq.devices import mps
 from gpuq.model import Condition, Outsiders
-from gpuq.model.reading import is_mps_server
 from gpuq_workers.monitor.sampler import GpuSample, SeenProcess
 
 ACTIVE_PERCENT = 10
@@ -29,7 +29,7 @@ class OutsiderWatch:
         self.is_blind = False  # what the runs use can't be told from what others do
 
     def judge(self, latest: GpuSample, runs: dict[int, int]) -> Condition:
-        """`runs` are those that may have been on the GPU when it was read, by the ids of their leases."""
+        """The GPU's condition. `runs` are those that may have been on it when it was read, by their leases' ids."""
         sample, has_runs = latest.sample, bool(runs)
         if latest.error:
             return Condition(latest.error, outside_mib=None)
@@ -68,11 +68,11 @@ class OutsiderWatch:
             for each in latest.processes
             if each.pid not in new | self._maybe_ours
             and not self._has_lease(each, runs)
-            and not (self._has_mps and is_mps_server(each.shown))
+            and not (self._has_mps and mps.is_server(each.shown))
         ]
 
     def _has_lease(self, process: SeenProcess, runs: set[int]) -> bool:
-        """NVML lists a process for a moment after its end. One that stays longer than its lease is an outsider."""
+        """Whether a process is a run's that has a lease here, or just had: NVML lists one a moment past its end."""
         is_new = self._previous_pids is not None and process.pid not in self._previous_pids
         return process.was_given(self._key) and (is_new or process.run in runs | self._previous_runs)
 
@@ -88,7 +88,7 @@ class OutsiderWatch:
     def _blockers(
         self, latest: GpuSample, outside: list[SeenProcess], unseen_mib: int, has_runs: bool
     ) -> Outsiders | None:
-        computing = [each for each in outside if each.nvml.is_compute and not is_mps_server(each.shown)]
+        computing = [each for each in outside if each.nvml.is_compute and not mps.is_server(each.shown)]
         held_mib: float = unseen_mib
         if _has_unknown_size(computing):  # what is unexplained is theirs
             is_known = latest.sample.unexplained_mib is not None and not has_runs
