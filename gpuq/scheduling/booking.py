@@ -2,10 +2,13 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpuq.model import Board, Lease, Phase, Shape, StoredGpu
+from gpuq.model.packing import Packing
+from gpuq.scheduling.packing.limit import runs_per_gpu, unsized_runs_per_gpu
 
 AUTO_MARGIN = 1.15
 # An estimate this close to the whole GPU leaves no room to share, and would wait on any small outside process.
@@ -18,6 +21,7 @@ class Demand(NamedTuple):
     per_gpu: int | None = None
     mib: int | None = None
     owner: str | None = None
+    is_packed: bool = False
 
     @property
     def is_exclusive(self) -> bool:
@@ -73,19 +77,22 @@ def _booking_of(lease: Lease, board: Board) -> Booking:
     return booking
 
 
-def demand_of(shape: Shape, gpu: StoredGpu, estimate_mib: int | None) -> Demand:
+def demand_of(shape: Shape, gpu: StoredGpu, estimate_mib: int | None, packings: Mapping[str, Packing]) -> Demand:
     """What a run takes of this GPU. Nothing else decides how many runs may share one."""
     is_sized, whole_gpu = shape.auto or shape.vram_mib, _whole_gpu(shape.owner)
-    if not (is_sized or shape.per_gpu) or shape.alone or (is_sized and not is_measurable(gpu)):
+    if not (is_sized or shape.per_gpu) or shape.alone:
         return whole_gpu
     # A run of several GPUs can't use their MPS daemons, each of which serves one.
     if takes_one_process(gpu) or (gpu.condition.is_exclusive_process and shape.gpus > 1):
         return whole_gpu
-    if not shape.auto:
-        return Demand(shape.per_gpu, shape.vram_mib, shape.owner)
-    mib = math.ceil((estimate_mib or 0) * AUTO_MARGIN)
-    is_worth_sharing = 0 < mib <= (gpu.hardware.memory_total_mib or 0) * AUTO_ALONE_ABOVE
-    return Demand(shape.per_gpu, mib, shape.owner) if is_worth_sharing else whole_gpu
+    packing = packings.get(shape.group or "")
+    if is_sized and not (is_measurable(gpu) and (shape.vram_mib or estimate_mib)):
+        per_gpu = unsized_runs_per_gpu(shape, gpu, packing) if shape.is_packed else 1
+        return Demand(per_gpu, None, shape.owner, is_packed=True) if per_gpu > 1 else whole_gpu
+    mib = math.ceil((estimate_mib or 0) * AUTO_MARGIN) if shape.auto else shape.vram_mib
+    if shape.auto and (mib or 0) > (gpu.hardware.memory_total_mib or 0) * AUTO_ALONE_ABOVE:
+        return whole_gpu
+    return Demand(runs_per_gpu(shape, gpu, packing), mib, shape.owner, shape.is_packed)
 
 
 @functools.cache

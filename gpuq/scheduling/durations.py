@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpuq.model import Lease, Shape
 
@@ -17,13 +17,19 @@ class Durations:
     now: float
     mean_durations: Mapping[int, float]  # by sweep: the mean time of its runs that completed or were stopped early
     times_left: Mapping[int, float]  # by lease: what its progress bar says
+    paced_times_left: Mapping[int, float] = field(default_factory=dict)  # likewise, by its measured pace
 
     def end_of(self, lease: Lease) -> float:
-        """When an attempt should end. Its siblings count before its progress, since a bar may be that of one epoch."""
+        """When an attempt should end. Its siblings count before its bar, which may be that of one epoch.
+
+        Its pace counts before both, unless it gives a time so short that it too must be that of a first epoch.
+        """
         if lease.stop:
             return self.now
         mean_s, elapsed = self.mean_durations.get(lease.sweep or 0, 0), lease.active_s(self.now)
-        if elapsed < mean_s:
+        if lease.id in self.paced_times_left and OUTLIER_FACTOR * (elapsed + self.paced_times_left[lease.id]) > mean_s:
+            left = self.paced_times_left[lease.id]
+        elif elapsed < mean_s:
             left = mean_s - elapsed
         elif lease.id in self.times_left:
             left = self.times_left[lease.id]
@@ -36,6 +42,7 @@ class Durations:
         mean_s = self.mean_durations.get(sweep or 0)
         if mean_s is None and sweep is not None:
             running = [each for each in leases if each.sweep == sweep and each.id in self.times_left]
-            totals = [each.active_s(self.now) + self.times_left[each.id] for each in running]
+            lefts = (self.paced_times_left.get(each.id, self.times_left[each.id]) for each in running)
+            totals = [each.active_s(self.now) + left for each, left in zip(running, lefts, strict=True)]
             mean_s = statistics.mean(totals) if totals else None
         return min(mean_s or math.inf, shape.time_s or math.inf)

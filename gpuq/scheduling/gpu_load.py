@@ -24,6 +24,8 @@ class Obstacle(enum.IntEnum):
     RESERVED = enum.auto()
     NO_HOST_MEMORY = enum.auto()
     NO_CORES = enum.auto()
+    NO_HOST_MEMORY_TO_SHARE = enum.auto()  # by what packed runs were measured to use
+    NO_CORES_TO_SHARE = enum.auto()
 
 
 # These end without anybody's help, so it makes sense to reserve a GPU until they do.
@@ -82,8 +84,10 @@ class GpuLoad:
 
     def share_of(self, demand: Demand) -> float:
         """The fraction of the GPU that a run counts as, in usage and in the fair order."""
-        total_mib = self.gpu.hardware.memory_total_mib
-        return min(1, demand.mib / total_mib) if demand.mib and total_mib else 1 / (demand.per_gpu or 1)
+        total_mib, by_count = self.gpu.hardware.memory_total_mib, 1 / (demand.per_gpu or 1)
+        if not (demand.mib and total_mib):
+            return by_count
+        return min(1, max(demand.mib / total_mib, by_count if demand.is_packed else 0))
 
     def obstacle(self, demand: Demand) -> Obstacle | None:
         """What keeps a run from fitting, leaving the reservation aside."""

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
+from gpuq.linux import procs
 from tests.support.queue import eventually, kill
 
 TRAIN = str(Path(__file__).parents[1] / "support" / "sharing_train.py")
@@ -41,7 +41,7 @@ def finish(queue, ids):
 
 def is_stopped(queue):
     pids = (int(path.name) for path in (queue.directory / "peers-0").iterdir())
-    return any(psutil.Process(pid).status() == psutil.STATUS_STOPPED for pid in pids)
+    return any(procs.is_suspended(procs.identify(pid)) for pid in pids)
 
 
 def test_it_climbs_while_sharing_gains_and_says_what_it_found(queue):
@@ -76,7 +76,7 @@ def test_a_run_that_makes_the_gpu_lose_is_paused_but_outlives_no_worker_so(queue
     queue.until(ids[1], lambda run: run["reason_code"] == "backed_off")
     queue.cli("cancel", ids[0])
     queue.until(ids[1], lambda run: run["reason_code"] is None)
-    assert not is_stopped(queue) or queue.run(ids[2])["state"] == "running"
+    eventually(lambda: not is_stopped(queue) or queue.run(ids[2])["state"] == "running")
     finish(queue, ids[1:])
 
 

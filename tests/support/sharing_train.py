@@ -1,4 +1,4 @@
-"""A stand-in for a training whose pace depends on how many others work on its GPU. It goes by the clock, not the CPU."""
+"""A stand-in for a training whose pace depends on how many others work on its GPU. It goes by the clock."""
 
 import argparse
 import fcntl

@@ -58,13 +58,15 @@ class Estimates:
 
     @functools.cached_property
     def _durations(self) -> Durations:
-        leases, times_left = self._board.leases, {}
+        leases, times_left, paced_times_left = self._board.leases, {}, {}
         for lease in leases:
             activity = self._hub.activity(lease.worker, lease.run, lease.attempt)
             if activity and activity.time_left_s is not None:
                 times_left[lease.id] = activity.time_left_s
+            if activity and activity.paced_time_left_s is not None:
+                paced_times_left[lease.id] = activity.paced_time_left_s
         mean_durations = self._store.backlog.paces({lease.sweep for lease in leases if lease.sweep})
-        return Durations(self._board.now, mean_durations, times_left)
+        return Durations(self._board.now, mean_durations, times_left, paced_times_left)
 
     @functools.cached_property
     def _forecast(self) -> Forecast:

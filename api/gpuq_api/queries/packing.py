@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from gpuq.base import settings
 from gpuq.errors import NotFound
-from gpuq.model import Board, StoredRun
+from gpuq.model import Board, RunOptions, StoredRun
 from gpuq.model.packing import LEAST_PACKED_RUNS
 from gpuq.reasons import packing_words
 from gpuq.store import Store
@@ -18,12 +18,14 @@ SAMPLED_RUNS = 100
 MOSTLY_EMPTY = 0.4
 
 
-def of_sweep(store: Store, sweep: int, per_gpu: int | str | None) -> SweepPacking:
-    """`per_gpu` is the option."""
-    choice = store.packings.get(sweep).summary
-    if per_gpu == "auto" or choice.losing:
-        return SweepPacking(sweep, choice.best, choice.gain and round(choice.gain, 2))
-    return SweepPacking(sweep, per_gpu if isinstance(per_gpu, int) else None, None)
+def of_sweep(store: Store, sweep: int, options: RunOptions) -> SweepPacking:
+    """What was measured, where that decides how many runs share a GPU. Or else the number that was given."""
+    if options.is_packed or options.vram_is_auto:
+        choice = store.packings.get(sweep).summary
+        if options.is_packed or choice.losing:
+            words = packing_words.found(choice.best, choice.gain)
+            return SweepPacking(sweep, choice.best, choice.gain and round(choice.gain, 2), words)
+    return SweepPacking(sweep, options.per_gpu)
 
 
 def of_report(store: Store, scope: Scope) -> list[SweepPacking]:
@@ -32,12 +34,12 @@ def of_report(store: Store, scope: Scope) -> list[SweepPacking]:
     for run in store.runs.read(store.runs.first_ids(scope.only(State.COMPLETED), SAMPLED_RUNS, newest_first=True)):
         if run.sweep:
             by_sweep[run.sweep].append(run)
-    board, found = store.board.read(roll_call=False) if by_sweep else Board(0, ()), []
+    board, found = store.board.read(check_workers=False) if by_sweep else Board(0, ()), []
     for sweep, runs in sorted(by_sweep.items()):
-        if (packing := of_sweep(store, sweep, runs[0].submission.options.per_gpu)).packing_gain:
+        if (packing := of_sweep(store, sweep, runs[0].submission.options)).packing_gain:
             found.append(packing)
         elif _has_left_gpus_empty(runs, board):
-            found.append(SweepPacking(sweep, None, None, might_gain=True))
+            found.append(SweepPacking(sweep, packing=packing_words.MIGHT_GAIN))
     return found
 
 
@@ -64,12 +66,14 @@ class PackingNotes:
         self._of_sweep = functools.cache(self._note_of_sweep)
 
     def of_run(self, run: StoredRun, steps_per_s: float | None, *, shows_progress: bool) -> str | None:
+        """What was found for a packed run's sweep, and why the run has no pace, if it has none."""
         if not run.shape.is_packed:
             return None
         if run.shape.gpus > 1:
             return packing_words.SEVERAL_GPUS
         note = self._of_sweep(run.sweep)
-        if steps_per_s or note == packing_words.TOO_FEW_RUNS or not (run.attempts and run.state.has_ended or run.lease):
+        has_started = run.lease or (run.attempts and run.state.has_ended)
+        if steps_per_s or note == packing_words.TOO_FEW_RUNS or not has_started:
             return note
         why = packing_words.too_short(settings.steady_seconds()) if shows_progress else packing_words.NO_PROGRESS
         return f"{note}. For this run, {why}" if note else why
@@ -80,5 +84,5 @@ class PackingNotes:
                 return packing_words.TOO_FEW_RUNS
         except NotFound:
             return None
-        packing = of_sweep(self._store, sweep, "auto")
-        return show_packing(packing.per_gpu, packing.packing_gain)
+        choice = self._store.packings.get(sweep).summary
+        return packing_words.found(choice.best, choice.gain)

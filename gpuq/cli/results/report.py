@@ -31,6 +31,8 @@ def report(chosen: Chosen, as_json: bool) -> None:
     say(f"{result.gpu_hours:.2f} GPU-hours{wasted}")
     if result.stopped_early:
         say(f"early stopping saved about {_gpu_time(result.saved_gpu_hours)}")
+    for each in result.packing:
+        say(f"sweep {each.sweep}: {each.packing}")
     if result.best_run:
         best = client.run(result.best_run)
         params = " ".join(map("=".join, best.params.items()))

@@ -36,3 +36,5 @@ def sweeps(as_json: bool) -> None:
     ]
     header = ["SWEEP", "USER", "NAME", "GPU-HOURS", "BEST", "WITH", "ENDS", "RUNS"]
     say("\n".join(render(header, rows, right=("SWEEP", "GPU-HOURS", "BEST"))) if rows else "No sweeps.")
+    if notes := [f"sweep {sweep.id}: {sweep.packing}" for sweep in found if sweep.packing]:
+        say("\n".join(["", *notes]))

@@ -12,9 +12,18 @@ from gpuq.metrics.curves.trace import Trace
 from gpuq.metrics.pace import positions
 from gpuq.metrics.pace.meter import Pace, PaceMeter
 
+LOOKS_FOR_A_MEASUREMENT = 10
+SHORTEST_INTERVAL_S = 0.2
+
+
+def look_interval_s(least_s: float) -> float:
+    """How often a run is to be looked at, for a measurement to take no longer than `least_s`."""
+    return max(SHORTEST_INTERVAL_S, least_s / LOOKS_FOR_A_MEASUREMENT)
+
 
 class Progress(NamedTuple):
     is_stepping: bool = False
+    is_held: bool = False
     is_advancing: bool = False
     steps_per_s: float | None = None
     time_left_s: float | None = None
@@ -41,6 +50,7 @@ class PaceFollower:
             rate, left_s = meter.steps_per_s(), meter.time_left_s()
             self.progress = Progress(
                 meter.is_stepping,
+                meter.is_held,
                 meter.is_advancing(),
                 rate and float(f"{rate:.4g}"),
                 left_s and round(left_s),

@@ -81,6 +81,7 @@ class PaceMeter:
         self._chosen = ""
         self._looked_at = math.inf
         self.is_stepping = False  # its start-up is over
+        self.is_held = False  # it has made no step since it was paused or frozen
 
     def look(self, now: float, positions: Mapping[str, Position]) -> None:
         """Notes where the run's counters stand. One that is left out has not moved."""
@@ -92,12 +93,13 @@ class PaceMeter:
                 self._counters[name] = _Counter(position, now, round(15 * self._least_s) + SPARE_STRIDES)
             elif position.done != counter.position.done:
                 counter.move(position, now, now - self._looked_at)
-                self.is_stepping = True
+                self.is_stepping, self.is_held = True, False
         self._looked_at = now
         self._choose()
 
     def hold(self, now: float) -> None:
         """Notes that the run is paused or frozen, so that the time since its last step does not count."""
+        self.is_held = True
         for counter in self._counters.values():
             counter.moved_at, counter.is_timed = now, False
 

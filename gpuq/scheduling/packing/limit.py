@@ -8,19 +8,19 @@ USABLE_SHARE = 0.8
 
 
 def runs_per_gpu(shape: Shape, gpu: StoredGpu, packing: Packing | None) -> int | None:
-    """None if only memory limits them."""
+    """The most runs that a run lets the GPU have, itself included. None if it sets no number."""
     if shape.is_packed:
-        return packing.on(gpu).limit if packing else 1
+        return packing.on(gpu).limit if packing and shape.gpus == 1 else 1
     if packing and shape.auto and (choice := packing.on(gpu)).losing:
         return min(choice.limit, shape.per_gpu or choice.limit)
     return shape.per_gpu
 
 
-def unsized_runs_per_gpu(shape: Shape, gpu: StoredGpu, packing: Packing | None) -> int | None:
-    """For packed runs whose own GPU memory can't be measured. None until one has shown that it can't."""
-    if not (shape.is_packed and packing) or packing.needs.gpu_mib is None:
-        return None
-    limit, total_mib = packing.on(gpu).limit, gpu.hardware.memory_total_mib
-    if total_mib and packing.needs.gpu_mib:
-        return max(1, min(limit, int(USABLE_SHARE * total_mib / packing.needs.gpu_mib)))
+def unsized_runs_per_gpu(shape: Shape, gpu: StoredGpu, packing: Packing | None) -> int:
+    """The same for a packed run whose own GPU memory is not known. It is 1 until a run has shown that it can't be."""
+    if packing is None or packing.needs.gpu_mib is None:
+        return 1
+    limit, total_mib = runs_per_gpu(shape, gpu, packing) or 1, gpu.hardware.memory_total_mib
+    if total_mib and (each_mib := shape.vram_mib or packing.needs.gpu_mib):
+        return max(1, min(limit, int(USABLE_SHARE * total_mib / each_mib)))
     return limit

@@ -4,7 +4,6 @@ Runs of a sweep may differ in pace, so one is never compared with another.
 """
 
 import statistics
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
@@ -69,7 +68,7 @@ class _Stay:
 class History:
     """What one attempt has been through."""
 
-    seconds: Counter[int] = field(default_factory=Counter)  # by crowd
+    seconds: dict[int, float] = field(default_factory=dict)  # by crowd
     spans: dict[int, list[tuple[float, float]]] = field(default_factory=dict)  # by crowd: not yet measured
     before: _Stay | None = None
     stay: _Stay | None = None
@@ -82,7 +81,7 @@ class History:
         """For a run that has completed. None if its time says nothing of its crowd."""
         if not (self.seconds and seconds) or self.is_disturbed:
             return None
-        return Duration(sum(crowd * time for crowd, time in self.seconds.items()) / self.seconds.total(), seconds)
+        return Duration(statistics.fmean(self.seconds.keys(), self.seconds.values()), seconds)
 
     def seconds_lost(self, gains: Gains) -> float | None:
         """To its neighbours. None if no crowd of two or more has been measured, and it was in one."""
@@ -113,7 +112,7 @@ class Observer:
             history = self.histories.setdefault(resident.lease, History())
             history.is_disturbed |= not is_one_sweep
             if now > looked_at:
-                history.seconds[crowd] += now - looked_at
+                history.seconds[crowd] = history.seconds.get(crowd, 0) + now - looked_at
             if steady and steady == self._steady:
                 spans = _extended(history.spans.get(crowd, []), looked_at, now)
                 pace = resident.pace_within(spans)

@@ -1,1 +1,4 @@
-"""A worker's part in `--per-gpu auto`: the `packer` measures and stores, and `pauses` holds back runs that make it lose."""
+"""A worker's part in packing.
+
+`pacing` is what the monitor calls. The `packer` measures and stores, and `pauses` holds back runs that make a GPU lose.
+"""

@@ -35,5 +35,5 @@ def usable_mib(home: Home, group: str) -> int:
     """The memory that is available, and that the sweep's runs have on any of the host's GPUs."""
     import psutil  # a megabyte, which a worker needs only once its GPU has had a process
 
-    own = (facts for _, facts in record.every(home) if facts.copy and facts.copy.lease.shape.group == group)
+    own = (facts for _, facts in record.read_all(home) if facts.copy and facts.copy.lease.shape.group == group)
     return psutil.virtual_memory().available // 2**20 + sum(facts.peak_host_memory_mib or 0 for facts in own)

@@ -12,13 +12,13 @@ from gpuq.base.settings import Home
 from gpuq.errors import NotFound
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
-from gpuq.model import Lease, Outcome, Phase, StoredGpu
+from gpuq.model import Lease, Outcome, StoredGpu
 from gpuq.model.packing import LEAST_PACKED_RUNS, Needs, Packing, kind_of
+from gpuq.scheduling.packing.alone import is_slow_alone
 from gpuq.scheduling.packing.controller import choose, working
 from gpuq.scheduling.packing.evidence import Evidence
 from gpuq.scheduling.packing.gains import Gains
 from gpuq.scheduling.packing.observer import History, Observer, Resident
-from gpuq.scheduling.packing.time_limit import is_slow_alone
 from gpuq.store import Store
 from gpuq.store.packing import Findings
 from gpuq.views import Cause
@@ -78,11 +78,9 @@ class Packer:
         self._note_ends()
         self.pauses.forget_all_but(leases)
         self._follow(leases, on_gpu, attempts)
-        for lease in leases:
-            attempt = attempts.get(lease.id)
-            if attempt and attempt.metrics and (lease.phase is Phase.FROZEN or lease.id in self.pauses):
-                attempt.metrics.pace.hold()
         now = time.monotonic()
+        for lease_id in self.pauses.suspensions.keys() & self._usage.keys():
+            self._usage[lease_id].last_used_at = now  # or its owner would be warned that it leaves the GPU unused
         if not self._runs:
             self._observer.look(now, [])
             return
@@ -101,7 +99,7 @@ class Packer:
         )
 
     def with_end(self, attempt: LocalAttempt, outcome: Outcome) -> Outcome:
-        """Adds what was measured to an outcome, and leaves the rest to the next round. Any thread may call it."""
+        """Notes an end for the next round, and adds whether neighbours made it late. Any thread may call it."""
         lease, progress = attempt.lease, attempt.progress
         if (history := self._observer.histories.get(lease.id)) and lease.id in self._runs:
             self._ended.append((lease.id, outcome))
@@ -111,7 +109,7 @@ class Packer:
                 outcome = replace(
                     outcome, is_slow_alone=is_slow_alone(outcome.time_limit_s, lost_s, progress.share_done)
                 )
-        return replace(outcome, steps_per_s=progress.steps_per_s) if progress.steps_per_s else outcome
+        return outcome
 
     def _follow(self, leases: Sequence[Lease], on_gpu: Sequence[Lease], attempts: Mapping[int, LocalAttempt]) -> None:
         """Begins to measure the runs that have come, and forgets those that have left."""
@@ -136,7 +134,7 @@ class Packer:
             return False
         if sweep not in self._is_large_enough:
             try:
-                runs = sum(last - first + 1 for first, last in self._store.runs.sweep_scope(sweep).ranges)
+                runs = self._store.runs.sweep_scope(sweep).size
             except NotFound:
                 return False
             self._is_large_enough[sweep] = runs >= LEAST_PACKED_RUNS
@@ -146,9 +144,11 @@ class Packer:
         run = self._runs.get(lease.id)
         if run is None or run.attempt.metrics is None:  # it is yet to start, or is not measured
             return Resident(lease.id, lease.sweep, False, lambda _: None)
-        if run.attempt.progress.is_stepping and not run.is_stepping:
+        progress = run.attempt.progress
+        if progress.is_stepping and not run.is_stepping:
             run.is_stepping, run.core_use = True, CoreUse()
-        return Resident(lease.id, lease.sweep, run.is_stepping, run.attempt.metrics.pace.pace_within)
+        is_working = run.is_stepping and not progress.is_held
+        return Resident(lease.id, lease.sweep, is_working, run.attempt.metrics.pace.pace_within)
 
     def _look_at_host(self, now: float, gpu_mib_of_each: int) -> None:
         self._looked_at_host_at = now

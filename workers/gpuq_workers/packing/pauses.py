@@ -47,8 +47,9 @@ class Pauses:
         if attempt.stop_rules.mps_directory or attempt.options.warning_signal or not lease.shape.is_packed:
             return
         # One that is starting up may well hold a lock on a cache, and shows no stall.
-        if attempt.progress.is_stepping and (shim := attempt.record.read().shim):
-            self.suspensions[lease.id] = Suspension(Process(*shim))
+        facts = attempt.record.read()
+        if attempt.progress.is_stepping and facts.shim and facts.phase is Phase.RUNNING:
+            self.suspensions[lease.id] = Suspension(Process(*facts.shim))
             log.info("run %d was paused: its GPU gets more done with fewer runs", lease.run)
 
     def _resume(self, lease_id: int) -> None:
