@@ -13,7 +13,7 @@ ALONE = 2
 
 @click.command()
 @click.option("--runs", type=click.IntRange(3), default=32, show_default=True)
-@click.option("--seconds", type=click.FloatRange(1), default=9, show_default=True, help="Of a training alone.")
+@click.option("--seconds", type=click.FloatRange(1), default=8, show_default=True, help="Of a training alone.")
 @click.option("--busy", type=click.FloatRange(0.05, 1), default=0.4, show_default=True, help="Share of each step.")
 @click.option("--fixed", type=click.IntRange(2), multiple=True, help="Default: 2, 3 and 4 for each core.")
 @click.option("--steady", default="1s", show_default=True, help="GPUQ_STEADY_AFTER, shortened as the runs are.")

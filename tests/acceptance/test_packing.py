@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuq.linux import procs
+from tests.acceptance.test_mps import CONTROL
 from tests.support.queue import eventually, kill
 
 TRAIN = str(Path(__file__).parents[1] / "support" / "sharing_train.py")
@@ -62,6 +63,7 @@ def test_it_climbs_while_sharing_gains_and_says_what_it_found(queue):
     assert "times the pace of one" in queue.cli("report").stdout
 
 
+@pytest.mark.slow
 def test_a_run_that_makes_the_gpu_lose_is_paused_but_outlives_no_worker_so(queue):
     queue.up()
     ids = sweep(queue, 3, "1,0.35")
@@ -84,9 +86,11 @@ def test_a_run_that_makes_the_gpu_lose_is_paused_but_outlives_no_worker_so(queue
 def test_a_paused_run_that_holds_a_lock_does_not_hang_the_others(queue):
     queue.up()
     ids = sweep(queue, 3, "1,0.35", "--lock", "--seconds", 6)
+    queue.cli("cancel", ids.pop())
     assert {queue.ended(run_id)["state"] for run_id in ids} == {"completed"}
 
 
+@pytest.mark.slow
 def test_runs_that_declare_no_memory_stay_within_the_hosts_even_where_nvml_does_not_see_them(queue):
     queue.env["GPUQ_HOST_MEMORY"] = "400M"
     queue.up()
@@ -102,6 +106,7 @@ def test_runs_that_declare_no_memory_stay_within_the_hosts_even_where_nvml_does_
 def test_a_time_limit_that_was_reached_only_because_of_neighbours_costs_no_result(queue):
     queue.up()
     ids = sweep(queue, 3, "1,0.2", "--seconds", 7, options=("--per-gpu", "auto", "--time", "10s"))
+    queue.cli("cancel", ids.pop())
     runs = [queue.ended(run_id) for run_id in ids]
 
     assert {run["state"] for run in runs} == {"completed"}
@@ -120,8 +125,28 @@ def test_vram_auto_adds_no_more_runs_once_that_is_measured_to_lose(queue):
     finish(queue, ids[1:])
 
 
+@pytest.mark.slow
+def test_a_search_that_stops_runs_early_is_packed_under_mps(queue, scratch):
+    (scratch / "nvidia-cuda-mps-control").write_text(CONTROL)
+    (scratch / "nvidia-cuda-mps-control").chmod(0o755)
+    queue.env["PATH"] = f"{scratch}:{queue.env['PATH']}"
+    queue.machine.add()
+    queue.cli("up", "--mps")
+    search = ["-p", "floor=uniform[0:5]", "--trials", 6, "--search", "tpe", "--seed", 1]
+    stopping = ["--minimize", "val_loss", "--early-stop", 12]
+    script = ["--directory", queue.directory, "--gains", "1,2,3,4", "--seconds", 600, "--mib", 5000, "--epochs", 12]
+    ids = queue.submit(*search, *stopping, "--per-gpu", "auto", "--", sys.executable, "-S", TRAIN, *script)
+    eventually(lambda: found(queue)["per_gpu"] > 1)
+    (queue.directory / "hurry").touch()
+    runs = [queue.ended(run_id) for run_id in ids]
+
+    assert {run["reason_code"] for run in runs} == {"completed", "stopped_early"}
+    assert "a client of MPS" in queue.log(ids[0])  # though it began alone
+
+
 def test_what_can_not_be_measured_just_runs_and_says_why(queue):
     queue.up()
+    assert "per_gpu must be auto, or" in queue.cli("submit", "--per-gpu", "many", "true", status=2).stderr
     pair = sweep(queue, 2, "1,2", "--seconds", 0.3)
     silent = sweep(queue, 4, "1,2", "--seconds", 1.5, "--quiet")
     alone = sweep(queue, 3, "1,2", "--seconds", 1.5, options=())
@@ -132,3 +157,4 @@ def test_what_can_not_be_measured_just_runs_and_says_why(queue):
     assert "no metrics and no bar" in queue.run(silent[0])["packing"]
     assert queue.run(silent[2])["started_at"] < queue.run(silent[1])["ended_at"]  # by the first one's duration
     assert "--per-gpu auto" in queue.cli("report", "--sweep", 3).stdout
+    assert queue.run(*queue.client.rerun(pair[0], hold=True).run_ids)["request"]["per_gpu"] == "auto"

@@ -26,7 +26,7 @@ def choose(evidence: Evidence) -> Choice:
         return Choice()
     gains = Gains(evidence)
     best = max(gains.crowds, key=lambda crowd: _score(gains, crowd))
-    limit = min(MAX_PER_GPU, _next_crowd(gains, best, evidence))
+    limit = _crowd_without_a_duration(evidence) or min(MAX_PER_GPU, _next_crowd(gains, best, evidence))
     is_known = len(gains.crowds) > 1 and (best == 1 or gains.deviation(1, best) <= MAX_SHOWN_DEVIATION)
     # Noise can make neighbours seem to speed a run up.
     return Choice(limit, best, min(best, gains.of(best)) if is_known else None, _least_losing(gains, best, limit))
@@ -44,6 +44,16 @@ def _least_losing(gains: Gains, best: int, limit: int) -> int | None:
         if measured >= first and gains.of(measured) <= share * gains.of(best):
             return next(each for each in range(first, measured + 1) if gains.of(each) <= share * gains.of(best))
     return None
+
+
+def _crowd_without_a_duration(evidence: Evidence) -> int | None:
+    """The crowd to go back to for a whole run, if runs end too soon to be compared with themselves beyond it.
+
+    Their durations then count, but say nothing until there is one from a crowd whose gain is known.
+    """
+    known = evidence.most_compared
+    is_adrift = len(evidence.durations) >= 2 and all(round(each.crowd) > known for each in evidence.durations)
+    return known if is_adrift else None
 
 
 def _next_crowd(gains: Gains, best: int, evidence: Evidence) -> int:

@@ -40,6 +40,14 @@ class Evidence:
     slowest: float | None = None  # of its runs' steps a second, as they would be alone
     fastest: float | None = None
 
+    @property
+    def most_compared(self) -> int:
+        """The largest crowd to which a chain of comparisons leads from one run alone."""
+        reached, pairs = {1}, [{each.fewer, each.more} for each in self.comparisons]
+        while further := {crowd for pair in pairs if pair & reached for crowd in pair} - reached:
+            reached |= further
+        return max(reached)
+
     def with_comparison(self, new: Comparison) -> "Evidence":
         others = [each for each in self.comparisons if each.id != new.id]
         alike = [each for each in others if (each.fewer, each.more) == (new.fewer, new.more)]

@@ -58,8 +58,7 @@ def _links(evidence: Evidence) -> Iterator[_Link]:
     for each in evidence.comparisons:
         yield _Link(each.fewer, each.more, math.log(each.ratio * each.more / each.fewer), each.weight / PACE_NOISE**2)
     # Durations compare one run with another, so they count only beyond the crowds in which paces were compared.
-    most_compared = max((each.more for each in evidence.comparisons), default=0)
-    paces = defaultdict(list)
+    most_compared, paces = evidence.most_compared, defaultdict(list)
     for duration in evidence.durations:
         paces[round(duration.crowd)].append(math.log(duration.crowd / duration.seconds))
     for fewer, more in itertools.pairwise(sorted(paces)):

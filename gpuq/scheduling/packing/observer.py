@@ -47,7 +47,7 @@ class Finding:
     def added_to(self, evidence: Evidence) -> Evidence:
         if self.is_first:
             slowdown = self.crowd / Gains(evidence).of(self.crowd)
-            is_known = self.crowd <= max((each.more for each in evidence.comparisons), default=1)
+            is_known = self.crowd <= evidence.most_compared
             evidence = evidence.with_new_run(self.steps_per_s * slowdown, self.crowd) if is_known else evidence
         if self.comparison:
             evidence = evidence.with_comparison(self.comparison)

@@ -73,6 +73,20 @@ def test_durations_count_where_no_pace_was_compared_and_nowhere_else():
     assert choose(with_durations(measured({2: 0.5}))).limit == 1
 
 
+def test_a_comparison_that_is_not_chained_to_one_run_alone_leaves_the_durations_in_force():
+    evidence = Evidence()
+    for crowd in 1, 2, 4:
+        evidence = evidence.with_duration(Duration(crowd, 100))
+    choice = choose(evidence.with_comparison(Comparison("", 4, 8, 0.5, 4)))
+    assert (choice.best, round(choice.gain)) == (4, 4)
+
+
+def test_one_run_goes_alone_if_the_first_ended_too_soon_to_be_compared():
+    evidence = Evidence(crowd=1).with_duration(Duration(1.6, 100)).with_duration(Duration(2, 100))
+    assert choose(evidence).limit == 1
+    assert choose(evidence.with_duration(Duration(1, 90))).limit == 4
+
+
 def test_the_evidence_stays_small():
     evidence = Evidence()
     for number in range(1000):
