@@ -6,7 +6,7 @@ import pytest
 
 from gpuq.metrics.curves.run_metrics import RunMetrics
 from gpuq.metrics.pace import positions
-from gpuq.metrics.pace.meter import PaceMeter
+from gpuq.metrics.pace.meter import PaceMeter, Position
 from gpuq.metrics.reading.output.log_lines import LogReader
 from gpuq.metrics.reports import Provenance
 
@@ -104,3 +104,17 @@ def test_a_pace_is_measured_in_the_given_spans_alone():
 def test_frequent_waits_count_in_a_comparison_since_neighbours_may_cause_them():
     output = ((1.1 if step % 10 == 0 else 0.1, f"step {step} loss 0.5\n") for step in itertools.count())
     assert watch(output, 45, 0.2).pace_within([(0, 45)]).steps_per_s == pytest.approx(5, rel=0.05)
+
+
+def test_the_time_for_which_a_run_is_frozen_or_paused_counts_for_no_pace():
+    meter = PaceMeter(5)
+    for second in range(4):
+        meter.look(second, {"steps": Position(10 * second)})
+    for second in range(4, 100):
+        meter.hold(second)
+        meter.look(second, {})
+    assert (meter.is_held, meter.steps_per_s()) == (True, None)
+
+    for second in range(100, 110):
+        meter.look(second, {"steps": Position(10 * (second - 96))})
+    assert (meter.is_held, meter.steps_per_s(), meter.pace_within([(0, 110)]).steps_per_s) == (False, 10, 10)
