@@ -16,6 +16,7 @@ from gpuq.devices import mps
 from gpuq.linux import procs
 from gpuq.linux.privileges import Account
 from gpuq.linux.procs import Process
+from gpuq.metrics.pace.follower import Progress
 from gpuq.model import Assignment, LeaseCopy, Outcome, Phase, RunOptions
 from gpuq.store import Store
 
@@ -48,6 +49,10 @@ class LocalAttempt:
     def facts(self) -> Record:
         """Its record, with what its shim would have noted if that had not been killed."""
         return self._survivors.added_to(self.record.read())
+
+    @property
+    def progress(self) -> Progress:
+        return self.metrics.pace.progress if self.metrics else Progress()
 
     @property
     def age_s(self) -> float | None:

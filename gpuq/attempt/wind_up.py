@@ -21,7 +21,8 @@ def wind_up(attempt: LocalAttempt, outcome: Outcome) -> Outcome:
     if outcome.cause is not Cause.OUT_OF_HOST_MEMORY and facts.oom_killed:
         attempt.warnings.append(OOM_KILLED)
     if not outcome.cause:
-        if attempt.lease.shape.auto and attempt.lease.exclusive and not outcome.peak_memory_mib:
+        shape = attempt.lease.shape
+        if shape.auto and not shape.is_packed and attempt.lease.exclusive and not outcome.peak_memory_mib:
             attempt.warnings.append(NOT_MEASURED)
         if left := facts.left_behind:
             attempt.warnings.append(f"processes that it left in the background were ended ({left} of them)")

@@ -91,8 +91,9 @@ def directory_for(lease: "Lease", gpus: "tuple[StoredGpu, ...]") -> str | None:
     """The directory of the daemon that an attempt is to connect to, if any.
 
     In Exclusive_Process mode the server may have the GPU, so there even a run that shares nothing uses it.
+    So does a packed run that starts alone, or its neighbours would be measured as they take turns with it.
     """
-    if len(gpus) == 1 and (not lease.exclusive or gpus[0].condition.is_exclusive_process):
+    if len(gpus) == 1 and (not lease.exclusive or lease.shape.is_packed or gpus[0].condition.is_exclusive_process):
         return gpus[0].worker.mps_directory
     return None
 

@@ -50,6 +50,8 @@ class Outcome:
     peak_memory_mib: int | None = None
     mean_utilization: float | None = None
     peak_host_memory_mib: int | None = None
+    steps_per_s: float | None = None
+    is_slow_alone: bool | None = None  # it would have reached its time limit without neighbours too
     text: str | None = None  # format 1 kept the sentence, and not all of the facts behind it
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gpuq.model.gpu import Host, StoredGpu
 from gpuq.model.lease import Lease
+from gpuq.model.packing import Packing
 from gpuq.model.people import Person, Policy
 from gpuq.model.phases import Phase
 from gpuq.model.run import Shape
@@ -81,6 +82,7 @@ class Board:
     chores: int = 0
     staged: int = 0
     deferred: int = 0  # of those, the runs that wait only for their begin time
+    packings: dict[str, Packing] = field(default_factory=dict)  # by group
 
     @property
     def occupying_leases(self) -> list[Lease]:

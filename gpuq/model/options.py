@@ -78,6 +78,8 @@ class RunOptions(CommonOptions):
     early_stop_eta: float | None = None
     metrics_from: tuple[str, ...] = ()
     on: tuple[str, ...] = ()
+    per_gpu: int | None = None
+    is_packed: bool = False  # --per-gpu auto
     vram_mib: int | None = None
     vram_is_auto: bool = False
     mem_mib: int | None = None

@@ -15,6 +15,9 @@ class Activity:
     progress: float | None = None
     time_left_s: float | None = None
     peak_host_memory_mib: int | None = None
+    steps_per_s: float | None = None
+    paced_time_left_s: float | None = None  # by its measured pace
+    is_paused: bool = False  # its GPU gets more done without it
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ class Shape:
     per_gpu: int | None = None
     vram_mib: int | None = None
     auto: bool = False
-    alone: bool = False  # it ran out of memory while sharing
+    is_packed: bool = False  # --per-gpu auto, which sets `auto` too unless there is a `vram_mib`
+    alone: bool = False  # it ran out of memory or time while sharing
     avoid: tuple[str, ...] = ()  # keys of the GPUs that failed it
     span_s: float | None = None  # time limit and grace together
     group: str | None = None  # set where the runs of a sweep share a limit or a memory estimate
@@ -43,6 +44,11 @@ class Shape:
     @property
     def time_s(self) -> float | None:
         return None if self.span_s is None else self.span_s - self.grace_s
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether a measurement decides how many runs share its GPU."""
+        return self.auto or self.is_packed
 
     @property
     def needs_host(self) -> bool:
@@ -98,10 +104,11 @@ class Submission:
 
     def shape(self, group: str | None = None) -> Shape:
         options = self.options
+        is_measured = options.vram_is_auto or options.is_packed
         return Shape(
-            **Shape.fields_from(vars(options)),
+            **Shape.fields_from(vars(options) | {"vram_is_auto": is_measured and not options.vram_mib}),
             span_s=None if options.time_s is None else options.time_s + options.grace_s,
-            group=group if self.max_parallel or (options.vram_is_auto and self.is_sweep) else None,
+            group=group if self.max_parallel or (is_measured and self.is_sweep) else None,
             max_parallel=self.max_parallel,
             owner=self.member,
         )

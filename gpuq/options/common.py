@@ -78,9 +78,6 @@ class CommonOptions:
         None, "Only GPUs with this in their name.", Flag("Where", "TEXT", in_shell=True), longest=200
     )
     host: str | None = option(None, "Only this host may serve.", Flag("Where", "H"), longest=255)
-    per_gpu: int | None = option(
-        None, "Share a GPU among this many runs at most.", Flag("Where", "K", in_shell=True), between=(1, 1024)
-    )
     cpus: int | None = option(
         None, "The cores that it needs of its host.", Flag("Where", "N", in_shell=True), between=(1, 100_000)
     )

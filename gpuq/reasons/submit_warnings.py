@@ -47,7 +47,7 @@ def _shell_lines(spec: RunSpec) -> list[str]:
 
 def _launcher_warnings(spec: RunSpec, text: str) -> list[str]:
     """Warns of launchers in the command, and in the shell scripts that it names."""
-    is_shared = spec.vram is not None or (spec.per_gpu or 1) > 1
+    is_shared = spec.vram is not None or spec.per_gpu not in (None, 1, "1")
     if not is_shared and not re.search(r"deepspeed|accelerate|docker|conda|\.sh\b", text):
         return []
     from gpuq.base import launchers

@@ -3,6 +3,7 @@
 from gpuq.base.text import count, some
 from gpuq.base.units import show_mib, show_seconds
 from gpuq.model import Board, Shape, StoredGpu
+from gpuq.reasons import packing_words
 from gpuq.reasons.gpu_words import UNCONFIRMED, label, other_queue, outsiders, pause_note
 from gpuq.reasons.outcome_words import PRUNE_ADVICE
 from gpuq.reasons.run_words import run_list
@@ -126,7 +127,9 @@ def _request(shape: Shape) -> str:
 
 def _sharing(shape: Shape, survey: Survey, board: Board) -> str:
     if shape.alone:
-        return " to itself, having run out of memory while sharing"
+        return f" to itself, having run out of memory{' or time' * shape.is_measured} while sharing"
+    if survey and (words := packing_words.limit(shape, survey[0][0].gpu, board.packings.get(shape.group or ""))):
+        return words
     if not shape.auto and not shape.vram_mib:
         return ""
     measurable = [load.gpu for load, _ in survey if is_measurable(load.gpu)]
@@ -135,7 +138,7 @@ def _sharing(shape: Shape, survey: Survey, board: Board) -> str:
     estimate_mib = board.estimates.get(shape.group or "")
     if shape.auto and estimate_mib is None:
         return " to itself, until --vram auto has measured a trial"
-    mib = demand_of(shape, measurable[0], estimate_mib).mib
+    mib = demand_of(shape, measurable[0], estimate_mib, board.packings).mib
     return f" with the {show_mib(mib)} that --vram auto estimates" if shape.auto and mib else ""
 
 
@@ -174,6 +177,9 @@ def _obstacle(load: GpuLoad, obstacle: Obstacle | None, shape: Shape) -> str:
             return f"is held for run {load.reservation.waiting.run}"
         case Obstacle.NO_HOST_MEMORY | Obstacle.NO_CORES:
             return f"is free, but its host lacks the {'cores' if obstacle is Obstacle.NO_CORES else 'memory'}"
+        case Obstacle.NO_HOST_MEMORY_TO_SHARE | Obstacle.NO_CORES_TO_SHARE:
+            lacking = "cores" if obstacle is Obstacle.NO_CORES_TO_SHARE else "memory"
+            return f"has {runs}, and its host lacks the {lacking} for another"
     return "is free"
 
 

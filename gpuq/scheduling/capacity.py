@@ -14,6 +14,7 @@ from gpuq.scheduling.eligibility import may_serve, on_suitable_hosts, serving, w
 from gpuq.scheduling.fairness import FairOrder
 from gpuq.scheduling.gpu_load import GpuLoad, Obstacle, obstacle_of_worker
 from gpuq.scheduling.host_load import HostLoad
+from gpuq.scheduling.packing.room import HostRoom
 from gpuq.scheduling.topology import best_connected, by_host, hosts_with
 
 # What stands in a run's way on each GPU that may serve it.
@@ -30,6 +31,7 @@ class Capacity:
         self.leased = leased_bookings(board)
         self.order = FairOrder(board, self.leased)
         self.open_loads = {load for load in self.loads.values() if load.is_open}
+        self._room = HostRoom(board.packings) if board.packings else None
         self._runs_by_sweep: dict[str, int] = defaultdict(int)
         self._cpu_runs_by_host: dict[str, int] = defaultdict(int)
         self._cpu_runs_by_worker: dict[str, int] = defaultdict(int)
@@ -59,9 +61,11 @@ class Capacity:
             self.hosts[booking.host].bookings.remove(booking)
         if booking.shape.group or booking.is_cpu_run:
             self._count(booking, -1)
+        if self._room:
+            self._room.count(booking, -1)
         if booking.shape.owner:
             self.order.of(booking.shape.owner).count(booking, -1)
-        if self._last_shape and (self._last_shape.gpus != 1 or self._last_shape.needs_host):
+        if self._last_shape and (self._last_shape.gpus != 1 or self._last_shape.needs_host or self._room):
             self._retry(self._loads_by_host.get(booking.host, ()))
 
     def places(self, shape: Shape, waiting: Waiting) -> Iterator[Booking]:
@@ -74,7 +78,7 @@ class Capacity:
         ends_at, estimate_mib = self.latest_end(shape), self.board.estimates.get(shape.group or "")
         for loads in self._choices(shape, waiting):
             gpu, keys = loads[0].gpu, tuple([load.gpu.key for load in loads[: shape.gpus]])
-            share = loads[0].share_of(demand_of(shape, gpu, estimate_mib)) if keys else 1
+            share = loads[0].share_of(demand_of(shape, gpu, estimate_mib, self.board.packings)) if keys else 1
             cpus, mem_mib = shape.cpus or 0, shape.mem_mib or 0
             yield Booking(
                 waiting.run, shape, gpu.host, gpu.key, ends_at, keys, share, estimate_mib, cpus, mem_mib, not keys
@@ -105,7 +109,7 @@ class Capacity:
         return [(load, self._obstacle(load, shape, waiting)) for load in self.eligible(shape).values()]
 
     def demand(self, load: GpuLoad, shape: Shape) -> Demand:
-        return demand_of(shape, load.gpu, self.board.estimates.get(shape.group or ""))
+        return demand_of(shape, load.gpu, self.board.estimates.get(shape.group or ""), self.board.packings)
 
     def latest_end(self, shape: Shape) -> float:
         """When a run that starts now has ended at the latest."""
@@ -120,6 +124,8 @@ class Capacity:
             obstacle = load.obstacle(self.demand(load, shape))
             if obstacle is None and load.reservation and not load.admits(waiting, self.latest_end(shape)):
                 obstacle = Obstacle.RESERVED
+            if obstacle is None and self._room and shape.is_packed and load.bookings:
+                obstacle = self._room.obstacle(shape, self.board.hosts[load.gpu.host])
         else:
             obstacle = self.obstacle_to_cpu_run(load.gpu)
         if obstacle is None and shape.needs_host:
@@ -181,13 +187,15 @@ class Capacity:
         """Books all but the owner's holdings, which `FairOrder` has counted for the board's leases."""
         for key in booking.gpu_keys:
             if load := self.loads.get(key):
-                load.add(booking, demand_of(booking.shape, load.gpu, booking.estimate_mib))
+                load.add(booking, demand_of(booking.shape, load.gpu, booking.estimate_mib, self.board.packings))
                 if not load.is_open:
                     self.open_loads.discard(load)
         if (booking.cpus or booking.mem_mib) and booking.host in self.hosts:
             self.hosts[booking.host].bookings.append(booking)
         if booking.shape.group or booking.is_cpu_run:
             self._count(booking, 1)
+        if self._room:
+            self._room.count(booking, 1)
 
     def _count(self, booking: Booking, change: int) -> None:
         if booking.shape.group:

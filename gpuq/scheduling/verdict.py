@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gpuq.model import GpuHealth, Lease, Loss, Outcome, Pause, Reason, Restart, Stop, StoredGpu, StoredRun, Verdict
 from gpuq.scheduling.eligibility import can_be_served
+from gpuq.scheduling.packing.alone import has_failed_by_sharing
 from gpuq.views import Cause, ReasonCode, State
 
 EARLY_S = 60
@@ -80,7 +81,7 @@ def _for_run(run: StoredRun, lease: Lease, outcome: Outcome) -> Verdict:
         return Verdict(State.STAGED, outcome)
     if outcome.cause is Cause.LOST and restart is Restart.ALSO_IF_LOST and _times_lost(run) < MAX_LOST_RESTARTS:
         return Verdict(State.STAGED, outcome)
-    if outcome.cause is Cause.OUT_OF_MEMORY and lease.shared and restart is not Restart.NEVER and not lease.shape.alone:
+    if has_failed_by_sharing(lease, outcome) and restart is not Restart.NEVER and not lease.shape.alone:
         return Verdict(State.STAGED, outcome, shape=replace(lease.shape, alone=True))
     return _retry_or_fail(run, outcome)
 

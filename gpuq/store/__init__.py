@@ -10,6 +10,7 @@ from gpuq.store.gpus import Gpus
 from gpuq.store.leases import Leases
 from gpuq.store.metrics import Metrics
 from gpuq.store.outbox import Outbox
+from gpuq.store.packing import Packings
 from gpuq.store.people import People
 from gpuq.store.rungs import Rungs
 from gpuq.store.runs import Runs
@@ -29,6 +30,7 @@ class Store:
         self.gpus = Gpus(self.connection)
         self.metrics = Metrics(self.connection)
         self.rungs = Rungs(self.connection)
+        self.packings = Packings(self.connection)
         self.outbox = Outbox(self.connection)
         self.people = People(self.connection)
         self.bus = Bus(self.connection)

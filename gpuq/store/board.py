@@ -9,11 +9,12 @@ from typing import Any
 from gpuq.base import codec
 from gpuq.errors import StoreUnavailable
 from gpuq.model import Board, Bucket, Host, Lane, Lease, Person, Policy, Shape, StoredGpu, Waiting
+from gpuq.model.packing import Packing
 from gpuq.store.connection import TIMEOUT_S, Connection
 from gpuq.store.gpus import with_presence
 from gpuq.store.runs import chunks, read_shape
 
-_HASHES = ("gpus", "hosts", "leases", "estimates", "people", "policy")
+_HASHES = ("gpus", "hosts", "leases", "estimates", "packings", "people", "policy")
 
 
 class BoardReader:
@@ -76,6 +77,7 @@ class _Copy:
         self._hosts: dict[str, Host] = {}
         self._leases: dict[str, Lease] = {}
         self._estimates: dict[str, int] = {}
+        self._packings: dict[str, Packing] = {}
         self._people: dict[str, Person] = {}
         self._policy = Policy()
         self._buckets: dict[str, Bucket] = {}
@@ -97,6 +99,8 @@ class _Copy:
                     _set(self._leases, name, codec.loads(Lease, value) if value else None)
                 case "estimates":
                     _set(self._estimates, name, int(value) if value else None)
+                case "packings":
+                    _set(self._packings, name, codec.loads(Packing, value) if value else None)
                 case "people":
                     _set(self._people, name, codec.loads(Person, value) if value else None)
                 case "policy":
@@ -117,6 +121,7 @@ class _Copy:
             lanes=tuple(self._lanes.values()),
             hosts=dict(self._hosts),
             estimates=dict(self._estimates),
+            packings=dict(self._packings),
             people=dict(self._people),
             policy=self._policy,
             last_lease=reply["last_lease"],

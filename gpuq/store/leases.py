@@ -128,6 +128,6 @@ def _encode(grant: Grant) -> dict[str, object]:
         "indices": [gpu.hardware.index for gpu in grant.gpus],
         "revisions": {gpu.key: gpu.revision for gpu in (worker, *grant.gpus)},
     }
-    if (shape.auto or shape.vram_mib) and not all(map(is_measurable, grant.gpus)):
+    if (shape.auto or shape.vram_mib) and not shape.is_packed and not all(map(is_measurable, grant.gpus)):
         encoded["warning"] = UNMEASURED
     return encoded

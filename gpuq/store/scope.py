@@ -29,6 +29,11 @@ class Scope:
     def of_ids(cls, ids: Iterable[int]) -> "Scope":
         return cls.of_spans((run_id, run_id) for run_id in ids)
 
+    @property
+    def size(self) -> int:
+        """How many ids its ranges have."""
+        return sum(last - first + 1 for first, last in self.ranges)
+
     def between(self, low: int, high: int = units.MAX_ID) -> "Scope":
         clipped = ((max(first, low), min(last, high)) for first, last in self.ranges)
         return replace(self, ranges=tuple((first, last) for first, last in clipped if first <= last))

@@ -14,6 +14,7 @@ _NAMES_BY_MODULE = {
     "codes": "Cause Enforcement GpuState ReasonCode State",
     "logs": "LogPiece",
     "machines": "Confinement Gpu GpuList GpuProcess Host SchedulerInfo Status",
+    "packing": "SweepPacking",
     "replies": "Changes RunPage Sweep Tally",
     "results": "Comparison FailureGroup Pruned Report RunCurve RunGroup Share Spread SweepSummary Usage",
     "runs": "AdminAction Attempt Overview Run SlurmDetails SweepCounts",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from gpuq.views.codes import *
     from gpuq.views.logs import *
     from gpuq.views.machines import *
+    from gpuq.views.packing import *
     from gpuq.views.replies import *
     from gpuq.views.results import *
     from gpuq.views.runs import *

@@ -67,6 +67,7 @@ class ReasonCode(enum.StrEnum):
     CANCELLING = "cancelling"
     REQUEUEING = "requeueing"
     PREEMPTING = "preempting"
+    BACKED_OFF = "backed_off"
     RETURNING_FILES = "returning_files"
     UNREACHABLE = "unreachable"  # also a GPU
     # A run that has ended

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gpuq.views.codes import Cause
+from gpuq.views.packing import SweepPacking
 from gpuq.views.runs import Run
 
 
@@ -30,6 +31,7 @@ class Report:
     best_run: int | None = None
     metric: str | None = None  # by which that is the best
     objective: float | None = None
+    packing: list[SweepPacking] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class SweepSummary:
     expected_end_at: str | None = None  # an estimate
     owner: str | None = None
     best_run_flaw: str | None = None  # "failed" or "diverged", if no sound run has a value
+    per_gpu: int | None = None  # these three are as in `SweepPacking`
+    packing_gain: float | None = None
+    packing: str | None = None
 
 
 @dataclass(frozen=True)

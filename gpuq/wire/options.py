@@ -26,10 +26,12 @@ def options_of(spec: RunSpec) -> RunOptions:
 
 
 def stored_fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of RunOptions for these fields of a request. `vram` and `signal` are each stored as two."""
+    """The fields of RunOptions for these fields of a request. Some are stored as two."""
     stored = {name: value for name, value in read_options(given).items() if name in RunOptions.__dataclass_fields__}
     if given.get("vram") is not None:
         stored["vram_is_auto"] = stored["vram_mib"] is None
+    if given.get("per_gpu") is not None:
+        stored["is_packed"] = stored["per_gpu"] is None
     if given.get("signal") is not None:
         number, before_s = stopping.read_signal(given["signal"])
         stored |= {"stop_signal": number, "warning_signal": WarningSignal(number, before_s) if before_s else None}
@@ -42,6 +44,7 @@ def fields_of(options: RunOptions) -> dict[str, Any]:
     names = {name: declared.stored_as or name for name, declared in declarations(SweepSpec).items()}
     before_s = options.warning_signal.before_s if options.warning_signal else None
     return {name: stored[stored_as] for name, stored_as in names.items() if stored_as in stored} | {
+        "per_gpu": "auto" if options.is_packed else options.per_gpu,
         "vram": "auto" if options.vram_is_auto else options.vram_mib,
         "signal": stopping.spell_signal(options.stop_signal, before_s) if options.stop_signal else None,
         "after_sweep": [],

@@ -16,6 +16,7 @@ MAX_RUNS = 100_000
 MAX_PARENTS = 10_000
 MAX_PARENT_SWEEPS = 100
 MAX_GLOBS = 20
+MAX_PER_GPU = 1024
 MAX_STEPS = 10**9
 MAX_RUNGS = 100
 RUN_DIRS = "gpuq-runs"  # where a run has its own directory, unless it names another
@@ -100,6 +101,13 @@ def _read_vram(vram: str | int) -> int | None:
     return None if str(vram).lower() == "auto" else units.mebibytes(vram)
 
 
+def _read_per_gpu(per_gpu: str | int) -> int | None:
+    text = str(per_gpu).lower()
+    if text != "auto" and not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_PER_GPU):
+        raise InvalidRequest(f"per_gpu must be auto, or a whole number from 1 to {MAX_PER_GPU}")
+    return None if text == "auto" else int(text)
+
+
 def _read_sweep_ids(sweeps: int | list[int]) -> list[int]:
     ids = sorted({sweeps} if isinstance(sweeps, int) else set(sweeps))
     if len(ids) > MAX_PARENT_SWEEPS or not all(0 < each <= units.MAX_ID for each in ids):
@@ -144,6 +152,13 @@ class RunSpec(CommonOptions, Body):
         "Only these GPUs may serve, by index or UUID.",
         Flag("Where", "0,2", "list", in_shell=True),
         read=_read_gpu_names,
+    )
+    per_gpu: str | Whole | None = option(
+        None,
+        "Runs to a GPU at most, or as many as gain.",
+        Flag("Where", "K|auto", in_shell=True),
+        api_help="Share a GPU among this many runs at most, or auto: among as many as finish the sweep soonest.",
+        read=_read_per_gpu,
     )
     vram: str | Whole | None = option(
         None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gpuq.base import settings
 from gpuq.model import Board, Lease, Phase, Shape, Stop, StoredRun, Waiting
-from gpuq.reasons import gpu_words, run_words, wait_words
+from gpuq.reasons import gpu_words, packing_words, run_words, wait_words
 from gpuq.scheduling import waits
 from gpuq.scheduling.placement import Plan, place
 from gpuq.views import ReasonCode, State
@@ -78,6 +78,12 @@ class RunReasons:
             code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
         if code is None and lease.phase is Phase.RETURNING:
             code = ReasonCode.RETURNING_FILES
+        if (
+            code is None
+            and (activity := self._hub.activity(lease.worker, lease.run, lease.attempt))
+            and activity.is_paused
+        ):
+            return Why(ReasonCode.BACKED_OFF, packing_words.PAUSED)
         return Why(code, run_words.running(lease, worker, settings.host())) if code else Why()
 
     def _never_start_warnings(self, shape: Shape) -> tuple[str, ...]:

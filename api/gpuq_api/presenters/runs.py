@@ -21,6 +21,7 @@ from gpuq_api.presenters import redaction
 from gpuq_api.presenters.run_reasons import RunReasons
 from gpuq_api.presenters.timestamps import optional_timestamp, timestamp
 from gpuq_api.queries.estimates import Estimates
+from gpuq_api.queries.packing import PackingNotes
 
 _NO_OUTCOME = Outcome()
 # Every stored field, so that a new one is never left out of a compact listing.
@@ -41,6 +42,7 @@ class RunPresenter:
         self.caller = caller
         self.board = board = store.board.read()
         self._hub, self._estimates, self._reasons = hub, Estimates(store, hub, board), RunReasons(board, hub)
+        self._packing = PackingNotes(store)
         self._leases = {lease.id: lease for lease in board.leases}
 
     def listed_run(self, run: StoredRun) -> Run:
@@ -69,6 +71,8 @@ class RunPresenter:
         activity = self._hub.activity(lease.worker, run.id, lease.attempt) if lease else None
         metrics, score, code = run.metrics, run.score, version_of(run)
         about_metrics = metric_warnings.warnings_of(run)
+        now_or_last = activity or outcome
+        shows_progress = bool(metrics and metrics.latest) or now_or_last.progress is not None
         return Run(
             **self._row_fields(run, last.host if last else None, max_characters),
             owner=options.owner,
@@ -117,6 +121,8 @@ class RunPresenter:
             preemptible=options.preemptible,
             retries=options.retries,
             begin_at=optional_timestamp(options.begin_at),
+            steps_per_s=now_or_last.steps_per_s,
+            packing=self._packing.of_run(run, now_or_last.steps_per_s, shows_progress=shows_progress),
             admin_actions=[AdminAction(each.action, each.by, timestamp(each.at)) for each in run.interventions],
         )
 

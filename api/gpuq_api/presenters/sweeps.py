@@ -9,6 +9,7 @@ from gpuq.store.runs import Result
 from gpuq.store.scope import Scope
 from gpuq.views import State, SweepCounts, SweepSummary
 from gpuq_api.presenters.runs import RunPresenter
+from gpuq_api.queries import packing
 from gpuq_api.queries.reports import hours_of, rank_results, read_results
 
 
@@ -17,6 +18,7 @@ def sweep_summary(store: Store, presenter: RunPresenter, sweep: int) -> SweepSum
     counts = store.runs.counts(scope)
     results, gpu_seconds = read_results(store, scope)
     options = next((run.options for run in store.runs.texts(store.runs.first_ids(scope, 1))), RunOptions())
+    found = packing.of_sweep(store, sweep, options)
     public = SweepSummary(
         id=sweep,
         name=options.name,
@@ -28,6 +30,9 @@ def sweep_summary(store: Store, presenter: RunPresenter, sweep: int) -> SweepSum
         best_run=None,
         metric=None,
         objective=None,
+        per_gpu=found.per_gpu,
+        packing_gain=found.packing_gain,
+        packing=found.packing,
     )
     if not presenter.caller.may_see(options.owner):
         return public

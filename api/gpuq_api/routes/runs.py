@@ -19,6 +19,7 @@ from gpuq.wire.requests import Selection
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.runs import size_of
+from gpuq_api.queries import packing
 from gpuq_api.queries.overview import overview
 from gpuq_api.queries.reports import report_and_ranking
 from gpuq_api.queries.selection import indexed_scope_of, matching, own_scope_of, scope_of, scope_to_wait_for
@@ -113,8 +114,9 @@ def get_overview(service: Service, selection: Selection) -> Json:
 
 @router.post("/report", response_model=Report)
 def get_report(service: Service, selection: Selection) -> Json:
-    report, _ = report_and_ranking(service.store, own_scope_of(service, selection), service.caller.visible_owner)
-    return Json(report)
+    scope = own_scope_of(service, selection)
+    report, _ = report_and_ranking(service.store, scope, service.caller.visible_owner)
+    return Json(replace(report, packing=packing.of_report(service.store, scope)))
 
 
 @router.post("/wait", response_model=Tally)

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from gpuq.attempt.metrics.rungs import RungJudge
 from gpuq.attempt.owner import Owner
-from gpuq.base import files
+from gpuq.base import files, settings
 from gpuq.base.settings import Home
 from gpuq.errors import Unavailable, WrongStore
 from gpuq.metrics import names, paths
 from gpuq.metrics.curves.choice import choose
 from gpuq.metrics.curves.curve import Curve
 from gpuq.metrics.curves.scoring import summary_of
+from gpuq.metrics.pace.follower import PaceFollower
 from gpuq.metrics.reading.collector import Collector
 from gpuq.metrics.reading.discovery import Sources
 from gpuq.metrics.reports import Place
@@ -51,6 +52,7 @@ class MetricsReader:
         self._owner = owner
         self._store, self._home, self._run, self._lease_id, self._tree = store, home, run, lease_id, tree
         self.attempt = len(run.attempts)
+        self.pace = PaceFollower(home.log(store.id, run.id, self.attempt), settings.steady_seconds())
         self._run_read_at = 0  # the revision of its curves
         self._mutex = threading.Lock()
         self._is_over = self._has_failed = False
@@ -68,6 +70,7 @@ class MetricsReader:
             if not self._is_over:
                 self._run = self._run if self._run_read_at else run
                 has_caught_up, is_due = self._collector.poll(RUNNING_BUDGET_S), time.monotonic() >= self._store_at
+                self.pace.look(self._collector.metrics.traces if has_caught_up else ())
                 if is_due or run.submission.options.early_stop:
                     self._follow_ranking()
                 self._judge(may_stop=True)

@@ -74,6 +74,8 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("submitted", f"{_local_time(run.submitted_at)} by {run.owner}"),
         ("time", None if run.elapsed_s is None else units.show_seconds(run.elapsed_s)),
         ("progress", None if run.progress is None else f"{run.progress:.0%}{left}"),
+        ("pace", f"{run.steps_per_s:g} steps a second" if run.steps_per_s else None),
+        ("packing", run.packing),
         ("estimate", ", ".join(each for each in expected if each)),
         (run.rank_by, objective if run.objective_metric else None),
         ("metrics", some((f"{name} {units.show_number(value)}" for name, value in run.metrics.items()), 20)),

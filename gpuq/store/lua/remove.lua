@@ -7,7 +7,7 @@ local function leave_sweep(sweep, id)
   if #others > 0 then return call('HSET', 'gpuq:sweeps', sweep, table.concat(others, ' ')) end
   call('HDEL', 'gpuq:sweeps', sweep)
   call('HDEL', 'gpuq:paces', sweep)
-  call('UNLINK', 'gpuq:rungs:' .. sweep)
+  call('UNLINK', 'gpuq:rungs:' .. sweep, 'gpuq:packing:' .. sweep)
 end
 
 local function remove_submission(id)

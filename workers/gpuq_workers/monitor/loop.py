@@ -30,6 +30,7 @@ from gpuq_workers.monitor import sampler
 from gpuq_workers.monitor.occupancy import Assessment, Occupancy
 from gpuq_workers.monitor.sampler import Sampler
 from gpuq_workers.monitor.turns import TurnTaker
+from gpuq_workers.packing.pacing import Pacing
 from gpuq_workers.supervise.supervisor import Supervisor
 from gpuq_workers.this_host import this_host
 
@@ -51,6 +52,7 @@ class Monitor:
         self._steady_s = settings.steady_seconds()
         self._wake = threading.Event()
         self._occupancy = Occupancy(gpu, supervisor.tools.usage)
+        self._pacing = Pacing(gpu, supervisor)
         self._sampler = Sampler(device, home, self._wake.set) if device.uuid else None
         self._turns = TurnTaker(GpuLock(device.uuid, store.id), gpu) if device.uuid else None
         self._stored: GpuLeases | None = None
@@ -104,7 +106,8 @@ class Monitor:
                 raise
             except Exception:
                 log.exception("the monitor's round failed")
-            self._wake.wait(sampler.INTERVAL_S * (1.5 if self._sampler else 1))  # a sampler sets the pace, or hangs
+            interval_s = sampler.INTERVAL_S * (1.5 if self._sampler else 1)  # a sampler sets the pace, or hangs
+            self._wake.wait(min(interval_s, self._pacing.interval_s))
 
     def _watch_for_turn(self) -> None:
         """Looks often whether the other queue has left, while this one waits for the GPU."""
@@ -153,6 +156,7 @@ class Monitor:
             )
             if set(assessment.condition.unexplained_under) - {lease.id for lease in on_gpu}:
                 self._sampler.hurry()
+        self._pacing.round(stored.leases, reading.memory_used_mib)
 
     def _read_store(self) -> GpuLeases | None:
         if self._has_reconnected:
@@ -200,6 +204,7 @@ class Monitor:
         if usage is None or usage.peak_mib is None:
             return
         is_steady = lease.shape.auto and time.monotonic() - usage.grown_at >= self._steady_s
+        is_steady = is_steady and not self._pacing.awaits_pace_alone(lease)
         if usage.has_unreported_growth or (is_steady and not usage.is_reported_steady):
             self._store.leases.measure(lease.id, usage.peak_mib, is_steady=is_steady)
             usage.reported_mib, usage.is_reported_steady = usage.peak_mib, is_steady
@@ -211,7 +216,8 @@ class Monitor:
     def _activity(self, lease: Lease) -> Activity:
         path = self._home.log(self._store.id, lease.run, lease.attempt)
         peak_mib = self._supervisor.peak_host_memory_mib(lease.id)
-        return Activity(lease.run, lease.attempt, files.size_of(path), *progress.read(path), peak_mib)
+        activity = Activity(lease.run, lease.attempt, files.size_of(path), *progress.read(path), peak_mib)
+        return self._pacing.with_pace(lease, activity)
 
     def _log_change(self, before: Condition, after: Condition) -> None:
         if (now := gpu_words.condition(after)) != gpu_words.condition(before):

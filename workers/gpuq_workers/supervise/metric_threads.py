@@ -4,8 +4,10 @@ import contextlib
 import time
 
 from gpuq.attempt.metrics.leftovers import read_leftovers
+from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.errors import Unavailable
+from gpuq.metrics.pace.follower import look_interval_s
 from gpuq.store import Store
 from gpuq_workers.supervise.supervisor import Supervisor
 
@@ -20,6 +22,8 @@ def follow_running(supervisor: Supervisor) -> None:
     while True:
         started = [each.attempt for each in list(supervisor.supervisions.values()) if each.attempt and each.has_started]
         interval_s = EARLY_STOP_INTERVAL_S if any(attempt.options.early_stop for attempt in started) else INTERVAL_S
+        if any(attempt.lease.shape.is_measured for attempt in started):
+            interval_s = min(interval_s, look_interval_s(settings.steady_seconds()))
         with contextlib.suppress(Unavailable):
             have_caught_up = [attempt.poll_metrics() for attempt in started]
             if not all(have_caught_up):

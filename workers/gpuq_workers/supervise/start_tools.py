@@ -6,10 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 
+from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.retrying import RETRY_S
 from gpuq.base.settings import Home
 from gpuq.errors import Unavailable
-from gpuq.model import Allocation, StoredGpu
+from gpuq.model import Allocation, Outcome, StoredGpu
 from gpuq.store import Store
 from gpuq.store.bus import worker_topic
 from gpuq_workers.monitor.usage import Usage
@@ -30,6 +31,7 @@ class StartTools:
         self.usage: dict[int, Usage] = {}  # by lease. The monitor fills it in
         self.early_stopping_began = threading.Event()
         self.on_served: Callable[[], None] = lambda: None
+        self.on_end: Callable[[LocalAttempt, Outcome], Outcome] = lambda attempt, outcome: outcome
         self.on_trouble: Callable[[], None] = lambda: None
 
     def report_trouble(self, trouble: str) -> None:

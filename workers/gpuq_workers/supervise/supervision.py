@@ -95,10 +95,9 @@ class Supervision:
 
     def release(self, outcome: Outcome) -> Outcome:
         self.hold.close()
-        usage = self._tools.usage.get(self._lease_id)
-        if usage is None:
-            return outcome
-        return replace(outcome, peak_memory_mib=usage.peak_mib, mean_utilization=usage.mean_utilization)
+        if usage := self._tools.usage.get(self._lease_id):
+            outcome = replace(outcome, peak_memory_mib=usage.peak_mib, mean_utilization=usage.mean_utilization)
+        return self._tools.on_end(self.attempt, outcome) if self.attempt else outcome
 
     def close(self) -> None:
         self.hold.close()

@@ -31,7 +31,7 @@ local function note_run(id)
   if #changed_runs < NAMED_RUNS then changed_runs[#changed_runs + 1] = id end
 end
 
--- `kind` is buckets, or the name of one of the board's hashes: gpus, hosts, leases, estimates, people, policy.
+-- `kind` is buckets, or the name of one of the board's hashes: gpus, hosts, leases, estimates, packings, people, policy.
 local function note_board(kind, name)
   changed_board = changed_board or {}
   changed_board[kind] = changed_board[kind] or {}

@@ -109,6 +109,7 @@ local function conclude(run, at)
     if sweep and not has_open_runs(sweep) then
       local group = cjson.decode(shape).group
       if group and call('HDEL', 'gpuq:estimates', group) == 1 then note_board('estimates', group) end
+      if group and call('HDEL', 'gpuq:packings', group) == 1 then note_board('packings', group) end
       if call('EXISTS', 'gpuq:dependants:' .. as_parent(sweep)) == 1 then
         add_chore({verb = 'tell', parent = as_parent(sweep), state = 'completed'})
       end
