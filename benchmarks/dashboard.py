@@ -1,9 +1,10 @@
-"""Times the dashboard in headless Chromium, against its two targets: python -m benchmarks.dashboard"""
+"""Times the dashboard in headless Chromium, against its targets: python -m benchmarks.dashboard"""
 
 import argparse
 import contextlib
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,11 +14,13 @@ import psutil
 from playwright.sync_api import Page
 
 from tests.support.browser import chromium
-from tests.support.queue import Queue
+from tests.support.queue import Queue, eventually
 
 RUNS = 100_000
 CURVES = 1000
 STEPS = 100
+WINDOWS = 6
+WATCH_S = 20
 TABLE = "#runs[aria-busy=false] tbody tr"
 
 # Resolves, with the page's own clock, at the first frame after the one in which the selector matches.
@@ -34,6 +37,15 @@ CHANGE = """async ([address, selector]) => {
     const start = performance.now();
     go({...empty, ...Object.fromEntries(new URLSearchParams(address))});
     return await shown(selector) - start;
+}"""
+# Notes each time that the page has gone stale, and how old each new last line of the log is, which is its own time.
+WATCH = """() => {
+    Object.assign(window, {outages: 0, lags: []});
+    const log = document.querySelector("#log");
+    const noteLag = () => lags.push(Date.now() / 1000 - Number(log.textContent.trim().split("\\n").at(-1)));
+    new MutationObserver(noteLag).observe(log, {childList: true});
+    const noteOutage = () => (outages += document.body.classList.contains("stale"));
+    new MutationObserver(noteOutage).observe(document.body, {attributeFilter: ["class"]});
 }"""
 FILTERS = {
     "a state": "state=cancelled",
@@ -94,10 +106,56 @@ def filters(page: Page, repeats: int) -> None:
         service = psutil.Process(queue.client.status().service_pid)
         start, stopwatch = time.monotonic(), Stopwatch(page, queue)
         stopwatch.open(FILTERS["two parameters of the oldest run alone"])
-        print(f"from the first sign-in to the first rows found by words: {time.monotonic() - start:.2f} s")
+        print(f"from the first sign-in ever to the first rows found by words: {time.monotonic() - start:.2f} s")
         print(f"the service's memory: {service.memory_info().rss / 2**20:.0f} MiB")
         views = {"no filter": "state=all", **FILTERS}
         compare(stopwatch, {name: (address, TABLE) for name, address in views.items()}, 3, repeats)
+
+
+def first_filter(page: Page, repeats: int) -> None:
+    """Each round starts the queue anew, opens the page at once, and filters it four times."""
+    with new_queue() as queue:
+        stage(queue, command=["python", "train.py"], params={"seed": f"range[1:{RUNS // 2}]", "lr": "0.1,0.2"})
+        Stopwatch(page, queue).open("")
+        eventually((queue.home / "text-index.json").exists)
+        firsts, laters = [], []
+        for _ in range(repeats):
+            page.goto("about:blank")
+            queue.cli("down")
+            queue.forget_address()
+            stopwatch = Stopwatch(page, queue)
+            first, *later = (stopwatch.change(f"state=all&text=lr%3D0.1+seed%3D{seed}") for seed in range(1, 5))
+            firsts.append(first)
+            laters.append(sum(later))
+        first, three = statistics.median(firsts), statistics.median(laters)
+        verdict = "" if first <= three else "  MISSES the target"
+        print(f"the first filter by words after a start: {first:.2f} s; three later ones: {three:.2f} s{verdict}")
+
+
+def windows(page: Page, repeats: int) -> None:
+    """Windows of one browser, each on a run of its own that prints the time five times a second."""
+    clock = "import time\nfor _ in range(3000): print(time.time(), flush=True); time.sleep(0.2)"
+    with new_queue() as queue:
+        queue.cli("up", "--gpus", "0")
+        runs = [queue.post([sys.executable, "-S", "-c", clock], per_gpu=WINDOWS) for _ in range(WINDOWS)]
+        Stopwatch(page, queue)
+        opened = [page, *(page.context.new_page() for _ in runs[1:])]
+        for window, run in zip(opened, runs, strict=True):
+            window.goto(f"{queue.address[0]}/#run={run}")
+            window.wait_for_selector("#log-status:text-is('following')")
+            window.evaluate(WATCH)
+        page.wait_for_timeout(WATCH_S * 1000)
+        seen = [window.evaluate("({outages, lags})") for window in opened]
+        live = sum(not each["outages"] and len(each["lags"]) >= WATCH_S / 2 for each in seen)
+        lags = [lag for each in seen for lag in each["lags"]]
+        verdict = "" if live == WINDOWS else "  MISSES the target"
+        print(f"windows that stayed live for {WATCH_S} s: {live} of {WINDOWS}{verdict}")
+        print(f"the age of a log's last line when shown: {statistics.median(lags):.2f} s, at most {max(lags):.2f} s")
+        page.locator("#detail [data-command=cancel]").click()
+        start = time.monotonic()
+        page.get_by_role("button", name="Cancel the run").click()
+        page.wait_for_selector("#toast:popover-open")
+        print(f"the answer to Cancel: {time.monotonic() - start:.2f} s")
 
 
 def sweep(page: Page, repeats: int) -> None:
@@ -123,15 +181,15 @@ def sweep(page: Page, repeats: int) -> None:
 
 
 def main() -> None:
-    measures = {"filters": filters, "sweep": sweep}
+    measures = {"filters": filters, "first-filter": first_filter, "windows": windows, "sweep": sweep}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"of {', '.join(measures)}. Default: both")
+    parser.add_argument("measures", nargs="*", help=f"of {', '.join(measures)}. Default: all")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with chromium() as browser:
         for measure in [measures[name] for name in options.measures or measures]:
-            with contextlib.closing(browser.new_page(viewport={"width": 1400, "height": 1000})) as page:
-                measure(page, options.repeats)
+            with browser.new_context(viewport={"width": 1400, "height": 1000}) as context:
+                measure(context.new_page(), options.repeats)
     print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

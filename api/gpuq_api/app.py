@@ -23,6 +23,7 @@ from gpuq_api.routes import (
     health,
     history,
     hosts,
+    live,
     logs,
     preview,
     prometheus,
@@ -36,7 +37,7 @@ from gpuq_api.routes import (
 
 _OF_RUNS = (submit, runs, results, find, logs, actions)
 _OF_THE_QUEUE = (gpus, hosts, history, health, events, prometheus, tokens, cluster)
-_OF_THE_DASHBOARD = (run_table, sweep_page, preview)
+_OF_THE_DASHBOARD = (live, run_table, sweep_page, preview)
 _ERRORS = {
     401: "The token is missing or wrong",
     403: "On a shared queue: the caller may not do this",

@@ -78,6 +78,20 @@ class Inventory:
             raise GpuqError(f"GPU {found.index} is outside {MASK}={self.mask}, which allows {allowed}")
         return found
 
+    def absence_of(self, known: Hardware) -> str | None:
+        """Why a GPU that once had a worker can have none now. None if it can, or if that can't be told."""
+        if self.physical is None or any(each.uuid == known.uuid and not each.problem for each in self.devices):
+            return None
+        index = known.index.partition(":")[0]
+        gpu = next((each for each in self.physical if each.index == index), None)
+        if known.uuid is None or (gpu and gpu.is_forbidden):
+            return None
+        if gpu and gpu.problem:
+            return f"it can't be used: {gpu.problem}"
+        if gpu and index != known.index:
+            return "this MIG instance is gone"
+        return "it has been split into MIG instances" if gpu and gpu.uuid == known.uuid else "NVML no longer lists it"
+
     def hardware(self, device: NvmlDevice, shown_index: str | None = None) -> Hardware:
         """A GPU shown under another index is in a container of its own, where no other can be reached."""
         is_solo = ":" in device.index or shown_index is not None

@@ -122,9 +122,9 @@ class GpuHealth:
 
 @dataclass(frozen=True)
 class GpuEvent:
-    """A worker has joined, or the GPU has failed or recovered. When a worker leaves, nothing is written."""
+    """A worker has joined or left, or the GPU has failed, recovered, been paused or been resumed."""
 
-    kind: Literal["joined", "failed", "recovered"]
+    kind: Literal["joined", "left", "failed", "recovered", "paused", "resumed"]
     at: float
 
 
@@ -140,6 +140,7 @@ class StoredGpu:
     revision: int = 0  # grows with each change, so that a decision can name the facts that it was made on
     online: bool = True
     is_draining: bool = False  # its worker is about to leave for good, and takes no more runs
+    absence: str | None = None  # why it can have no worker, as another worker of its host has found
 
     @property
     def error(self) -> str | None:

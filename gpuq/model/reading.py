@@ -30,6 +30,7 @@ class Reading:
     processes: tuple[GpuProcess, ...] | None = None
     warnings: tuple[str, ...] = ()
     activities: tuple[Activity, ...] = ()
+    unexplained_mib: int | None = None  # in use, and listed for no process
 
 
 def is_mps_server(process: GpuProcess) -> bool:

@@ -395,10 +395,14 @@ def _hardware(gpu: StoredGpu, board: Board) -> str:
 
 
 def offline(gpu: StoredGpu) -> str:
+    if gpu.absence:
+        return gpu.absence
     if gpu.silent:
         return f"its worker on {gpu.host} is unreachable"
     if gpu.worker.allocation:
         return f"its worker in Slurm job {gpu.worker.allocation.job} has left"
+    if gpu.condition.error:
+        return f"it had an error when its worker left ({gpu.condition.error}): mend that, then run `gpuq up`"
     return f"it has no worker: run `gpuq up` on {gpu.host}"
 
 

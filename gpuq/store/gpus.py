@@ -52,6 +52,13 @@ class Gpus:
     def mark_silent(self, key: str) -> None:
         self._update(key, silent=True)
 
+    def note_presence(self, key: str, *, is_leaving: bool = False) -> None:
+        """Records for the timeline whether the GPU's worker is there, if that has changed."""
+        self._connection.run("presence", key=key, is_leaving=is_leaving)
+
+    def set_absence(self, key: str, absence: str | None) -> None:
+        self._update(key, absence=absence)
+
     def set_pause(self, key: str, pause: Pause | None) -> None:
         """Pauses or resumes a GPU. Either way, its device errors are forgotten."""
         self._update(key, health=GpuHealth(pause=pause))

@@ -41,6 +41,7 @@ class Gpu:
     processes: list[GpuProcess] | None
     reason_code: str | None = None
     paused: bool = False  # also while its state is offline or error
+    unexplained_memory_mib: int | None = None  # in use, and listed for no process
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,7 @@ class Share:
     gpus: list[str]  # as reasons name them
     max_gpus: int | None
     weight: float
+    expected_start_at: str | None = None  # of the first of their waiting runs to start
 
 
 @dataclass(frozen=True)

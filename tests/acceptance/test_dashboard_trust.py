@@ -150,13 +150,13 @@ def test_cards_header_and_timeline_say_what_is_so_of_two_hosts(page, queue, make
 
     queue.client.requeue(first)
     expect(page.locator("#timeline .span.stopped")).to_have_attribute("title", re.compile(": requeued, "))
-    row(page, first).get_by_role("link").click()
+    row(page, first).locator("td.id a").click()
     expect(page.locator("#detail-facts")).to_contain_text("Attempt 1")
     expect(page.locator("#detail-facts")).not_to_contain_text("cancelled")
 
 
 def crowded_timeline():
-    """An hour: a gap, then 600 runs of a second of which one failed, then six runs at once of which one failed."""
+    """An hour: a gap, then 600 runs of a second with a failure, one long run, and six runs at once with a failure."""
     now = datetime.now(UTC)
 
     def period(start, end):
@@ -169,8 +169,8 @@ def crowded_timeline():
         return {"run": run, "state": "failed" if run in (300, 706) else "completed", "stop": None, **period(start, end)}
 
     spans = [span(run, 1200 + run, 1201 + run) for run in range(1, 601)]
-    spans += [*(span(run, 1801, 3600) for run in range(701, 706)), span(706, 2000, 2010)]
-    gpu = {"host": "node", "index": "0", "spans": spans, "gaps": [period(0, 1201)], "out_of_service": []}
+    spans += [span(700, 1801, 2400), *(span(run, 2400, 3600) for run in range(701, 706)), span(706, 2600, 2610)]
+    gpu = {"host": "node", "index": "0", "spans": spans, "gaps": [period(0, 1201)], "out_of_service": [], "paused": []}
     return {"since": period(0, 0)["started_at"], "now": now.isoformat(), "gpus": [gpu]}
 
 
@@ -189,6 +189,9 @@ def test_the_timeline_shows_every_failure_and_is_read_by_touch_and_keys(browser,
             failure.tap()  # which Playwright refuses if anything covers it
             expect(picked.first).to_contain_text(f"#{run} failed")
             assert picked.first.bounding_box()["height"] >= 32
+        page.set_viewport_size({"width": 1280, "height": 640})
+        expect(page.locator("a.span", has_text="#700")).to_be_visible()  # though the row is shared later on
+        page.set_viewport_size({"width": 320, "height": 640})
         page.locator(".gap").tap()
         expect(picked).to_have_text([re.compile("no run, 20m 01s from")])
         assert overflow(page) == 0

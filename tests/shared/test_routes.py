@@ -15,6 +15,7 @@ ACTIONS = ("cancel", "hold", "release", "requeue", "abandon")
 # Each with the requests to try: what stands for the path's parameter, and the body.
 REFUSED = {
     "GET /v1/runs/{run_id}/logs": [(FAILED, None), (RUNNING, None)],
+    "GET /v1/dashboard/runs/{run_id}/log": [(FAILED, None), (RUNNING, None)],
     "GET /v1/runs/{run_id}/metrics": [(FAILED, None)],
     "GET /v1/runs/{run_id}/snapshot": [(FAILED, None)],
     "PATCH /v1/runs/{run_id}": [(HELD, {"priority": 1})],
@@ -58,7 +59,7 @@ REDACTED = {
         f"GET {path}": [(None, None)]
         for path in (
             *("/v1/sweeps", "/v1/gpus", "/v1/hosts", "/v1/usage", "/v1/history", "/v1/timeline", "/v1/status"),
-            *("/v1/shares", "/v1/cluster", "/metrics", "/healthz"),
+            *("/v1/shares", "/v1/cluster", "/v1/dashboard/pulse", "/metrics", "/healthz"),
         )
     },
 }

@@ -87,6 +87,8 @@ def run_worker(
     info = WorkerInfo(os.getpid(), name, home.id, mps_directory if with_mps else None, allocation)
     worker = Worker(store, home, StoredGpu(key, host, hardware, info), found)
     worker.register()
+    if not (shown_index or allocation):  # in a container or a job, a GPU may just be hidden
+        retry(lambda: _note_absent_gpus(store, home, inventory))
     what = (
         f"{hardware.name or 'unnamed'}, {show_mib(hardware.memory_total_mib)}, {hardware.uuid}"
         if hardware.uuid
@@ -108,6 +110,14 @@ def run_worker(
             log.info("stopped, leaving %s going for the next worker to adopt", count(running, "run"))
         else:
             mps.stop(mps_directory)
+
+
+def _note_absent_gpus(store: Store, home: Home, inventory: Inventory) -> None:
+    """Records why the host's GPUs that have no worker can get none, so that nobody is told to start one."""
+    for gpu in store.board.read().gpus:
+        is_own = gpu.host == settings.host() and gpu.worker.home == home.id
+        if is_own and not gpu.online and (absence := inventory.absence_of(gpu.hardware)) != gpu.absence:
+            store.gpus.set_absence(gpu.key, absence)
 
 
 def _join_shared_queue(index: str) -> Path:
@@ -180,7 +190,7 @@ class Worker:
             self._stop_after(functools.partial(in_allocation.wait_for_the_end, self._store, self._gpu, self.supervisor))
         self._rq.work_until_stopped()
         # On a thread, since the store may be frozen. The other workers then notice within seconds.
-        resignation = threading.Thread(target=self._scheduler.retire, daemon=True)
+        resignation = threading.Thread(target=self._leave, daemon=True)
         resignation.start()
         resignation.join(1)
         if self._failure:
@@ -199,6 +209,11 @@ class Worker:
         while supervisor.supervisions and time.monotonic() < deadline:
             time.sleep(0.05)
             cut_off_runs(self._home)  # one may have been about to start
+
+    def _leave(self) -> None:
+        self._scheduler.retire()
+        with contextlib.suppress(GpuqError):
+            self._store.gpus.note_presence(self._gpu.key, is_leaving=True)
 
     def _take_no_more_runs(self) -> None:
         with contextlib.suppress(GpuqError):

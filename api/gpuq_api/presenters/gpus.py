@@ -53,6 +53,7 @@ class GpuPresenter:
             mps=None if processes is None else bool(has_mps or gpu.worker.mps_directory),
             warnings=[*reading.warnings, *([] if hardware.uuid else [wording.UNVERIFIED])],
             processes=None if processes is None else list(processes),
+            unexplained_memory_mib=reading.unexplained_mib,
             paused=gpu.health.pause is not None,
         )
 

@@ -1,12 +1,19 @@
-"""Each run's words, kept in memory once somebody has looked for any, so that a filter need not read every run."""
+"""Each run's words, kept in memory once the dashboard has been opened, so that a filter need not read every run.
+
+A copy in the state directory spares the next service reading them all again.
+"""
 
 import contextlib
+import json
 import re
 import sys
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from gpuq import __version__
+from gpuq.base import files
 from gpuq.errors import GpuqError
 from gpuq.metrics.results.conditions import number_in
 from gpuq.store import Store
@@ -45,14 +52,16 @@ class _PublicText(NamedTuple):
 class TextIndex:
     """Follows only new and removed runs, since a run's text never changes once it has its parameters."""
 
-    def __init__(self, store: Store, hub: Hub, *, is_shared: bool) -> None:
-        self._store, self._hub, self._is_shared = store, hub, is_shared
+    def __init__(self, store: Store, hub: Hub, path: Path, *, is_shared: bool) -> None:
+        self._store, self._hub, self._path, self._is_shared = store, hub, path, is_shared
         self._lock = threading.Lock()
         self._connection = -1
         self._last_id = 0
         self._texts: dict[int, str] = {}
         self._public: dict[int, _PublicText] = {}
         self._not_cached: set[int] = set()
+        self._replaces: dict[int, int] = {}  # by the id of a rerun
+        self._is_saved = False
 
     def search(self, caller: Caller, words: list[re.Pattern[str]]) -> list[int]:
         """Returns, in order, the runs that have all the words in what the caller may see of them."""
@@ -68,20 +77,62 @@ class TextIndex:
             found = [run for run in found if search(texts[run])]
         return sorted([*found, *self._search_the_store(unread, words)])
 
-    def update_in_background(self) -> None:
-
-        def catch_up() -> None:
-            with self._lock, contextlib.suppress(GpuqError):
+    def reruns(self, *, wait: bool) -> dict[int, int]:
+        """Returns the latest rerun of each run that has one. Without `wait`, the newest may be missing."""
+        if wait:
+            with self._lock:
                 self._catch_up()
+        return {earlier: run for run, earlier in sorted(self._replaces.copy().items())}
+
+    def update_in_background(self) -> None:
+        def catch_up() -> None:
+            with self._lock, contextlib.suppress(GpuqError, OSError):
+                self._catch_up()
+                if not self._path.exists():
+                    self._save()
 
         if not self._lock.locked():
             threading.Thread(target=catch_up, name="text-index", daemon=True).start()
 
+    def keep_current(self) -> None:
+        """Brings the index and its copy up to date. A queue whose dashboard was never opened has neither."""
+        if self._path.exists():
+            with self._lock:
+                self._catch_up()
+                if not self._is_saved:
+                    self._save()
+
+    def _stamp(self, last_id: int) -> list[object]:
+        """What a copy is good for. A store that has gone back in time has another run under the last id, or none."""
+        submitted = [run.submitted_at for run in self._store.runs.read([last_id])]
+        return [__version__, self._store.id, self._is_shared, last_id, submitted]
+
+    def _save(self) -> None:
+        public = [[run, *each] for run, each in self._public.items()]
+        parts = [list(self._texts), list(self._texts.values()), public, list(self._not_cached)]
+        last_id = max([0, *self._texts, *self._not_cached])
+        files.write_private(self._path, json.dumps([last_id, self._stamp(last_id), *parts, [*self._replaces.items()]]))
+        self._is_saved = True
+
+    def _load(self) -> None:
+        """Takes up the copy if it is whole and fits the store, and else begins empty."""
+        self._last_id, self._is_saved = 0, False
+        self._texts, self._public, self._not_cached, self._replaces = {}, {}, set(), {}
+        try:
+            last_id, stamp, ids, texts, public, not_cached, replaces = json.loads(self._path.read_bytes())
+        except (OSError, ValueError, TypeError):
+            return
+        if stamp == self._stamp(last_id):
+            self._last_id, self._is_saved = last_id, True
+            self._texts, self._not_cached = dict(zip(ids, texts, strict=True)), set(not_cached)
+            self._public = {run: _PublicText(owner, sys.intern(text)) for run, owner, text in public}
+            self._replaces = dict(replaces)
+
     def _catch_up(self) -> None:
-        runs = self._store.runs
-        if self._connection != self._hub.connection_count:  # a store that has gone back in time gives ids out again
-            self._connection, self._last_id = self._hub.connection_count, 0
-            self._texts, self._public, self._not_cached = {}, {}, set()
+        runs, connection = self._store.runs, self._hub.connection_count
+        if self._connection != connection:  # a store that has gone back in time gives ids out again
+            self._load()
+            self._connection = connection
         self._add(runs.texts(runs.ids(Scope().between(self._last_id + 1))))
         indexed = Scope().between(1, self._last_id)
         if sum(runs.counts(indexed).values()) == len(self._texts) + len(self._not_cached):
@@ -92,6 +143,8 @@ class TextIndex:
             self._texts.pop(run_id, None)
             self._public.pop(run_id, None)
             self._not_cached.discard(run_id)
+            self._replaces.pop(run_id, None)
+            self._is_saved = False
         self._add(runs.texts(sorted(existing - known)))
 
     def _add(self, runs: Iterator[RunText]) -> None:
@@ -104,7 +157,9 @@ class TextIndex:
                 self._not_cached.add(run.id)
             else:
                 self._texts[run.id] = text
-            self._last_id = max(self._last_id, run.id)
+            if run.row.replaces:
+                self._replaces[run.id] = run.row.replaces
+            self._last_id, self._is_saved = max(self._last_id, run.id), False
 
     def _search_the_store(self, ids: list[int], words: list[re.Pattern[str]]) -> Iterator[int]:
         for run in self._store.runs.texts(ids):

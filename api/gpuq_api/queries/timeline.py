@@ -14,6 +14,9 @@ from gpuq_api.presenters.timestamps import timestamp
 # Less than this is one run handing over to the next.
 SHORTEST_GAP_S = 1.0
 
+_ENDS_OF_SERVICE = ("failed", "left")
+_OF_PAUSES = ("paused", "resumed")
+
 Period = tuple[float, float]
 
 
@@ -38,7 +41,8 @@ class GpuTimeline:
     index: str
     spans: list[Span]
     gaps: list[Gap]
-    out_of_service: list[Gap]  # it had not joined, had failed, or is not known to have had a worker
+    out_of_service: list[Gap]  # it had failed, or is not known to have had a worker
+    paused: list[Gap]  # it was in service, paused, and had no run
 
 
 @dataclass(frozen=True)
@@ -64,11 +68,12 @@ def timeline(board: Board, ended: list[TimelineEntry], events: dict[str, list[Gp
     for gpu in board.gpus:
         own, window = of_gpu[gpu.key], (since, board.now)
         busy = [(entry.started_at, entry.ended_at) for entry in own]
-        in_service = list(_in_service(gpu, events.get(gpu.key, []), busy))
-        out_of_service = _uncovered(window, [*in_service, *busy])
-        gaps = _uncovered(window, [*out_of_service, *busy])
+        own_events = events.get(gpu.key, [])
+        out_of_service = _uncovered(window, [*_in_service(gpu, own_events, busy), *busy])
+        gaps = _uncovered(window, [*out_of_service, *busy, *_paused(gpu, own_events)])
+        paused = _uncovered(window, [*out_of_service, *busy, *gaps])
         spans = [_span(entry) for entry in own if entry.ended_at >= since]
-        gpus.append(GpuTimeline(gpu.host, gpu.hardware.index, spans, _shown(gaps), _shown(out_of_service)))
+        gpus.append(GpuTimeline(gpu.host, gpu.hardware.index, spans, *map(_shown, (gaps, out_of_service, paused))))
     return Timeline(timestamp(since), timestamp(board.now), gpus)
 
 
@@ -80,20 +85,33 @@ def _span(entry: TimelineEntry) -> Span:
 def _in_service(gpu: StoredGpu, events: list[GpuEvent], busy: list[Period]) -> Iterator[Period]:
     """Yields the periods in which a GPU had a working worker.
 
-    Nothing records when a worker left. So one that has is known to have been there until its last run ended.
+    A worker whose leaving nobody saw, as in a power cut, is known to have been there until its last run ended.
     """
+    events = [event for event in events if event.kind not in _OF_PAUSES]
     if not events:  # a store of format 1 has none
         events = [GpuEvent("joined", -math.inf)]
     elif busy and busy[0][0] < events[0].at:
         events = [GpuEvent("joined", busy[0][0]), *events]
     for event, following in itertools.zip_longest(events, events[1:]):
-        if event.kind == "failed":
+        if event.kind in _ENDS_OF_SERVICE:
             continue
         until = following.at if following else math.inf
-        has_stayed = following.kind == "failed" if following else gpu.online and not gpu.error
+        has_stayed = following.kind in _ENDS_OF_SERVICE if following else gpu.online and not gpu.error
         if not has_stayed:
             until = max((end for _, end in busy if event.at <= end <= until), default=event.at)
         yield event.at, until
+
+
+def _paused(gpu: StoredGpu, events: list[GpuEvent]) -> Iterator[Period]:
+    """Yields the periods in which a GPU was paused. A pause whose start is not on record is as old as the record."""
+    since = -math.inf
+    for event in events:
+        if event.kind == "paused":
+            since = event.at
+        elif event.kind == "resumed":
+            yield since, event.at
+    if gpu.health.pause:
+        yield since, math.inf
 
 
 def _uncovered(window: Period, periods: list[Period]) -> list[Period]:

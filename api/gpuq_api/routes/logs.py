@@ -53,7 +53,7 @@ def get_logs(
     `Gpuq-Log-Attempts` has the byte at which each attempt begins, with commas between.
     `Gpuq-Log-Missing` names a host, percent-encoded, that has a part of a final log and can't be reached.
     """
-    log, is_final, missing_host = _open_log(service, run_id, attempt)
+    log, is_final, missing_host = open_log(service, run_id, attempt)
     if missing_host and not log.size:
         raise Unavailable(f"the log of run {run_id} is still on {missing_host}: start a worker there to have it sent")
     start = log.tail_offset(tail) if tail is not None else offset or 0
@@ -71,7 +71,7 @@ def get_logs(
                 try:
                     if (renewed := await run_in_threadpool(service.renewed)) is None:
                         return
-                    log, is_final, _ = await run_in_threadpool(_open_log, renewed, run_id, attempt)
+                    log, is_final, _ = await run_in_threadpool(open_log, renewed, run_id, attempt)
                 except Unavailable:
                     continue
                 except GpuqError:  # the run has been removed, or the caller is no admin any more
@@ -105,7 +105,7 @@ async def _await_change(service: Context, watcher: RunWatcher, run_id: int, log:
         interval_s = min(1.2 * interval_s, QUIET_POLL_S)
 
 
-def _open_log(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool, str | None]:
+def open_log(service: Context, run_id: int, attempt: int | None) -> tuple[Log, bool, str | None]:
     """Returns the log, whether the run writes no more, and if so a host that still has a part of it."""
     run = service.own_run(run_id)
     if run.are_logs_pruned and run.attempts:

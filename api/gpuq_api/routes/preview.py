@@ -1,6 +1,8 @@
 """What a submit would stage, and what `gpuq submit` would warn of."""
 
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from fastapi import APIRouter
@@ -8,7 +10,7 @@ from fastapi import APIRouter
 from gpuq.errors import InvalidRequest
 from gpuq.model import Row
 from gpuq.reasons import submit_warnings
-from gpuq.sweeps import template
+from gpuq.sweeps import placeholders, template
 from gpuq.sweeps.prepare import prepare
 from gpuq.sweeps.remarks import hydra
 from gpuq.sweeps.remarks.sample import Sample
@@ -21,6 +23,7 @@ router = APIRouter(prefix="/v1/dashboard/preview", tags=["dashboard"])
 
 SHOWN_COMMANDS = 5
 READ_FILES_S = 20
+_FURTHER_PARAMETER = re.compile(rf"[\s;]({placeholders.PLAIN_NAME.pattern}) ?=")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Preview:
     count: int
     commands: list[list[str]]  # of the first runs
     warnings: list[str]
+    cwd: str | None  # the directory that was given, with ~ spelled out
 
 
 @router.post("/runs", response_model=Preview)
@@ -45,6 +49,7 @@ def preview_sweep(service: Service, spec: SweepSpec) -> Json:
 
 
 def _preview(service: Context, spec: RunSpec) -> Preview:
+    spec = replace(spec, cwd=spec.cwd and _absolute(service, spec.cwd))
     spec.check()
     prepared = prepare(spec)
     taken = intake.take_in(service, prepared)
@@ -58,12 +63,42 @@ def _preview(service: Context, spec: RunSpec) -> Preview:
         of_files = [f"its files could not be looked at: {error}"]
     warnings = [
         *taken.remarks,
+        *_unfilled_placeholders(prepared.spec, rows, taken.remarks),
+        *_parameters_on_one_line(spec),
         *of_files,
         *(options.source.warnings if options.source else ()),
         *RunReasons(service.store.board.read(), service.hub).never_start_warnings(submission.shape()),
     ]
     commands = [template.shown_command_of(prepared.spec, row) for row in rows[:SHOWN_COMMANDS]]
-    return Preview(len(taken.batch.rows), commands, list(dict.fromkeys(warnings)))
+    return Preview(len(taken.batch.rows), commands, list(dict.fromkeys(warnings)), spec.cwd)
+
+
+def _absolute(service: Context, directory: str) -> str:
+    """Spells out a leading ~ as the caller's shell would. A browser has no directory that a path could begin in."""
+    account = service.caller.account
+    if account and directory.partition("/")[0] == "~":
+        directory = account.home + directory[1:]
+    elif re.match(r"~[\w.-]*(/|$)", directory, re.ASCII):
+        directory = os.path.expanduser(directory)
+    if not directory.startswith("/"):
+        raise InvalidRequest("the directory must begin with / or ~/")
+    return directory
+
+
+def _unfilled_placeholders(spec: RunSpec, rows: list[Row], remarks: list[str]) -> Iterator[str]:
+    """Warns of each placeholder outside quotes that names no parameter, unless a remark has named it."""
+    if not (spec.shell and rows) or rows[0].is_undrawn:
+        return
+    known = {*rows[0].params, *template.OWN_NAMES}
+    for piece in placeholders.shell_pieces_of(" ".join(spec.command)):
+        if piece.name and piece.name not in known and not piece.within and piece.text not in " ".join(remarks):
+            yield f"{piece.text} names no parameter, and stays as it is: add the line {piece.name}=VALUES to Parameters"
+
+
+def _parameters_on_one_line(spec: RunSpec) -> Iterator[str]:
+    for name, values in spec.params.items() if isinstance(spec, SweepSpec) else ():
+        if isinstance(values, str) and not values.startswith(("'", '"')) and (more := _FURTHER_PARAMETER.search(values)):
+            yield f"{more[1]}= is read as a part of the values of {name}: give each parameter a line of its own"
 
 
 def _warnings_from_files(spec: RunSpec, rows: list[Row]) -> list[str]:

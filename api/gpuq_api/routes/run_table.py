@@ -19,6 +19,7 @@ from gpuq_api.routes.paging import CURSOR, Order, ids_after, next_cursor
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
 
 PAGE = 50
+_RERUN_IN_BULK = (State.FAILED, State.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -34,40 +35,53 @@ class RunTable:
     runs: list[Run]
     next: str | None
     counts: dict[str, int]
-    changeable: int  # how many of the runs in `state` the caller may change
+    rows_before: int = 0  # on earlier pages, as things stand now
+    changeable: int = 0  # how many runs a bulk action on `state` would mean
+    already_rerun: int = 0  # how many more it would mean, had they not been rerun
+    reruns: dict[str, int] = field(default_factory=dict)  # by the id of a row: the latest run that replaces it
 
 
 @dataclass(frozen=True)
 class RunIds:
     runs: list[str]  # ranges
     count: int
+    owners: list[str]  # on a shared queue
 
 
 @router.post("/runs", response_model=RunTable)
 def get_run_table(service: Service, query: TableQuery) -> Json:
-    if query.text.strip():
-        return Json(_table_by_text(service, query))
-    table = _table(service, query)
-    service.text_index.update_in_background()
-    return Json(table)
+    table = _table_by_text(service, query) if query.text.strip() else _table(service, query)
+    index = service.text_index
+    # Only a bulk rerun is worth waiting for the index.
+    reruns = index.reruns(wait=query.state in _RERUN_IN_BULK)
+    if reruns and query.state in _RERUN_IN_BULK:
+        already = len(reruns.keys() & _changeable_ids(service, query))
+        table = replace(table, changeable=table.changeable - already, already_rerun=already)
+    index.update_in_background()
+    shown = {str(run.id): reruns[run.id] for run in table.runs if run.id in reruns and not run.redacted}
+    return Json(replace(table, reruns=shown))
 
 
 @router.post("/changeable", response_model=RunIds)
 def get_changeable(service: Service, query: TableQuery) -> Json:
-    """The runs of all pages that the caller may change."""
+    """The runs of all pages that the caller may change. Failed and cancelled runs that were rerun are left out."""
     ids = _changeable_ids(service, query)
-    return Json(RunIds(id_ranges(ids), len(ids)))
+    if query.state in _RERUN_IN_BULK:
+        ids = sorted(set(ids) - service.text_index.reruns(wait=True).keys())
+    return Json(RunIds(id_ranges(ids), len(ids), _owners_among(service, ids)))
 
 
 def _table(service: Context, query: TableQuery) -> RunTable:
     runs, scope = service.store.runs, scope_of(service, query)
     if query.current:
         found = overview(service.store, service.run_presenter(), scope)
-        return RunTable(found.runs, None, found.counts, 0)
+        return RunTable(found.runs, None, found.counts)
     counts, own = runs.counts(scope), _changeable_scope(service, scope)
     changeable = runs.counts(own)[query.state] if query.state else 0
-    rows = scope.only(*_states(query)).between(*ids_after(query.cursor, query.order))
-    return _page(service, runs.first_ids(rows, PAGE + 1, newest_first=query.order == "newest"), counts, changeable)
+    rest = scope.only(*_states(query)).between(*ids_after(query.cursor, query.order))
+    before = sum(counts[state] for state in _states(query)) - sum(runs.counts(rest).values()) if query.cursor else 0
+    ids = runs.first_ids(rest, PAGE + 1, newest_first=query.order == "newest")
+    return RunTable(service.runs(ids[:PAGE]), next_cursor(ids, PAGE), counts, max(0, before), changeable)
 
 
 def _table_by_text(service: Context, query: TableQuery) -> RunTable:
@@ -78,15 +92,17 @@ def _table_by_text(service: Context, query: TableQuery) -> RunTable:
         ended = sorted((run for state in ENDED_STATES for run in found[state][-PAGE:]), reverse=True)
         most_waiting = max(PAGE // 2, PAGE - len(ended))
         ids = [*found[State.RUNNING], *waiting[:most_waiting], *ended]
-        return RunTable(service.runs(ids[:PAGE]), None, counts, 0)
-    ids = sorted(itertools.chain(*(found[state] for state in _states(query))))
-    ids = ids_between(ids, *ids_after(query.cursor, query.order))
+        return RunTable(service.runs(ids[:PAGE]), None, counts)
+    rows = sorted(itertools.chain(*(found[state] for state in _states(query))))
+    rest = ids_between(rows, *ids_after(query.cursor, query.order))
+    ids = rest[::-1] if query.order == "newest" else rest
     changeable = len(_changeable_among(service, found[query.state], query.state)) if query.state else 0
-    return _page(service, ids[::-1] if query.order == "newest" else ids, counts, changeable)
+    return RunTable(service.runs(ids[:PAGE]), next_cursor(ids, PAGE), counts, len(rows) - len(rest), changeable)
 
 
-def _page(service: Context, ids: list[int], counts: dict[str, int], changeable: int) -> RunTable:
-    return RunTable(service.runs(ids[:PAGE]), next_cursor(ids, PAGE), counts, changeable)
+def _owners_among(service: Context, ids: list[int]) -> list[str]:
+    scope, people = Scope.of_ids(ids), service.store.board.read().people
+    return [name for name in sorted(people) if service.store.runs.first_ids(scope.of(name), 1)]
 
 
 def _changeable_ids(service: Context, query: TableQuery) -> list[int]:

@@ -1,21 +1,24 @@
 // Signing in and out, and the wiring of events to the parts of the page.
 
 import { forgetToken, reloadSignedIn, session, signIn, storedToken } from "./base/api.js";
+import { watchQueue } from "./base/connection.js";
+import { $, onAction, sentence, show } from "./base/dom.js";
+import { Refresher } from "./base/live.js";
+import { toast } from "./base/messages.js";
+import { forgetTitles } from "./base/titles.js";
+import { go, view } from "./base/view.js";
+import { noteStatus, viewer } from "./base/viewer.js";
 import * as cards from "./gpus/cards.js";
 import "./gpus/cluster.js";
-import * as detail from "./runs/detail.js";
-import { $, onAction, sentence, show } from "./base/dom.js";
+import * as people from "./gpus/people.js";
 import * as header from "./page/header.js";
 import "./page/keys.js";
-import { Refresher, listen } from "./base/live.js";
-import * as people from "./gpus/people.js";
+import "./page/theme.js";
+import * as detail from "./runs/detail.js";
 import * as runs from "./runs/runs.js";
 import "./submit/submit.js";
 import * as sweep from "./sweep/sweep.js";
-import "./page/theme.js";
 import * as timeline from "./timeline/timeline.js";
-import { go, view } from "./base/view.js";
-import { noteStatus } from "./base/viewer.js";
 
 const REFUSED = "The service did not take that token. Run `gpuq web` for a current link.";
 const ENDED = "You are signed out: the service was stopped, or the token was revoked. Run `gpuq web` for a new link.";
@@ -26,27 +29,31 @@ let isSignedIn = false;
 // The token with which this page first showed the queue. It is loaded anew before it shows any more with another.
 let shownWith = null;
 let isBlanked = false;
-let stream = null;
+let watch = null;
+let version = null;
 
-const handlers = {
-  runs(news) {
-    for (const part of [header, runs, detail, sweep, timeline, people, cards]) part.onNews(news);
-  },
-  gpus({ gpus }) {
-    for (const part of [header, cards, runs]) part.onGpus(gpus);
-  },
-  heard: header.onHeard,
-  unavailable: ({ detail: why }) => header.showOutage("The store is unreachable.", `${why}. \`gpuq doctor\` says more.`),
-  lost: () => header.showOutage("The service does not answer.", "Running commands go on. If it is down, `gpuq up` starts it."),
-};
+function onPulse(pulse) {
+  if (pulse.is_admin !== viewer.isAdmin) {
+    // The policy has changed, and with it what the viewer may see.
+    viewer.isAdmin = pulse.is_admin;
+    forgetTitles();
+    Refresher.all();
+  }
+  header.onPulse(pulse);
+  for (const part of [cards, runs]) part.onGpus(pulse.gpus);
+  if (pulse.version === version) return;
+  version = pulse.version;
+  // A pulse does not say which runs have changed.
+  for (const part of [runs, sweep, timeline, people, cards]) part.onNews({ partial: true, runs: [] });
+}
 
-// A browser has six connections to a server for all of its tabs, so a hidden tab gives its own up.
+// A hidden tab asks for nothing.
 function connect() {
   const isWanted = isSignedIn && !document.hidden;
-  stream?.abort();
-  stream = isWanted ? new AbortController() : null;
+  watch?.abort();
+  watch = isWanted ? new AbortController() : null;
   Refresher.turn(isWanted);
-  if (isWanted) listen(handlers, stream.signal);
+  if (isWanted) watchQueue(onPulse, watch.signal);
   else document.title = "gpuq";
   detail.turn(isWanted);
 }
@@ -82,6 +89,7 @@ async function tryToken(token, problem = "") {
   try {
     noteStatus(await signIn(token));
     setSignedIn(true);
+    if (problem) toast(sentence(`${problem} You are still signed in as before.`), { isProblem: true });
   } catch (error) {
     const isRefused = [401, 403].includes(error.status);
     const words = error.status === 401 ? (token === stored ? ENDED : REFUSED) : `Could not sign in: ${error.message}.`;

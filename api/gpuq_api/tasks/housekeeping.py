@@ -30,6 +30,7 @@ def start(service: Context) -> None:
     _repeat(service, 0.5, Webhooks(service).deliver_due)
     _repeat(service, 1, service.cluster.reconcile)
     _repeat(service, 2, EarlierJobs(service.store, service.home).tend)
+    _repeat(service, 60, service.text_index.keep_current)
     _repeat(service, 600, lambda: service.hub.forget_other_gpus({gpu.key for gpu in service.store.board.read().gpus}))
     if members := service.members:
         _repeat(service, 0.5, members.policy_watch.synchronize)

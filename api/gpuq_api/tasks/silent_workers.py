@@ -18,6 +18,8 @@ class SilenceCheck:
     def run(self) -> None:
         now = time.monotonic()
         online = [gpu.key for gpu in self._store.board.read().gpus if gpu.online]
+        for key in self._online_since.keys() ^ set(online):
+            self._store.gpus.note_presence(key)
         self._online_since = {key: self._online_since.get(key, now) for key in online}
         quiet = {key for key in online if min(now - self._online_since[key], self._hub.silence_s(key)) > QUIET_S}
         for key in self._still_quiet(quiet) if quiet else ():

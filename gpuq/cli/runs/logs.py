@@ -13,7 +13,7 @@ from gpuq.cli.common import Chosen, has_colour, remark, selects_runs
 from gpuq.cli.output import table
 from gpuq.client import Client
 from gpuq.errors import GpuqError, NotFound
-from gpuq.logs.text import LogDecoder
+from gpuq.logs.drawing import RunLogDecoder
 from gpuq.views import Run, State
 
 CLEAR_LINE = "\r\x1b[K"
@@ -56,18 +56,15 @@ def _texts(
     client: Client, run_id: int, *, follow: bool, tail: int | None, attempt: int | None = None
 ) -> Iterator[tuple[str, str]]:
     """The lines that are finished, with a divider between attempts, and beside them the one that is not."""
-    decoder, current = LogDecoder(clip=tail is not None, colour=has_colour()), None
+    decoder, is_empty = RunLogDecoder(clip=tail is not None, colour=has_colour()), True
     try:
         for piece in client.log_pieces(run_id, follow=follow, tail=tail, attempt=attempt):
-            if current not in (None, piece.attempt):
-                yield f"{decoder.finish()}--- attempt {piece.attempt} ---\n", ""
-                decoder = LogDecoder(clip=tail is not None, colour=has_colour())
-            current = piece.attempt
-            yield decoder.feed(piece.data), decoder.open_line
+            is_empty = False
+            yield decoder.feed(piece.data, piece.attempt), decoder.open_line
     except KeyboardInterrupt:
         yield decoder.finish(), ""
         raise
-    if current:
+    if not is_empty:
         yield decoder.finish(), ""
 
 

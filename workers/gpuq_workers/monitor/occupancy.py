@@ -7,7 +7,7 @@ from gpuq.base import settings
 from gpuq.base.units import show_seconds
 from gpuq.model import Condition, Lease, Reading, StoredGpu
 from gpuq_workers.monitor.idle_time import IdleTime
-from gpuq_workers.monitor.outsiders import OutsiderWatch
+from gpuq_workers.monitor.outsiders import NOISE_MIB, OutsiderWatch
 from gpuq_workers.monitor.sampler import GpuSample
 from gpuq_workers.monitor.usage import Usage
 
@@ -50,6 +50,7 @@ class Occupancy:
             sample.compute_mode,
             None if sample.processes is None else tuple(each.shown for each in latest.processes),
             tuple(warnings),
+            unexplained_mib=sample.unexplained_mib if (sample.unexplained_mib or 0) > NOISE_MIB else None,
         )
         return Assessment(self._condition, reading, [(run, f"it {sentence}") for run, sentence in run_warnings])
 

@@ -2,7 +2,9 @@
 // The page keeps only a browser's token, which is of no use to whoever takes the port after gpuq has let go of it.
 
 const STORED = "gpuq-browser-token";
+const PATIENCE_MS = 60_000;
 let token = recall(STORED);
+let reads = new AbortController();
 remember("gpuq-token", null); // a full token, which earlier versions kept
 
 /** Fires "refused" when the service no longer takes the token, and "replaced" when another tab has signed in or out. */
@@ -68,7 +70,7 @@ async function send(method, path, bearer, { body, headers, signal } = {}) {
       method,
       headers: { Authorization: `Bearer ${bearer}`, "Content-Type": "application/json", ...headers },
       body: body && JSON.stringify(body),
-      signal: signal ?? AbortSignal.timeout(60_000),
+      signal: signal ?? AbortSignal.timeout(PATIENCE_MS),
       cache: "no-store",
     });
   } catch {
@@ -79,7 +81,7 @@ async function send(method, path, bearer, { body, headers, signal } = {}) {
   throw new ApiError(response.status, problem.detail ?? `the answer was HTTP ${response.status}`, problem.code);
 }
 
-export async function request(method, path, options) {
+async function request(method, path, options) {
   const used = token;
   try {
     return await send(method, path, used, options);
@@ -105,17 +107,18 @@ async function answerTo(method, path, options) {
   return answer;
 }
 
-export const get = (path) => answerTo("GET", path);
-export const post = (path, body, headers) => answerTo("POST", path, { body, headers });
+const untilOutage = () => AbortSignal.any([reads.signal, AbortSignal.timeout(PATIENCE_MS)]);
 
-/** The pieces of a response's body, as they arrive. */
-export async function* pieces(response) {
-  const reader = response.body.getReader();
-  for (;;) {
-    const { done, value } = await reader.read().catch(() => {
-      throw new ApiError(0, "the service broke off its answer");
-    });
-    if (done) return;
-    yield value;
-  }
+export const get = (path, { signal = untilOutage() } = {}) => answerTo("GET", path, { signal });
+
+/** For a question that has a body. */
+export const post = (path, body) => answerTo("POST", path, { body, signal: untilOutage() });
+
+/** For a change. Sent again with the same key, it does nothing twice. */
+export const postOnce = (path, body, key) => answerTo("POST", path, { body, headers: { "Idempotency-Key": key } });
+
+/** Gives up the questions that are under way, which on dead connections would keep all others waiting. */
+export function abortReads() {
+  reads.abort();
+  reads = new AbortController();
 }

@@ -50,6 +50,7 @@ export function show(parent, ...children) {
     spare.get(identity(node)).push(node);
   }
   const focused = document.activeElement;
+  const hadFocus = focused !== parent && parent.contains(focused);
   const wanted = nodes(children).map((fresh) => update(spare.get(identity(fresh))?.shift(), fresh));
   for (const node of [...spare.values()].flat()) node.remove();
   let place = parent.firstChild;
@@ -57,7 +58,20 @@ export function show(parent, ...children) {
     if (node === place) place = place.nextSibling;
     else parent.insertBefore(node, place);
   }
-  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+  if (hadFocus && document.activeElement === document.body) focusOn(focused.isConnected ? focused : successorOf(focused, parent));
+}
+
+/** Where the focus goes when its element is gone: from Pause to Resume, or else to the part of the page that had it. */
+function successorOf(element, parent) {
+  const { subject } = element.dataset;
+  const twin = subject && [...parent.querySelectorAll("[data-subject]")].find((each) => each.dataset.subject === subject);
+  return twin || parent.closest("section, dialog");
+}
+
+/** Also for an element that Tab does not stop at. Tab goes on from there. */
+export function focusOn(element) {
+  if (element?.tabIndex < 0) element.tabIndex = -1;
+  element?.focus({ preventScroll: true });
 }
 
 function update(node, fresh) {

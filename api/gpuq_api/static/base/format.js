@@ -10,6 +10,13 @@ export const isInService = (gpu) => !["offline", "error"].includes(gpu.state);
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(run.state);
 
+/** Rising ids as ranges, such as ["1-3", "7"]. */
+export function idRanges(ids) {
+  const firsts = ids.filter((id, place) => ids[place - 1] !== id - 1);
+  const lasts = ids.filter((id, place) => ids[place + 1] !== id + 1);
+  return firsts.map((first, place) => (first === lasts[place] ? `${first}` : `${first}-${lasts[place]}`));
+}
+
 /** A metric's value, which is null if it is not finite. */
 export function figure(value, digits = 4) {
   if (value === null) return "not finite";

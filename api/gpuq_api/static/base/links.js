@@ -1,12 +1,20 @@
 // Links and buttons that change the view.
 
-import { h } from "./dom.js";
+import { h, sentence } from "./dom.js";
 import { goes, leadsTo } from "./view.js";
 
 export const runLink = (id, text = `run ${id}`) => h("a", leadsTo({ run: id }), text);
 
 export function sweepLink(id, text = `sweep ${id}`) {
   return h("a", leadsTo({ sweep: id, run: "", metric: "", sort: "", rows: "" }), text);
+}
+
+const NAMED_RUNS = /((?<=\brun )\d+\b|(?<=\bruns (?:\d+, )*)\d+\b)/;
+
+/** One of gpuq's sentences, in which each run that it names is a link. */
+export function withRunLinks(text) {
+  const linked = (words) => words.split(NAMED_RUNS).map((part, index) => (index % 2 ? runLink(part, part) : part));
+  return [sentence(text)].flat().map((part) => (part instanceof Node ? part : linked(part)));
 }
 
 /** One of a group of which one is chosen. */

@@ -1,10 +1,7 @@
-// Keeping the page current: the stream of events, and what is fetched again and again.
+// Keeping the page current: what is fetched again and again.
 
-import { ApiError, pieces, request } from "./api.js";
+import { ApiError } from "./api.js";
 
-const RETRY_MS = 1000;
-// The service sends something every 5 s. A dead tunnel or a stopped service sends no error, only nothing.
-const SILENCE_MS = 12_000;
 const REST_MS = 400;
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -12,38 +9,6 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /** For a catch block: a failed request is left to the banner that tells of outages, and a bug is not hidden. */
 export function expectOutage(error) {
   if (!(error instanceof ApiError)) reportError(error);
-}
-
-/** Calls `on[name]` for each event, `on.heard` for each sign of life, and `on.lost` after each break. EventSource can't send the token. */
-export async function listen(on, signal) {
-  while (!signal.aborted) {
-    const attempt = new AbortController();
-    const abort = () => attempt.abort();
-    let watchdog = setTimeout(abort, SILENCE_MS);
-    signal.addEventListener("abort", abort);
-    try {
-      const decoder = new TextDecoder();
-      let open = "";
-      for await (const piece of pieces(await request("GET", "v1/events", { signal: attempt.signal }))) {
-        clearTimeout(watchdog);
-        watchdog = setTimeout(abort, SILENCE_MS);
-        const events = (open + decoder.decode(piece, { stream: true })).split("\n\n");
-        open = events.pop();
-        for (const event of events) {
-          const [name, data] = [/^event: (.*)$/m, /^data: (.*)$/m].map((field) => field.exec(event)?.[1]);
-          if (name) on[name]?.(JSON.parse(data));
-        }
-        on.heard();
-      }
-    } catch (error) {
-      expectOutage(error);
-    }
-    clearTimeout(watchdog);
-    signal.removeEventListener("abort", abort);
-    abort();
-    if (!signal.aborted) on.lost();
-    await sleep(RETRY_MS);
-  }
 }
 
 /** Runs a task at an interval and on demand, never twice at once. The task gets `isCurrent`: see `anew`. */

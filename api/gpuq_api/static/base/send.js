@@ -1,6 +1,6 @@
 // The one way in which the page changes anything. One intention acts once, however it is pressed or its answer lost.
 
-import { ApiError, post } from "./api.js";
+import { ApiError, postOnce } from "./api.js";
 import { sleep } from "./live.js";
 
 const RETRIES_MS = [500, 1500];
@@ -31,7 +31,7 @@ async function send(subject, path, body) {
   for (const restMs of [0, ...RETRIES_MS]) {
     if (restMs) await sleep(restMs);
     try {
-      const answer = await post(path, body, { "Idempotency-Key": key });
+      const answer = await postOnce(path, body, key);
       unsettled.delete(subject);
       return answer;
     } catch (error) {

@@ -1,17 +1,28 @@
-// What to call a run that a card or the timeline knows only by its id. A run's title never changes.
+// What to call a run that a card or the timeline knows only by its id.
 
 import { get } from "./api.js";
-import { shortTitle } from "./format.js";
+import { parameters, shortTitle, title } from "./format.js";
 import { expectOutage } from "./live.js";
 import { viewer } from "./viewer.js";
 
 const MOST = 5000;
 const titles = new Map();
 
-export const titleOf = (id) => titles.get(id) ?? "";
+const UNKNOWN = { line: "", name: "", params: "" };
+
+/** On one line. */
+export const titleOf = (id) => (titles.get(id) ?? UNKNOWN).line;
+
+/** As {name, params}, for where a long name must not push the parameters out of view. */
+export const titlePartsOf = (id) => titles.get(id) ?? UNKNOWN;
+
+export const forgetTitles = () => titles.clear();
 
 export function noteTitles(runs) {
-  for (const run of runs) titles.set(run.id, [viewer.isShared && `${run.owner}:`, shortTitle(run)].filter(Boolean).join(" "));
+  for (const run of runs) {
+    const owner = viewer.isShared ? `${run.owner}: ` : "";
+    titles.set(run.id, { line: owner + shortTitle(run), name: owner + title(run), params: parameters(run).join(" ") });
+  }
   for (const id of titles.keys()) {
     if (titles.size <= MOST) break;
     titles.delete(id);
@@ -21,10 +32,10 @@ export function noteTitles(runs) {
 /** Resolves to whether any was missing. One request at a time leaves the connections to what matters more. */
 export async function learnTitles(ids) {
   const missing = [...new Set(ids)].filter((id) => !titles.has(id));
-  for (const id of missing) titles.set(id, "");
+  for (const id of missing) titles.set(id, UNKNOWN);
   for (const id of missing) {
     try {
-      if (!titles.get(id)) noteTitles([await get(`v1/runs/${id}`)]);
+      if (titlePartsOf(id) === UNKNOWN) noteTitles([await get(`v1/runs/${id}`)]);
     } catch (error) {
       expectOutage(error);
       if (error.status !== 404) titles.delete(id);

@@ -1,14 +1,14 @@
 // A card for each GPU: its state, its plots, and who is on it.
 
-import { pauseButton } from "../page/actions.js";
+import { pauseAllButtons, pauseButton } from "../page/actions.js";
 import { get } from "../base/api.js";
-import { $, emptyState, h, sentence, show } from "../base/dom.js";
+import { $, emptyState, h, show } from "../base/dom.js";
 import { gpuKey, gpuName, memory, percent } from "../base/format.js";
 import { hostLine } from "./hosts.js";
-import { runLink } from "../base/links.js";
+import { runLink, withRunLinks } from "../base/links.js";
 import { Refresher } from "../base/live.js";
 import { fetchReadings, plot, spanMs } from "../charts/gpu-plots.js";
-import { learnTitles, titleOf } from "../base/titles.js";
+import { learnTitles, titlePartsOf } from "../base/titles.js";
 import { onView, view } from "../base/view.js";
 
 const MOST_PROCESSES = 8;
@@ -37,8 +37,9 @@ function render() {
   if (!gpus) return;
   const minutes = Math.round(spanMs() / 60_000);
   show($("#plot-span"), gpus.length > 0 && `plots show the last ${minutes > 1 ? `${minutes} minutes` : "minute"}`);
+  show($("#gpu-actions"), pauseAllButtons(gpus));
   const groups = [...Map.groupBy(gpus, (gpu) => gpu.host)].map(([name, own]) => [
-    hostLine(name, hosts.get(name)),
+    hostLine(name, hosts.get(name), own.length < gpus.length && pauseAllButtons(own, name)),
     h("div.cards", { "data-key": `cards of ${name}` }, own.map((gpu) => card(gpu, own.length < gpus.length))),
   ]);
   const none = emptyState("No GPU has a worker yet", "Run `gpuq up` on a machine with GPUs. If it finds none, `gpuq doctor` says why.");
@@ -60,7 +61,7 @@ function card(gpu, hasHosts) {
   const [model, profile] = name.split(" MIG ");
   const total = gpu.memory_total_mib;
   const used = gpu.memory_used_mib === null ? null : (gpu.memory_used_mib / 1024).toFixed(1);
-  const reason = gpu.reason && gpu.reason_code !== "unverified" && sentence(gpu.reason);
+  const reason = gpu.reason && gpu.reason_code !== "unverified" && withRunLinks(gpu.reason);
   return h(
     `article.card.panel.is-${gpu.state}`,
     { "data-key": gpuKey(gpu), "aria-label": gpuName(gpu) },
@@ -78,7 +79,7 @@ function card(gpu, hasHosts) {
     memoryBar(gpu),
     h("ul.processes", tenants(gpu)),
     reason && h("p.note", gpu.state === "foreign" && "Exclusive runs wait: ", reason),
-    gpu.warnings.map((warning) => h("p.note.warning", sentence(warning))),
+    gpu.warnings.map((warning) => h("p.note.warning", withRunLinks(warning))),
     h("footer", h("span", [...(hasHosts ? [gpu.host] : []), ...facts(gpu)].join(" · ")), pauseButton(gpu)),
   );
 }
@@ -87,10 +88,10 @@ function reading(kind, label, value, unit, picture) {
   return h(`div.${kind}`, h("p", h("span", label), value === null ? h("span", "unknown") : h("span", h("b", value), unit)), picture);
 }
 
-function memoryBar({ processes, memory_total_mib: total }) {
+function memoryBar({ processes, memory_total_mib: total, unexplained_memory_mib: unexplained }) {
   const parts = (total ? (processes ?? []) : []).filter((each) => each.memory_mib);
   const part = (each) => h(each.run === null ? "i.outside" : "i", { style: `width:${percent(each.memory_mib / total)}` });
-  return h("div.memory-bar", { "aria-hidden": "true" }, parts.map(part));
+  return h("div.memory-bar", { "aria-hidden": "true" }, parts.map(part), total && unexplained ? h("i.unexplained", { style: `width:${percent(unexplained / total)}` }) : null);
 }
 
 /** Every run is shown, by its largest process. Of the other processes, only the largest are. */
@@ -102,14 +103,24 @@ function tenants(gpu) {
   const unseen = gpu.runs.filter((id) => !processes.some((each) => each.run === id));
   const rows = [
     ...shown.map(processRow),
-    ...unseen.map((id) => h("li", { "data-key": `run ${id}` }, who(id), h("small", gpu.processes ? "no process on the GPU" : "its processes are unknown"))),
+    ...unseen.map((id) => h("li", { "data-key": `run ${id}` }, who(id), parameterLine(id), h("small", gpu.processes ? "no process on the GPU" : "its processes are unknown"))),
   ];
   if (rest.length) rows.push(h("li.muted", { title: rest.map((each) => `pid ${each.pid} (${each.user ?? "?"})`).join(", ") }, `and ${rest.length} smaller`));
+  if (gpu.unexplained_memory_mib) rows.push(unexplainedRow(gpu.unexplained_memory_mib));
   return rows.length ? rows : h("li.muted", gpu.processes ? "No processes" : "Its processes are unknown");
 }
 
 function who(id) {
-  return h("span.who", runLink(id, [h("b", `#${id}`), " ", titleOf(id)]));
+  return h("span.who", runLink(id, [h("b", `#${id}`), " ", titlePartsOf(id).name]));
+}
+
+function parameterLine(id) {
+  const { params } = titlePartsOf(id);
+  return params && h("span.params", { title: params }, params);
+}
+
+function unexplainedRow(mib) {
+  return h("li", { "data-key": "unexplained" }, h("span.who.outside", h("b", "Unexplained")), h("span.size", memory(mib)), h("small", "NVML lists it for no process"));
 }
 
 function processRow(process) {
@@ -119,6 +130,7 @@ function processRow(process) {
     { "data-key": process.pid },
     process.run === null ? h("span.who.outside", h("b", "Outside gpuq")) : who(process.run),
     h("span.size", memory(process.memory_mib)),
+    parameterLine(process.run),
     h("small", details.filter(Boolean).join(" · ")),
   );
 }

@@ -4,8 +4,8 @@ import { h, meter } from "../base/dom.js";
 import { memory, moment } from "../base/format.js";
 
 /** `host` is undefined until the service has told of it. */
-export function hostLine(name, host) {
-  return h("div.host", { "data-key": name }, h("h3", name), host && facts(host));
+export function hostLine(name, host, buttons) {
+  return h("div.host", { "data-key": name }, h("h3", name), host && facts(host), buttons);
 }
 
 function facts(host) {

@@ -1,48 +1,27 @@
 // The bar at the top: totals, and whether what the page shows is current.
 
+import { connection, onConnection } from "../base/connection.js";
 import { $, h, sentence, show } from "../base/dom.js";
 import { count, isInService, moment, number } from "../base/format.js";
 import { viewer } from "../base/viewer.js";
 
-let gpus = null;
-let counts = null;
-// When the service last showed that nothing had changed which the page does not know.
-let currentAt = null;
-let isOut = false;
+onConnection(() => {
+  const { outage, currentAt } = connection;
+  document.body.classList.toggle("stale", outage !== null);
+  show($("#connection"), outage ? h("span.state.error", "Disconnected") : h("span.state.free", "Live"));
+  // A dialog covers the page's banner, so it has one of its own.
+  for (const banner of document.querySelectorAll(".outage")) {
+    banner.hidden = !outage;
+    if (outage) show(banner, h("strong", outage.headline), " ", sentence(outage.advice), currentAt && age(currentAt), " Trying again…");
+  }
+  if (outage) document.title = "Disconnected · gpuq";
+});
 
-export function onNews(news) {
-  counts = news.counts;
-  showSummary();
+function age(currentAt) {
+  return [" This page shows how things stood at ", h("time", { datetime: new Date(currentAt).toISOString() }, moment(currentAt)), "."];
 }
 
-export function onGpus(latest) {
-  gpus = latest;
-  isOut = false;
-  onHeard();
-  showConnection();
-  showSummary();
-}
-
-export function onHeard() {
-  if (!isOut) currentAt = Date.now();
-}
-
-export function showOutage(headline, advice) {
-  isOut = true;
-  showConnection();
-  const age = currentAt && [" This page shows how things stood at ", h("time", { datetime: new Date(currentAt).toISOString() }, moment(currentAt)), "."];
-  show($("#outage"), h("strong", headline), " ", sentence(advice), age, " Trying again…");
-  document.title = "Disconnected · gpuq";
-}
-
-function showConnection() {
-  $("#outage").hidden = !isOut;
-  document.body.classList.toggle("stale", isOut);
-  show($("#connection"), isOut ? h("span.state.error", "Disconnected") : h("span.state.free", "Live"));
-}
-
-function showSummary() {
-  if (!gpus || !counts) return;
+export function onPulse({ gpus, counts }) {
   const inService = gpus.filter(isInService);
   const working = inService.filter((gpu) => gpu.runs.length);
   const totals = ["running", "staged", "held", "failed"].filter((state) => counts[state]);

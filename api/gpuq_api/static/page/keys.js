@@ -1,6 +1,6 @@
 // Getting around: keyboard shortcuts, and the jumps that spare a phone the scrolling.
 
-import { $, onAction } from "../base/dom.js";
+import { $, focusOn, onAction } from "../base/dom.js";
 import { view } from "../base/view.js";
 
 function moveFocus(step) {
@@ -9,7 +9,11 @@ function moveFocus(step) {
   rows[from < 0 ? 0 : from + step]?.querySelector("a").focus();
 }
 
-onAction("jump", ({ to }) => document.getElementById(to).scrollIntoView());
+onAction("jump", ({ to }) => {
+  const heading = document.getElementById(to);
+  heading.scrollIntoView();
+  focusOn(heading);
+});
 
 const SHORTCUTS = {
   n: () => $("#new-run").click(),

@@ -4,16 +4,16 @@ import { runButtons } from "../page/actions.js";
 import { get } from "../base/api.js";
 import { $, factList, h, sentence, show } from "../base/dom.js";
 import { clip, commandLine, duration, expected, figure, memory, moment, title } from "../base/format.js";
-import { sweepLink } from "../base/links.js";
+import { runLink, sweepLink } from "../base/links.js";
 import { Refresher } from "../base/live.js";
-import { followLog } from "./log.js";
+import { showLogOf } from "./log.js";
 import { clearCurves, refreshCurves } from "../charts/run-curves.js";
-import { notes, parameterChips, progress } from "./table.js";
+import { adminNote, notes } from "./notes.js";
+import { parameterChips, progress } from "./table.js";
 import { go, onView, view } from "../base/view.js";
 
 const dialog = $("#detail");
 let mayFetch = false;
-let following = null;
 
 const refresher = new Refresher(1000, async (isCurrent) => {
   if (!view.run) return;
@@ -21,9 +21,10 @@ const refresher = new Refresher(1000, async (isCurrent) => {
     const run = await get(`v1/runs/${view.run}`);
     if (!isCurrent()) return;
     render(run);
-    setLogShown(!run.redacted);
+    showLogOf(run.redacted ? null : run.id);
     await refreshCurves(run, isCurrent);
   } catch (error) {
+    if (![403, 404, 422].includes(error.status)) throw error;
     if (!isCurrent()) return;
     show($("#detail-actions"));
     show($("#detail-facts"), h("p.note.problem", sentence(error.message)));
@@ -34,31 +35,16 @@ onView(["run"], () => {
   show($("#detail-title"), `Run ${view.run}`);
   for (const part of ["#detail-actions", "#detail-facts"]) show($(part));
   clearCurves();
+  showLogOf(null);
   turn(mayFetch);
 });
-
-export function onNews(news) {
-  if (news.runs.some((run) => String(run.id) === view.run)) refresher.soon();
-}
 
 /** It is off while the tab is hidden or nobody is signed in. */
 export function turn(isOn) {
   mayFetch = isOn;
-  setLogShown(false);
   refresher.anew();
   if (!view.run) dialog.close();
   else if (isOn && !dialog.open) dialog.showModal();
-}
-
-function setLogShown(isShown) {
-  for (const part of ["#log", "#log-heading"]) $(part).hidden = !isShown;
-  if (!isShown) {
-    following?.abort();
-    following = null;
-  } else if (!following) {
-    following = new AbortController();
-    followLog(view.run, following.signal);
-  }
 }
 
 // The event comes late, and another run may have been opened since.
@@ -68,28 +54,34 @@ dialog.addEventListener("mousedown", (event) => {
   if (event.target === dialog && event.detail < 2 && event.clientX < dialog.getBoundingClientRect().left) dialog.close();
 });
 
+function noStartTime(run) {
+  const waitsForRoom = ["waiting_for_gpus", "waiting_for_memory", "waiting_for_cpus", "max_parallel"].includes(run.reason_code);
+  return waitsForRoom ? "not known: nothing tells yet when there will be room" : "not known";
+}
+
 function render(run) {
   show($("#detail-title"), h("span.muted", `#${run.id} `), title(run));
   show($("#detail-actions"), h(`span.state.${run.state}`, run.state), run.diverged && h("span.state.failed", "diverged"), runButtons(run, { all: true }));
-  const limit = run.time_limit_s !== null && ` of ${duration(run.time_limit_s)} at most`;
   const facts = {
     Owner: run.owner,
     GPU: run.host ? `${run.gpus.join(", ") || "none"} on ${run.host}` : `asks for ${run.gpus_requested}`,
-    Time: run.elapsed_s !== null && [duration(run.elapsed_s), limit],
+    Time: run.elapsed_s !== null && duration(run.elapsed_s),
+    "Time limit": run.time_limit_s !== null && duration(run.time_limit_s),
     Progress: progress(run),
-    "Peak memory": run.peak_memory_mib !== null && memory(run.peak_memory_mib),
+    "Peak GPU memory": run.peak_memory_mib !== null && memory(run.peak_memory_mib),
     "Mean utilization": run.mean_utilization !== null && `${Math.round(run.mean_utilization)}%`,
     "Exit code": run.exit_code !== null && String(run.exit_code),
     Sweep: run.sweep !== null && (run.redacted ? run.sweep : sweepLink(run.sweep)),
     [`${run.rank_by === "last" ? "Last" : "Best"} ${run.objective_metric}`]: run.objective !== null && figure(run.objective),
     Cores: run.cpus,
     "Host memory": run.mem_mib !== null && memory(run.mem_mib),
+    "Peak host memory": run.peak_host_memory_mib !== null && memory(run.peak_host_memory_mib),
     Priority: run.priority !== 0 && run.priority,
     Code: run.code,
-    Replaces: run.replaces !== null && `run ${run.replaces}`,
+    Replaces: run.replaces !== null && runLink(run.replaces),
     Commit: run.git_commit && `${run.git_commit.slice(0, 10)}${run.git_dirty ? ", with changes" : ""}`,
     Submitted: moment(run.submitted_at),
-    "Expected start": run.expected_start_at && expected(run.expected_start_at),
+    "Expected start": run.expected_start_at ? expected(run.expected_start_at) : run.state === "staged" && noStartTime(run),
     "Expected end": run.expected_end_at && expected(run.expected_end_at),
     Started: run.started_at && moment(run.started_at),
     Ended: run.ended_at && moment(run.ended_at),
@@ -99,11 +91,11 @@ function render(run) {
   show(
     $("#detail-facts"),
     notes(run),
+    run.admin_actions.map(adminNote),
     h("pre", run.cwd && h("span.muted", `${run.cwd} $ `), clip(commandLine(run), 20_000)),
     Object.keys(run.params).length > 0 && h("p", parameterChips(run)),
     factList(facts),
     earlier.map(attempt),
-    run.admin_actions.map(({ action, by, at }) => h("p.note", `The admin ${by} did ${action} at ${moment(at)}.`)),
     run.redacted && h("p.note", `Only ${run.owner} and the admins see its arguments, metrics and log.`),
   );
 }

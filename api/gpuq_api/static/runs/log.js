@@ -1,20 +1,85 @@
-// Following a run's log. It holds only the end, with each progress bar in its last state.
+// The end of the open run's log. The service draws it, with the code of `gpuq logs`, and the page appends what is new.
 
-import { pieces, request } from "../base/api.js";
+import { get } from "../base/api.js";
+import { connection, onConnection } from "../base/connection.js";
 import { $, printable, sentence, show } from "../base/dom.js";
-import { expectOutage, sleep } from "../base/live.js";
+import { Refresher } from "../base/live.js";
 
-const FIRST_LINES = 1000;
-const MOST_CHARACTERS = 300_000;
-const LONGEST_LINE = 5000;
-const PAINT_MS = 100;
-// Terminal escape sequences, and other control characters than tab.
-const CONTROL = /\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|[\]PX^_][^\x07\x1b]{0,2048}(?:\x07|\x1b\\)|[ -/]?[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]/g;
+const MOST_CHARACTERS = 600_000;
 
 const box = $("#log");
+// The rows that a progress bar may still draw over. Finished lines go before it and are never rewritten, so a selection in them lasts.
+const openRows = document.createTextNode("");
 const isAtEnd = () => box.scrollHeight - box.scrollTop - box.clientHeight < 30;
 let isPinned = true;
 let lastTop = 0;
+// The run whose log is shown, and what the service last said of it.
+let log = null;
+
+const refresher = new Refresher(500, async (isCurrent) => {
+  if (!log || log.isOver) return;
+  try {
+    const part = await get(`v1/dashboard/runs/${log.run}/log?${new URLSearchParams({ cursor: log.cursor })}`);
+    if (isCurrent()) add(part);
+  } catch (error) {
+    if (!error.status) throw error;
+    if (isCurrent()) Object.assign(log, { status: error.message, isOver: [403, 404].includes(error.status) });
+  }
+  showStatus();
+});
+
+onConnection(showStatus);
+
+/** Shows this run's log, or with null none. For the run that is shown already it does nothing, so the reader keeps their place. */
+export function showLogOf(run) {
+  if (run === (log?.run ?? null)) return;
+  log = run && { run, cursor: "", size: 0, status: "loading", isCut: false, isOver: false };
+  for (const part of ["#log", "#log-heading"]) $(part).hidden = !log;
+  openRows.data = "";
+  box.replaceChildren(openRows);
+  $("#log-end").hidden = isPinned = true;
+  showStatus();
+  refresher.anew();
+}
+
+function add(part) {
+  const top = box.scrollTop;
+  const lines = printable(part.lines);
+  if (!part.continues) {
+    box.replaceChildren(openRows);
+    log.size = 0;
+  }
+  if (lines) openRows.before(lines);
+  if (openRows.data !== printable(part.open_rows)) openRows.data = printable(part.open_rows);
+  log.size += lines.length;
+  log.cursor = part.cursor;
+  log.isCut ||= part.is_cut;
+  log.isOver = part.is_final && !part.missing_host;
+  log.status = statusOf(part, !log.size && !part.open_rows);
+  dropOldest();
+  if (isPinned) toEnd();
+  else if (!part.continues) box.scrollTop = top;
+}
+
+function statusOf(part, isEmpty) {
+  if (part.missing_host) return `a part is still on ${part.missing_host}`;
+  if (part.is_final) return isEmpty ? "no output" : "complete";
+  return isEmpty ? "no output yet" : "following";
+}
+
+function dropOldest() {
+  while (log.size > MOST_CHARACTERS) {
+    log.size -= box.firstChild.length;
+    log.isCut = true;
+    box.firstChild.remove();
+  }
+}
+
+function showStatus() {
+  if (!log) return;
+  const status = connection.outage && !log.isOver ? "not current" : log.status;
+  show($("#log-status"), sentence(log.isCut ? `${status} · only the end is shown: \`gpuq logs ${log.run}\` has it all` : status));
+}
 
 function toEnd() {
   box.scrollTop = box.scrollHeight;
@@ -31,99 +96,3 @@ box.addEventListener("scroll", () => {
 });
 $("#log-end").addEventListener("click", toEnd);
 new ResizeObserver(() => isPinned && toEnd()).observe(box);
-
-/** What a terminal would be left showing of a line. */
-function cooked(line) {
-  let end = line.length;
-  while (line[end - 1] === "\r") end -= 1;
-  const last = line.slice(line.lastIndexOf("\r", end - 1) + 1, end);
-  return printable(`${last.length > LONGEST_LINE ? "…" : ""}${last.slice(-LONGEST_LINE)}`.replace(CONTROL, ""));
-}
-
-/** Finished lines are appended and never rewritten, so a selection in them lasts. */
-class Tail {
-  #unpainted = "";
-  #size = 0;
-  #openLine = document.createTextNode("");
-  isCut = false;
-
-  constructor() {
-    box.replaceChildren(this.#openLine);
-    $("#log-end").hidden = isPinned = true;
-    toEnd();
-  }
-
-  get isEmpty() {
-    return !this.#size && !this.#unpainted;
-  }
-
-  add(text) {
-    this.#unpainted += text;
-    if (this.#unpainted.length <= 2 * MOST_CHARACTERS) return;
-    this.#unpainted = this.#unpainted.slice(-MOST_CHARACTERS);
-    this.#drop(0);
-  }
-
-  paint() {
-    const lines = this.#unpainted.split("\n");
-    this.#unpainted = lines.pop().slice(-2 * LONGEST_LINE);
-    const text = lines.map((line) => `${cooked(line)}\n`).join("");
-    if (text) this.#openLine.before(text);
-    this.#size += text.length;
-    this.#openLine.data = cooked(this.#unpainted);
-    if (this.#size > 2 * MOST_CHARACTERS) this.#drop(MOST_CHARACTERS);
-    if (isPinned) toEnd();
-  }
-
-  #drop(keep) {
-    this.isCut = true;
-    while (this.#size > keep) {
-      const first = box.firstChild;
-      const length = Math.min(first.length, this.#size - keep);
-      this.#size -= length;
-      if (length === first.length) first.remove();
-      else first.deleteData(0, length);
-    }
-  }
-}
-
-export async function followLog(id, signal) {
-  const tail = new Tail();
-  const decoder = new TextDecoder();
-  let [offset, painting, state] = [null, null, "loading"];
-  const paint = () => {
-    painting = null;
-    if (signal.aborted) return;
-    tail.paint();
-    const words = { following: tail.isEmpty ? "no output yet" : "following", final: tail.isEmpty ? "no output" : "complete" };
-    show($("#log-status"), sentence(`${words[state] ?? state}${tail.isCut ? ` · only the end is shown: \`gpuq logs ${id}\` has it all` : ""}`));
-  };
-  paint();
-  while (!signal.aborted && state !== "final") {
-    try {
-      const from = offset === null ? `tail=${FIRST_LINES}` : `offset=${offset}`;
-      const response = await request("GET", `v1/runs/${id}/logs?raw=true&follow=true&resumable=true&${from}`, { signal });
-      tail.isCut ||= offset === null && response.headers.get("Gpuq-Log-Offset") !== "0";
-      offset = Number(response.headers.get("Gpuq-Log-Offset"));
-      const isFinal = response.headers.get("Gpuq-Log-Final") === "true";
-      if (!isFinal) state = "following";
-      paint();
-      for await (const piece of pieces(response)) {
-        if (signal.aborted) return;
-        offset += piece.length;
-        tail.add(decoder.decode(piece, { stream: true }));
-        painting ??= setTimeout(paint, PAINT_MS);
-      }
-      const missing = response.headers.get("Gpuq-Log-Missing");
-      if (isFinal) state = missing ? `a part is still on ${decodeURIComponent(missing)}` : "final";
-      paint();
-      if (missing) await sleep(5000);
-    } catch (error) {
-      expectOutage(error);
-      state = error.message;
-      paint();
-      if ([401, 403, 404].includes(error.status)) return;
-      await sleep(1000);
-    }
-  }
-}

@@ -1,6 +1,6 @@
 // The section of runs. The page holds fifty at a time and the service does the choosing, however many there are.
 
-import { bulkButton } from "../page/actions.js";
+import { bulkButtons } from "../page/actions.js";
 import { post } from "../base/api.js";
 import { $, emptyState, h, show } from "../base/dom.js";
 import { FILTER_FIELDS, NO_FILTERS, cursors, tableQuery } from "./filters.js";
@@ -11,8 +11,6 @@ import { runTable } from "./table.js";
 import { noteTitles } from "../base/titles.js";
 import { STATES, goes, onView, view } from "../base/view.js";
 import { viewer } from "../base/viewer.js";
-
-const PAGE = 50;
 
 // The answer to the view as it is. At a change of the view it goes at once, and with it every button for its runs.
 let table = null;
@@ -33,10 +31,7 @@ onView([...FILTER_FIELDS, "sweep"], () => {
   refresher.anew();
 });
 
-export function onNews(news) {
-  noteTitles(news.runs.filter((run) => run.state === "running"));
-  refresher.soon();
-}
+export const onNews = () => refresher.soon();
 
 export function onGpus(gpus) {
   hasHosts = gpus.some((gpu) => gpu.host !== gpus[0].host);
@@ -74,7 +69,7 @@ function render() {
   element.style.minHeight = table ? "" : `${element.offsetHeight}px`;
   element.ariaBusy = String(!table);
   if (!table) show(element, h("p.empty.muted", "Looking…"));
-  else show(element, table.runs.length ? runTable(table.runs, hasHosts) : nothing(), footer(total));
+  else show(element, table.runs.length ? runTable(table, hasHosts) : nothing(), footer(total));
 }
 
 function showOwners() {
@@ -94,7 +89,7 @@ function nothing() {
 }
 
 function footer(total) {
-  const { query, runs, next, changeable } = table;
+  const { query, runs, next, changeable, already_rerun: alreadyRerun, rows_before: rowsBefore } = table;
   if (!query) return null;
   const button = (changes, text, isPossible = true) => h("button.small", { ...goes(changes), disabled: !isPossible && "disabled" }, text);
   if (query.current) {
@@ -104,11 +99,11 @@ function footer(total) {
   const [before, otherOrder] = [cursors(), query.order === "newest" ? "oldest" : "newest"];
   if (!runs.length && !before.length) return null;
   const size = query.state ? table.counts[query.state] : total;
-  const first = before.length * PAGE + 1;
+  const first = rowsBefore + 1;
   return h(
     "footer",
     h("span", runs.length > 0 && `Rows ${number(first)} to ${number(first + runs.length - 1)} of ${number(size)}, ${query.order} first`),
-    bulkButton(query, changeable),
+    bulkButtons(query, changeable, alreadyRerun),
     size > 1 && button({ order: otherOrder, pages: "" }, `Show the ${otherOrder} first`),
     (next || before.length > 0) && [
       button({ pages: before.slice(0, -1).join(".") }, "Previous", before.length > 0),

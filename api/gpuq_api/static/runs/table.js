@@ -1,25 +1,26 @@
 // Runs as a table.
 
 import { runButtons } from "../page/actions.js";
-import { h, meter, onAction, sentence } from "../base/dom.js";
-import { clip, duration, expected, memory, moment, parameters, title } from "../base/format.js";
+import { h, meter, onAction } from "../base/dom.js";
+import { duration, expected, memory, moment, parameters, title } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
 import { isNew } from "./new-runs.js";
+import { adminNote, notes } from "./notes.js";
 import { go } from "../base/view.js";
 
-const COLUMNS = { id: "ID", status: "State", run: "Run", sweep: "Sweep", owner: "Owner", gpu: "GPU", progress: "Progress", time: "Time", peak: "Peak memory" };
+const COLUMNS = { id: "ID", status: "State", run: "Run", sweep: "Sweep", owner: "Owner", gpu: "GPU", progress: "Progress", time: "Time", peak: "GPU memory", ram: "Host memory" };
 const MOST_PARAMETERS = 8;
 
 onAction("open", ({ key }, _, event) => {
   if (!event.target.closest("a, button") && getSelection().isCollapsed) go({ run: key });
 });
 
-export function runTable(runs, hasHosts) {
+export function runTable({ runs, reruns }, hasHosts) {
   const headers = Object.entries(COLUMNS).map(([name, text]) => h(`th.${name}`, { scope: "col" }, text));
   return h(
     hasHosts ? "table.hosts" : "table",
     h("thead", h("tr", headers, h("th.buttons", { scope: "col", "aria-label": "Actions" }))),
-    h("tbody", runs.map((run, index) => row(run, runs[index - 1], hasHosts))),
+    h("tbody", runs.map((run, index) => row(run, runs[index - 1], reruns[run.id], hasHosts))),
   );
 }
 
@@ -36,15 +37,13 @@ export function progress(run) {
 
 const expectedStart = (run) => run.expected_start_at && h("span.progress", `starts ${expected(run.expected_start_at)}`);
 
-export function notes(run) {
-  const isPlain = ["completed", "cancelled"].includes(run.reason_code);
-  return [
-    run.reason && !isPlain && h(run.state === "failed" ? "p.note.problem" : "p.note", sentence(clip(run.reason, 600))),
-    run.warnings.filter((each) => each !== run.reason).map((each) => h("p.note.warning", sentence(each))),
-  ];
+/** Its peak, or before it has one what it has asked for. */
+function hostMemory({ peak_host_memory_mib: peak, mem_mib: asked }) {
+  if (peak !== null) return h("span", { title: asked !== null && `of ${memory(asked)} at most` }, memory(peak));
+  return asked !== null && h("span.muted", `asks ${memory(asked)}`);
 }
 
-function row(run, above, hasHosts) {
+function row(run, above, rerun, hasHosts) {
   // Neighbours that wait for the same thing say so once.
   const isSaid = run.state === "staged" && above?.state === "staged" && `${above.reason}${above.warnings}` === `${run.reason}${run.warnings}`;
   return h(
@@ -52,13 +51,23 @@ function row(run, above, hasHosts) {
     { "data-key": run.id, "data-action": "open" },
     h("td.id", runLink(run.id, String(run.id))),
     h("td.status", h(`span.state.${run.state}`, { title: isSaid && run.reason }, run.state), run.diverged && h("span.state.failed", "diverged")),
-    h("td.run", h(run.name ? "span.title" : "span.title.command", title(run)), isNew(run.id) && h("span.badge", "new"), " ", parameterChips(run, MOST_PARAMETERS), !isSaid && notes(run)),
+    h(
+      "td.run",
+      h(run.name ? "span.title" : "span.title.command", title(run)),
+      isNew(run.id) && h("span.badge", "new"),
+      " ",
+      parameterChips(run, MOST_PARAMETERS),
+      !isSaid && notes(run),
+      run.admin_actions.slice(-1).map(adminNote),
+      rerun && h("p.note", "Rerun as ", runLink(rerun)),
+    ),
     h("td.sweep", run.sweep !== null && (run.redacted ? run.sweep : sweepLink(run.sweep, String(run.sweep)))),
     h("td.owner", run.owner),
     h("td.gpu", run.gpus.length > 0 && [hasHosts && h("span.muted", `${run.host} `), run.gpus.join(", ")]),
     h("td.progress", progress(run) ?? expectedStart(run)),
     h("td.time", { title: run.started_at && `Started ${moment(run.started_at)}` }, run.elapsed_s !== null && duration(run.elapsed_s)),
     h("td.peak", run.peak_memory_mib !== null && memory(run.peak_memory_mib)),
+    h("td.ram", hostMemory(run)),
     h("td.buttons", runButtons(run)),
   );
 }

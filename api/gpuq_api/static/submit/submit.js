@@ -1,7 +1,7 @@
 // The form that stages a run or a sweep. It keeps what was typed, for the next one is mostly much the same.
 
 import { post } from "../base/api.js";
-import { $, h, sentence, show } from "../base/dom.js";
+import { $, focusOn, h, sentence, show } from "../base/dom.js";
 import { NO_FILTERS } from "../runs/filters.js";
 import { clip, commandLine, count } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
@@ -9,6 +9,7 @@ import { Refresher } from "../base/live.js";
 import { toast } from "../base/messages.js";
 import { markNew } from "../runs/new-runs.js";
 import { alone } from "../base/send.js";
+import { foldedSettings, showFoldedSettings, withLabels } from "./fields.js";
 import { requestOf } from "./request.js";
 import { go } from "../base/view.js";
 
@@ -42,6 +43,7 @@ form.addEventListener("submit", (event) => {
 
 function onChange() {
   preview = null;
+  showFoldedSettings(form);
   show($("#preview"));
   show($("#submit-problem"));
   clearTimeout(typing);
@@ -49,7 +51,7 @@ function onChange() {
 }
 
 function showProblem(error) {
-  show($("#submit-problem"), sentence(error.message));
+  show($("#submit-problem"), sentence(withLabels(form, error.message)));
 }
 
 const formText = () => JSON.stringify([...new FormData(form)]);
@@ -62,12 +64,13 @@ async function showPreview() {
   });
   if (asked !== formText()) return;
   preview = found;
+  const settings = foldedSettings(form);
   const lines = found.commands.map((command) => clip(commandLine({ command }), 300));
   if (found.count > lines.length) lines.push("…");
   show(
     $("#preview"),
     found.warnings.map((warning) => h("p.note.warning", sentence(warning))),
-    h("p.note", `${count(found.count, "run")} would be staged${body.trials ? ", drawn like these" : ""}:`),
+    h("p.note", `${count(found.count, "run")} would be staged`, settings && [" with ", h("b", settings)], body.trials ? ", drawn like these:" : ":"),
     h("pre", lines.join("\n")),
   );
 }
@@ -81,12 +84,13 @@ async function submit(send) {
     if (preview.warnings.length) return show($("#submit-problem"), "Nothing is staged yet. Press Submit again to go on despite the warning.");
   }
   const [{ kind, body }, said] = [requestOf(form), preview];
-  const staged = await send(`v1/${kind}`, body);
+  const staged = await send(`v1/${kind}`, { ...body, cwd: said.cwd });
   dialog.close();
   markNew(staged.run_ids ?? [staged.id]);
   go({ ...NO_FILTERS, state: "all", sweep: "" });
   Refresher.all();
   $("#runs-title").scrollIntoView();
+  focusOn($("#runs-title"));
   const what = staged.run_ids ? [sweepLink(staged.id), `, with ${count(staged.run_ids.length, "run")}`] : runLink(staged.id);
   const unsaid = staged.warnings.filter((warning) => !said.warnings.includes(warning));
   toast(["Staged ", what, ".", unsaid.map((warning) => [" Warning: ", sentence(warning)])]);

@@ -1,4 +1,4 @@
-// What a GPU's row of the timeline holds: attempts, gaps, and time out of service, each from and to a time.
+// What a GPU's row of the timeline holds: attempts, gaps, and time paused or out of service, each from and to a time.
 
 import { duration, moment } from "../base/format.js";
 
@@ -15,6 +15,7 @@ export function itemsOf(gpu, now) {
   return [
     ...gpu.spans.map(attempt),
     ...gpu.gaps.map((gap) => ({ ...period(gap), kind: "gap", outcome: "no run" })),
+    ...gpu.paused.map((gap) => ({ ...period(gap), kind: "pause", outcome: "paused" })),
     ...gpu.out_of_service.map((gap) => ({ ...period(gap), kind: "out", outcome: "out of service" })),
   ].sort((a, b) => a.from - b.from);
 }
@@ -22,15 +23,40 @@ export function itemsOf(gpu, now) {
 export const lengthOf = (item) => duration((item.to - item.from) / 1000);
 export const describe = (item) => `${item.outcome}, ${lengthOf(item)} from ${moment(item.from)}`;
 
-/** Attempts that shared the GPU lie one above another, however many. */
+/** Each lane has its `attempts`, and is number `place` of `parts` equal parts of the row's height. Only a period that was shared is divided. */
 export function intoLanes(attempts) {
-  const lanes = [];
-  for (const attempt of attempts) {
-    const free = lanes.find((lane) => lane.at(-1).to <= attempt.from);
-    if (free) free.push(attempt);
-    else lanes.push([attempt]);
+  const lanes = new Map();
+  for (const stack of overlapping(attempts).map(stacked)) {
+    stack.forEach((own, place) => {
+      const key = `${place} of ${stack.length}`;
+      if (!lanes.has(key)) lanes.set(key, { place, parts: stack.length, attempts: [] });
+      lanes.get(key).attempts.push(...own);
+    });
   }
-  return lanes;
+  return [...lanes.values()];
+}
+
+/** Groups of attempts between which no attempt goes on. */
+function overlapping(attempts) {
+  const groups = [];
+  let end = -Infinity;
+  for (const attempt of attempts) {
+    if (attempt.from >= end) groups.push([]);
+    groups.at(-1).push(attempt);
+    end = Math.max(end, attempt.to);
+  }
+  return groups;
+}
+
+/** Attempts that shared the GPU lie one above another, however many. */
+function stacked(attempts) {
+  const stack = [];
+  for (const attempt of attempts) {
+    const free = stack.find((lane) => lane.at(-1).to <= attempt.from);
+    if (free) free.push(attempt);
+    else stack.push([attempt]);
+  }
+  return stack;
 }
 
 /** Neighbours that are too thin to see become one bar, which keeps the page light. Only those that ended alike do. */

@@ -13,7 +13,8 @@ import { leadsTo, onView, view } from "../base/view.js";
 
 const RANGES = { "10 min": 600, "1 h": 3600, "6 h": 21_600, "1 day": 86_400, "1 week": 604_800 };
 const [GAP_LABEL_PX, TITLE_PX, LABEL_PX, LINK_PX] = [150, 90, 44, 24];
-const MOST_LABELLED_LANES = 2;
+// The style sheet gives a row room for so many labels, one above another.
+const MOST_LABELLED_LANES = 4;
 
 const seconds = () => Number(view.range || 3600);
 let timeline = null;
@@ -56,35 +57,38 @@ function render() {
     box: ({ from, to }) => `left:min(${percent(share(from))},100% - var(--least));width:${percent(share(to) - share(from))}`,
     titled: [],
   };
-  const hasHosts = gpus.some((gpu) => gpu.host !== gpus[0].host);
+  const hosts = Map.groupBy(gpus, (gpu) => gpu.host);
+  const rows = [...hosts].map(([host, own]) => [hosts.size > 1 && h("h3", host), own.map((gpu) => row(gpu, scale))]);
   const labels = ticks(since, now, width).map(([time, text]) => h("span", { style: `left:${percent(share(time))}` }, text));
-  show($("#timeline"), gpus.map((gpu) => row(gpu, hasHosts, scale)), h("div.row.axis", { "aria-hidden": "true" }, h("span"), h("div", labels), h("span", "no run")));
+  show($("#timeline"), rows, h("div.row.axis", { "aria-hidden": "true" }, h("span"), h("div", labels), h("span", "no run")));
   return scale.titled;
 }
 
-/** Of the time in which the GPU was in service, in percent. Null if there was none. */
+/** Of the time in which the GPU was in service and not paused, in percent. Null if there was none. */
 function idleShare(items) {
   const lengthMs = (kind) => sum(items.filter((item) => item.kind === kind).map((item) => item.to - item.from));
-  const inServiceMs = timeline.now - timeline.since - lengthMs("out");
+  const inServiceMs = timeline.now - timeline.since - lengthMs("out") - lengthMs("pause");
   return inServiceMs < 1000 ? null : Math.min(100, Math.round((100 * lengthMs("gap")) / inServiceMs));
 }
 
-function row(gpu, hasHosts, scale) {
+function row(gpu, scale) {
   const [key, idle] = [gpuKey(gpu), idleShare(gpu.items)];
   const lanes = intoLanes(gpu.items.filter((item) => item.run));
-  const about = idle === null ? "out of service" : `${idle}% of its time in service without a run`;
+  const about = idle === null ? "paused or out of service" : `${idle}% of its time in service without a run`;
   const mark = (item) => (isPicked(key, item) ? `${item.kind}.is-picked` : item.kind);
   const gap = (item) =>
     h(`span.${mark(item)}`, { style: scale.box(item), title: describe(item) }, scale.pixels(item) > GAP_LABEL_PX && h("span", `${item.outcome} for ${lengthOf(item)}`));
   return h(
     "div.row",
     { "data-key": key },
-    h("span.name", hasHosts ? h("span", { title: gpu.host }, gpu.host) : h("span", "GPU"), h("b", gpu.index)),
+    h("span.name", "GPU ", h("b", gpu.index)),
     h(
       "div.track",
-      { tabindex: 0, role: "group", style: `--lanes:${lanes.length}`, "aria-label": `Timeline of ${gpuName(gpu)}, ${about}. The arrow keys go through it` },
+      { tabindex: 0, role: "group", style: `--lanes:${Math.max(1, ...lanes.map((lane) => lane.parts))}`, "aria-label": `Timeline of ${gpuName(gpu)}, ${about}. The arrow keys go through it` },
       gpu.items.filter((item) => !item.run && scale.pixels(item) >= 1).map(gap),
-      lanes.map((lane) => h("div.lane", intoBars(lane, scale.pixels).map((each) => bar(each, mark(each), scale, lanes.length)))),
+      lanes.map(({ place, parts, attempts }) =>
+        h("div.lane", { style: `top:${percent(place / parts)};height:${percent(1 / parts)}` }, intoBars(attempts, scale.pixels).map((each) => bar(each, mark(each), scale, parts))),
+      ),
     ),
     h(idle >= 25 ? "span.idle.much" : "span.idle", idle === null ? "–" : `${idle}%`),
     pickedList(key, gpu.items),
