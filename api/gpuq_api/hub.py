@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from gpuq.base import codec
 from gpuq.base.settings import Home
+from gpuq.base.waiting import wait_until
 from gpuq.model import Activity, Reading
 from gpuq.store import Store, bus, log_transfer
 from gpuq.store.scripts import NAMED_RUNS
@@ -94,9 +95,7 @@ class Hub:
 
     def await_readings(self, gpu_keys: list[str]) -> None:
         """Waits briefly for each GPU's first reading, which a service that has just started lacks."""
-        deadline = time.monotonic() + FIRST_READING_S
-        while any(key not in self._readings for key in gpu_keys) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        wait_until(lambda: all(key in self._readings for key in gpu_keys), FIRST_READING_S, 0.02)
 
     def silence_s(self, gpu_key: str) -> float:
         """Returns how long this service has listened without hearing the GPU's worker."""

@@ -10,13 +10,14 @@ from gpuq.store.scope import Scope
 from gpuq.views import Run, State
 from gpuq.views.codes import ENDED_STATES
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries import text_index
 from gpuq_api.queries.overview import overview
 from gpuq_api.queries.run_filter import TextSelection, ids_between, ids_by_state
 from gpuq_api.queries.selection import scope_of
 from gpuq_api.routes.paging import CURSOR, Order, ids_after, next_cursor
 
-router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
+router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"], route_class=LazyRoute)
 
 PAGE = 50
 _RERUN_IN_BULK = (State.FAILED, State.CANCELLED)

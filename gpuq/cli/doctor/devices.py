@@ -10,11 +10,12 @@ from gpuq.base.text import count, some
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.cli.timeout import within
 from gpuq.devices import nvml
-from gpuq.devices.inventory import MASK, Inventory
+from gpuq.devices.cuda_variables import MASK, ORDER, PCI_ORDER
+from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError
 
-CARD_REMEDY = (
+GPU_ERROR_REMEDY = (
     "Look for Xid errors in `dmesg`. A reset (`sudo nvidia-smi -r -i {index}`) or a reboot may bring it back. "
     "gpuq goes on with the other cards"
 )
@@ -73,7 +74,7 @@ def check_devices(inventory: Inventory) -> Iterator[Finding]:
     yield from _differences(inventory, physical)
     for card in physical:
         if card.problem and not card.is_forbidden:
-            remedy = CARD_REMEDY.format(index=card.index)
+            remedy = GPU_ERROR_REMEDY.format(index=card.index)
             yield Finding("devices", Level.ERROR, f"GPU {card.index} can't be used: {card.problem}", remedy)
     if len({device.name for device in working(inventory)}) > 1:
         yield _note("the GPUs are of several types, and a run may get any", "Choose one with `--gpu-type TEXT`")
@@ -144,13 +145,13 @@ def check_mask(inventory: Inventory) -> Iterator[Finding]:
         summary = f"in {MASK}={mask}, {wrong!r} names no device, so CUDA ignores it and all that follows"
         yield Finding("mask", Level.WARNING if inventory.visible else Level.ERROR, summary, remedy)
     is_mixed = len({card.name for card in inventory.physical or [] if card.name}) > 1
-    if is_mixed and entries[0].isdecimal() and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+    if is_mixed and entries[0].isdecimal() and os.environ.get(ORDER) != PCI_ORDER:
         yield Finding(
             "mask",
             Level.WARNING,
             "CUDA numbers unlike cards fastest first, but gpuq and nvidia-smi by PCI address, "
             "so outside a run this mask may mean other cards",
-            "`export CUDA_DEVICE_ORDER=PCI_BUS_ID`",
+            f"`export {ORDER}={PCI_ORDER}`",
         )
 
 

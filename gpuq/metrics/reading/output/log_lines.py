@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpuq.logs.bars import Bar, find_bar
 from gpuq.metrics import names
 from gpuq.metrics.names import Split
 from gpuq.metrics.reading import json_lines, records
 from gpuq.metrics.reading.output import printed
-from gpuq.metrics.reading.output.bars import Bar, find_bar
 from gpuq.metrics.reading.output.passes import Passes
 from gpuq.metrics.reading.output.printed_tables import PrintedTable
 from gpuq.metrics.reports import Place, Report, Source
@@ -25,7 +25,7 @@ SMALLEST_SUMMARY = 0.001
 _ESCAPE = re.compile(rb"\x1b\[[0-?]{0,64}[ -/]?[@-~]")
 _VALUE = rb"[ \t]*+['\"\[]?[-+]?(?:\.?\d|nan|inf|tensor\(|array\(|np\.|tf\.)"
 # A line with none of these has nothing to read. Each begins with fixed text, which makes the search fast.
-_SIGNS = {
+_TRIGGERS = {
     b":": rb"(?<!\d:(?=\d))" + _VALUE,
     b"=": _VALUE,
     b"|": _VALUE,
@@ -44,18 +44,18 @@ _DRAWN = Place(Source.BAR, "", is_running=True)
 
 
 @functools.lru_cache(maxsize=4)
-def _signs(wanted: str | None) -> list[tuple[bytes, re.Pattern[bytes]]]:
+def _triggers(wanted: str | None) -> list[tuple[bytes, re.Pattern[bytes]]]:
     last_word = re.split("[ _]", wanted or "")[-1].encode(errors="replace").lower()
-    signs = [*_SIGNS.items(), *([(last_word, b"")] if last_word else [])]
+    signs = [*_TRIGGERS.items(), *([(last_word, b"")] if last_word else [])]
     return [(start, re.compile(re.escape(start) + rest + rb"[^\n]*+\n?")) for start, rest in signs]
 
 
 def _ends_of_lines_to_read(data: bytes, wanted: str | None) -> list[int]:
-    """Passes over most of a chatty log without looking at it line by line."""
+    """Where each line ends that may hold a metric. Most of a chatty log is never looked at line by line."""
     lowered = data.lower()
     if not any(digit in data for digit in b"0123456789") and b"nan" not in lowered and b"inf" not in lowered:
         return []
-    present = (sign for start, sign in _signs(wanted) if start[:1] in lowered)
+    present = (sign for start, sign in _triggers(wanted) if start[:1] in lowered)
     return sorted({match.end() for sign in present for match in sign.finditer(lowered)})
 
 
@@ -67,7 +67,7 @@ def _last_lines(data: bytes, start: int, end: int) -> list[str]:
 
 @dataclass
 class LogReader:
-    """Remembers what stands above a line, since many scripts print "Epoch 3" or "Validation" on a line of its own."""
+    """Reads a log. It remembers the lines above, since many scripts print "Epoch 3" on a line of its own."""
 
     epoch: float | None = None
     step: float | None = None
@@ -79,12 +79,14 @@ class LogReader:
     are_meters: dict[str, bool] = field(default_factory=dict)  # by the shape of a line
     table: PrintedTable = field(default_factory=PrintedTable)
     passes: Passes = field(default_factory=Passes)
+    written_at: float | None = None  # when the block that is being read was written, at the latest
 
     @property
     def _fold(self) -> str | None:
         return " ".join(f"{name} {number}" for name, number in self.folds.items()) if self.folds else None
 
-    def read(self, data: bytes, wanted: str | None) -> list[Report]:
+    def read(self, data: bytes, wanted: str | None, written_at: float | None = None) -> list[Report]:
+        self.written_at = written_at
         if b"\x1b" in data:
             data = _ESCAPE.sub(b"", data)
         reports: list[Report] = []
@@ -104,13 +106,15 @@ class LogReader:
         text = ""
         for draw in line.rstrip("\r\n").split("\r"):
             bar, text = find_bar(draw) if " [" in draw else (None, draw)
-            if bar:
+            if bar and bar.is_cut:
+                text = draw
+            elif bar:
                 reports += self._read_bar(bar, wanted)
         if text and line.endswith("\n"):  # what a later draw overwrites is no report
             reports += self._read_text(text, wanted)
 
     def _read_above(self, text: str) -> Iterator[Report]:
-        """A line that has no metric of its own."""
+        """Reads a line that has no metric of its own, for a position, a heading or a table's header."""
         if section := _SECTION.fullmatch(text):
             self.section = section[1]
         elif text and not self.table.read_header(text):
@@ -158,10 +162,10 @@ class LogReader:
         done = float(line.numbers[shape.done or 0])
         total = math.inf if shape.total is None else float(line.numbers[shape.total])
         places = [place._replace(is_running=True) for place in line.report.places]
+        at = Report((), (), report.epoch, None, report.fold, self.written_at)
         for place, value, average in zip(places, report.values, line.averages, strict=True):
-            yield from self.passes.show(
-                place, value if average is None else average, report, done, is_full=done >= total - 1
-            )
+            shown = value if average is None else average
+            yield from self.passes.show(place, shown, at, done, None, is_full=done >= total - 1)
         if done >= total:
             yield from self.passes.close(places)
         self._note_heading(places[0].split)  # the pass's result may follow, with no label
@@ -175,7 +179,7 @@ class LogReader:
         yield self._placed(report, has_split=any(each.split or names.split_of(each.name) for each in report.places))
 
     def _read_bar(self, bar: Bar, wanted: str | None) -> Iterator[Report]:
-        """A bar of an epoch or of an evaluation reports once for each pass. Any other does when its numbers change."""
+        """Reads one draw. A bar of an epoch or an evaluation reports once a pass, and any other as it changes."""
         line = printed.read(f"{bar.description} | {bar.postfix}", Source.BAR, wanted)
         drawn = line.report
         yield from self._follow(line)
@@ -183,7 +187,7 @@ class LogReader:
             fields = self.table.read_row(bar.description) if self.table.columns else None
             drawn = records.report_of(fields or {}, _DRAWN, wanted)
             yield from self._move_to(drawn.epoch, None)
-        at = Report((), (), self.epoch, None, self._fold)
+        at = Report((), (), self.epoch, None, self._fold, self.written_at)
         has_training_values = any(names.split_of(each.name) in (None, Split.TRAIN) for each in drawn.places)
         has_training_values |= "v_num=" in bar.postfix
         for each, value in zip(drawn.places, drawn.values, strict=True):
@@ -192,7 +196,7 @@ class LogReader:
             is_evaluation = names.split_of(place.split) not in (None, Split.TRAIN)
             # An epoch's bar may be set back to 0 before it gets the next epoch's number.
             done = bar.done if is_evaluation or drawn.epoch is None else None
-            yield from self.passes.show(place, value, at, done or 0, is_full=bar.is_full)
+            yield from self.passes.show(place, value, at, done or 0, bar.elapsed_s, is_full=bar.is_full)
             # Lightning's bar shows the latest evaluation beside the training's numbers, however often there is one.
             is_result = has_training_values and names.split_of(place.name) not in (None, Split.TRAIN)
             is_of_whole_run = drawn.epoch is None and (bool(bar.description) or self.epoch is None)
@@ -228,20 +232,19 @@ class LogReader:
         self.heading, self.under_heading = split if names.split_of(split) is not Split.TRAIN else "", []
 
     def _placed(self, report: Report, *, has_split: bool, looks_back: bool = False) -> Report:
-        """With the position and the heading that it stands under."""
+        """The report with the position and the heading that it stands under."""
         places = report.places
         if self.heading:
-            again = names.split_of(self.heading) is not Split.TRAIN and any(
-                p.name in self.under_heading for p in places
-            )
+            is_evaluation = names.split_of(self.heading) is not Split.TRAIN
+            again = is_evaluation and any(place.name in self.under_heading for place in places)
             if has_split or again or len(self.under_heading) > 100:  # what follows an evaluation may have no heading
                 self.heading = ""
             else:
                 self.under_heading = list(dict.fromkeys([*self.under_heading, *(place.name for place in places)]))
                 places = [place._replace(heading=self.heading) for place in places]
         if looks_back and (report.epoch is not None or report.step is not None):
-            return Report(places, report.values, report.epoch, report.step, self._fold)
-        return Report(places, report.values, self.epoch, self.step, self._fold)
+            return Report(places, report.values, report.epoch, report.step, self._fold, report.time)
+        return Report(places, report.values, self.epoch, self.step, self._fold, report.time)
 
 
 def _summary(text: str, wanted: str | None) -> Iterator[Report]:
