@@ -130,7 +130,7 @@ def serve(host: str, port: int | None, *, makes_shared: bool = False) -> None:
 
     logs = LogCopies(store, home)
     hub, orphans = Hub(store, home, logs.notice), Orphans(store, home)
-    caller, texts = Caller(settings.user()), TextIndex(store, hub, home.path / "text-index.json", is_shared=members is not None)
+    caller, texts = Caller(settings.user()), TextIndex(store, hub, home, is_shared=members is not None)
     cluster = Keeper(store, home, is_private=server is not None)
     hub.expects_slurm_jobs = lambda: cluster.ledger.is_active
     curves = CurveReader(store, home)

@@ -15,7 +15,7 @@ from gpuq.model import Board, Segment, Shape, Waiting
 from gpuq.scheduling.booking import Booking
 from gpuq.scheduling.capacity import Capacity
 from gpuq.scheduling.durations import Durations
-from gpuq.scheduling.forecast import Forecast
+from gpuq.scheduling.forecast import Forecast, position_in
 from gpuq.scheduling.topology import hosts_with
 
 # How often room is looked for, which bounds the cost. Most looks start a run.
@@ -63,10 +63,10 @@ class FairForecast:
         self._is_stuck = not self._play()
 
     def start_of(self, run: int, submission: int, priority: int) -> float:
-        for line in self._lines:
+        for line in (each for each in self._lines if each.segment.submission == submission):
             segment = line.segment
-            if (segment.submission, segment.priority) == (submission, priority) and segment.first <= run <= segment.last:
-                position = segment.position_of(run)
+            if segment.priority == priority and segment.first <= run <= segment.last:
+                position = position_in(segment, run)
                 if position < len(line.starts):
                     return line.starts[position]
                 shared = self._start_after(segment.shape.owner, self._work_before(line, position))
@@ -183,7 +183,9 @@ class FairForecast:
             return math.inf
         holdings_of = self._capacity.order.of
         for_each_weight = own_work / holdings_of(owner).limits.weight
-        work = sum(min(left, for_each_weight * holdings_of(name).limits.weight) for name, left in self._work_left.items())
+        work = sum(
+            min(left, for_each_weight * holdings_of(name).limits.weight) for name, left in self._work_left.items()
+        )
         done_at, sum_of_openings = math.inf, 0.0
         for opened, at in enumerate(self._openings, 1):
             if at >= done_at:

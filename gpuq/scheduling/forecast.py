@@ -1,14 +1,14 @@
 """When waiting runs should start: the backlog played forward, at a cost that does not grow with its length.
 
-It leaves out backfill and pre-emption, and all that is submitted later. On a shared queue, each person who waits keeps
-to their present share of the GPUs. Infinity stands for "not known".
+It leaves out backfill and pre-emption, and all that is submitted later. It is for one person's runs: where several
+people wait, `fair_forecast` takes its place. Infinity stands for "not known".
 """
 
 import bisect
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from gpuq.model import Board, Segment, Shape, Waiting
 from gpuq.scheduling.booking import Booking
@@ -17,7 +17,6 @@ from gpuq.scheduling.durations import Durations
 from gpuq.scheduling.flow import Flow
 
 MAX_RUNS_PER_GPU = 64
-ROUNDING = 1e-6
 _ANY_RUN = Waiting(0, 0)  # only a reservation tells runs of one shape apart
 
 
@@ -29,7 +28,6 @@ class Forecast:
         self._capacity = capacity = Capacity(board)
         self._clock = _Clock(capacity)
         self._flows: dict[int, list[tuple[Segment, Flow]]] = defaultdict(list)
-        self._fair_shares = _fair_shares(capacity)
         in_order = sorted(segments, key=lambda segment: capacity.order.turn(segment.shape))
         for lease, booking in zip(board.leases, capacity.leased, strict=True):
             self._clock.release_at(min(booking.ends_at, durations.end_of(lease)), booking)
@@ -37,11 +35,10 @@ class Forecast:
             self._play(shape, list(alike))
 
     def start_of(self, run: int, submission: int, priority: int) -> float:
-        """When a run should start. Ids are taken to be spread evenly over their segment."""
+        """When a run should start."""
         for segment, flow in self._flows.get(submission, ()):
             if segment.priority == priority and segment.first <= run <= segment.last:
-                part = (run - segment.first) / max(1, segment.last - segment.first)
-                return flow.start_of(round(part * (segment.count - 1)))
+                return flow.start_of(position_in(segment, run))
         return math.inf
 
     def start_after_backlog(self, shape: Shape) -> float:
@@ -81,7 +78,7 @@ class Forecast:
         self._rewind(shape)
         while True:
             taken = len(slots)
-            for booking in self._places(shape):
+            for booking in self._capacity.places(shape, _ANY_RUN):
                 self._capacity.book(booking)
                 slots[booking] = self._clock.time
                 if len(slots) == most:
@@ -96,17 +93,12 @@ class Forecast:
             steps *= 2
 
     def _has_room(self, shape: Shape) -> bool:
-        return next(self._places(shape), None) is not None
+        return next(self._capacity.places(shape, _ANY_RUN), None) is not None
 
-    def _places(self, shape: Shape) -> Iterator[Booking]:
-        """Where the run can start at the clock's time, within its owner's share."""
-        places = self._capacity.places(shape, _ANY_RUN)
-        if not shape.gpus or shape.owner not in self._fair_shares:
-            return places
-        holdings, most = self._capacity.order.of(shape.owner), self._fair_shares[shape.owner] + ROUNDING
-        if holdings.gpus >= most - 2 * ROUNDING:  # spares looking through all free GPUs
-            return iter(())
-        return itertools.takewhile(lambda place: holdings.gpus + shape.gpus * place.gpu_share <= most, places)
+
+def position_in(segment: Segment, run: int) -> int:
+    """How many runs of a segment go before this one. Ids are taken to be spread evenly over it."""
+    return round((run - segment.first) / max(1, segment.last - segment.first) * (segment.count - 1))
 
 
 class _Clock:
@@ -143,13 +135,3 @@ class _Clock:
             self._capacity.book(booking)
         self.time = self._times[bisect.bisect_left(self._times, self.time) - 1]
         return True
-
-
-def _fair_shares(capacity: Capacity) -> dict[str | None, float]:
-    """The GPUs that each person who waits may hold, by weight. Somebody who waits alone may hold all."""
-    owners = {lane.least.owner for lane in capacity.board.lanes}
-    if len(owners) < 2:
-        return {}
-    weights = {owner: capacity.order.of(owner).limits.weight for owner in owners}
-    gpus = sum(gpu.is_working and not gpu.condition.taken for gpu in capacity.board.gpus)
-    return {owner: gpus * weight / sum(weights.values()) for owner, weight in weights.items()}

@@ -57,7 +57,8 @@ class Tunnel:
                 if self.is_dropped or drops != self._drops:
                     return
                 if not data:
-                    return target.shutdown(socket.SHUT_WR)
+                    target.shutdown(socket.SHUT_WR)
+                    return
                 target.sendall(data)
 
 

@@ -48,7 +48,9 @@ def test_a_member_sees_turns_and_usage_and_is_offered_only_their_own_runs(page, 
     lab.set_policy(f'admins = ["{bob.name}"]\n')
     page.goto(f"{lab.address[0]}/#state=staged")
     page.reload()
-    expect(page.locator("[data-command]")).to_have_text(["Pause all", "Pause", "Cancel", "Cancel", "Cancel all 2 staged runs"])
+    expect(page.locator("[data-command]")).to_have_text(
+        ["Pause all", "Pause", "Cancel", "Cancel", "Cancel all 2 staged runs"]
+    )
 
 
 def test_everybody_who_waits_has_a_start_time_and_sees_what_an_admin_did(browser, page, lab, ann, bob):

@@ -9,11 +9,11 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from gpuq import __version__
 from gpuq.base import files
+from gpuq.base.settings import Home
 from gpuq.errors import GpuqError
 from gpuq.metrics.results.conditions import number_in
 from gpuq.store import Store
@@ -52,8 +52,9 @@ class _PublicText(NamedTuple):
 class TextIndex:
     """Follows only new and removed runs, since a run's text never changes once it has its parameters."""
 
-    def __init__(self, store: Store, hub: Hub, path: Path, *, is_shared: bool) -> None:
-        self._store, self._hub, self._path, self._is_shared = store, hub, path, is_shared
+    def __init__(self, store: Store, hub: Hub, home: Home, *, is_shared: bool) -> None:
+        self._store, self._hub, self._is_shared = store, hub, is_shared
+        self._path = home.path / "text-index.json"
         self._lock = threading.Lock()
         self._connection = -1
         self._last_id = 0

@@ -12,10 +12,11 @@ from gpuq.errors import StoreUnavailable
 from gpuq.store.scope import Scope
 from gpuq.views import Gpu
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.drawn_log import DrawnLog, LogPart
 from gpuq_api.routes.logs import open_log
 
-router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
+router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"], route_class=LazyRoute)
 
 # Less than the page waits for an answer, or it would take a store that hangs for a service that does.
 STORE_ANSWER_S = 4

@@ -98,7 +98,11 @@ def _unfilled_placeholders(spec: RunSpec, rows: list[Row], remarks: list[str]) -
 
 def _parameters_on_one_line(spec: RunSpec) -> Iterator[str]:
     for name, values in spec.params.items() if isinstance(spec, SweepSpec) else ():
-        if isinstance(values, str) and not values.startswith(("'", '"')) and (more := _FURTHER_PARAMETER.search(values)):
+        if (
+            isinstance(values, str)
+            and not values.startswith(("'", '"'))
+            and (more := _FURTHER_PARAMETER.search(values))
+        ):
             yield f"{more[1]}= is read as a part of the values of {name}: give each parameter a line of its own"
 
 
