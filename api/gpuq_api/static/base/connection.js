@@ -54,7 +54,8 @@ export function watchQueue(onPulse, signal) {
     );
     if (signal.aborted || number < answered) return;
     if (error) expectOutage(error);
-    if (error && !error.status) {
+    // After a crash, the process that keeps the port answers "unavailable" in the service's place.
+    if (error && (!error.status || error.code === "unavailable")) {
       abortReads();
       return setOutage(silence());
     }

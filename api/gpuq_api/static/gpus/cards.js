@@ -106,8 +106,9 @@ function tenants(gpu) {
     ...unseen.map((id) => h("li", { "data-key": `run ${id}` }, who(id), parameterLine(id), h("small", gpu.processes ? "no process on the GPU" : "its processes are unknown"))),
   ];
   if (rest.length) rows.push(h("li.muted", { title: rest.map((each) => `pid ${each.pid} (${each.user ?? "?"})`).join(", ") }, `and ${rest.length} smaller`));
+  if (!rows.length && !gpu.processes) rows.push(h("li.muted", "Its processes are unknown"));
   if (gpu.unexplained_memory_mib) rows.push(unexplainedRow(gpu.unexplained_memory_mib));
-  return rows.length ? rows : h("li.muted", gpu.processes ? "No processes" : "Its processes are unknown");
+  return rows.length ? rows : h("li.muted", "No processes");
 }
 
 function who(id) {
