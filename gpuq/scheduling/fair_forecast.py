@@ -8,13 +8,14 @@ import functools
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gpuq.model import Board, Segment, Shape, Waiting
 from gpuq.scheduling.booking import Booking
 from gpuq.scheduling.capacity import Capacity
 from gpuq.scheduling.durations import Durations
+from gpuq.scheduling.fairness import Turn
 from gpuq.scheduling.forecast import Forecast, position_in
 from gpuq.scheduling.topology import hosts_with
 
@@ -101,7 +102,7 @@ class FairForecast:
         if not (capacity.open_loads or self._has_cpu_runs):
             return False
         kept: set[str] = set()
-        for line in sorted((line for own in self._waiting.values() for line in own), key=self._place_in_order):
+        for line in self._in_order():
             shape = line.segment.shape
             if shape.gpus and not capacity.open_loads:
                 continue
@@ -114,10 +115,17 @@ class FairForecast:
                 kept |= self._kept_for(shape, kept)
         return False
 
-    def _place_in_order(self, line: _Line) -> tuple[object, ...]:
-        segment = line.segment
-        oldest = min(each.segment.first + len(each.starts) for each in self._waiting[segment.shape.owner])
-        return self._capacity.order.turn(segment.shape)._replace(waits_since=oldest), segment.rank
+    def _in_order(self) -> Iterator[_Line]:
+        """The lines that have runs left, in the fair order. A person's turn depends on how many GPUs a run needs."""
+        groups: dict[Turn, list[_Line]] = defaultdict(list)
+        for own in self._waiting.values():
+            oldest, turns = min([line.segment.first + len(line.starts) for line in own]), {}
+            for line in own:
+                shape = line.segment.shape
+                if shape.gpus not in turns:
+                    turns[shape.gpus] = self._capacity.order.turn(shape)._replace(waits_since=oldest)
+                groups[turns[shape.gpus]].append(line)
+        return (line for turn in sorted(groups) for line in groups[turn])
 
     def _start(self, line: _Line, booking: Booking) -> None:
         self._capacity.book(booking)

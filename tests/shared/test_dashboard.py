@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from gpuq_api.queries.estimates import MOST_SEGMENTS
 from tests.support.dashboard import listed, overflow, row, sign_in, watched_page
 from tests.support.queue import kill
 
@@ -88,6 +89,17 @@ def test_everybody_who_waits_has_a_start_time_and_sees_what_an_admin_did(browser
     expect(page.locator("#outage")).to_contain_text(f"{bob.name} is not a member of this queue: ask an admin")
     kill(lab.client.status().service_pid)
     expect(page.locator("#outage")).to_contain_text("root starts it with gpuq up --shared")
+
+
+def test_one_persons_many_submits_take_no_start_time_from_another(lab, ann, bob):
+    lab.up(1).started(ann.hold_gpu(time="1h"))
+    for _ in range(MOST_SEGMENTS + 1):
+        ann.post(["true"], time="1h")
+    late = bob.post(["true"], time="1h")
+    shares = bob.client.shares()
+    assert [share.user for share in shares] == [bob.name, ann.name]
+    assert bob.run(late)["expected_start_at"] < bob.run(2)["expected_start_at"]
+    assert shares[0].expected_start_at < shares[1].expected_start_at
 
 
 def test_a_preview_reads_files_as_the_member(lab, ann, bob):
