@@ -21,7 +21,8 @@ def press(page, name):
 @WIDTHS
 def test_pausing_bulk_actions_and_the_form(page, queue, width):
     queue.up(2)
-    queue.client.sweep(queue.gated(), params={"lr": "0.125"}, name="a-long-name-" * 8, gpus=2, mem="64M")
+    name, cwd = "a-long-name-" * 8, str(queue.work)
+    queue.client.sweep(queue.gated(), params={"lr": "0.125"}, name=name, gpus=2, mem="64M", cwd=cwd)
     waiting = queue.post(["true"], time="2h")
     queue.client.sweep(["true"], params={"i": "range[3]"}, hold=True)
     page.set_viewport_size({"width": width, "height": 800})
