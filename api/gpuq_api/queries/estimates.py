@@ -2,11 +2,13 @@
 
 import functools
 import math
+from collections import defaultdict
 from dataclasses import replace
 
 from gpuq.base import units
 from gpuq.model import Board, Lease, Segment, Shape, Stop, StoredRun
 from gpuq.scheduling.durations import Durations
+from gpuq.scheduling.fair_forecast import FairForecast
 from gpuq.scheduling.forecast import Forecast
 from gpuq.store import Store
 from gpuq.views import State
@@ -45,6 +47,12 @@ class Estimates:
             return None
         return self._known(self._forecast.end_of_sweep(sweep, counts[State.STAGED]))
 
+    def next_start_of(self, owner: str) -> float | None:
+        """When the first of a person's waiting runs should start."""
+        own = (each for each in self._segments if each.shape.owner == owner)
+        starts = (self._forecast.start_of(each.first, each.submission, each.priority) for each in own)
+        return self._known(min(starts, default=math.inf))
+
     def _known(self, at: float) -> float | None:
         return at if at < self._board.now + units.MAX_SECONDS else None
 
@@ -67,9 +75,20 @@ class Estimates:
         return Durations(self._board.now, mean_durations, times_left)
 
     @functools.cached_property
-    def _forecast(self) -> Forecast:
-        board, durations = self._board, self._durations
-        segments: list[Segment] = []
-        if not board.leases or any(durations.end_of(lease) < math.inf for lease in board.leases):
-            segments = self._store.backlog.front(board, min(MOST_SEGMENTS, MOST_LOOKS // (len(board.gpus) or 1) + 1))
-        return Forecast(board, self._durations_with({each.sweep for each in segments}), segments)
+    def _segments(self) -> list[Segment]:
+        """The front of each person's backlog, since one person's many runs don't go before another's few."""
+        board = self._board
+        if board.leases and all(self._durations.end_of(lease) == math.inf for lease in board.leases):
+            return []
+        lanes_by_owner = defaultdict(list)
+        for lane in board.lanes:
+            lanes_by_owner[lane.least.owner].append(lane)
+        most = min(MOST_SEGMENTS, MOST_LOOKS // (len(board.gpus) or 1)) // (len(lanes_by_owner) or 1) or 1
+        boards = (replace(board, lanes=tuple(lanes)) for lanes in lanes_by_owner.values())
+        return [segment for own in boards for segment in self._store.backlog.front(own, most)]
+
+    @functools.cached_property
+    def _forecast(self) -> Forecast | FairForecast:
+        segments = self._segments
+        kind = FairForecast if len({each.shape.owner for each in segments}) > 1 else Forecast
+        return kind(self._board, self._durations_with({each.sweep for each in segments}), segments)

@@ -13,6 +13,8 @@ from gpuq.views import Host, Share, Usage
 from gpuq_api.context import Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.hosts import hosts
+from gpuq_api.presenters.timestamps import optional_timestamp
+from gpuq_api.queries.estimates import Estimates
 
 router = APIRouter(prefix="/v1", tags=["hosts"], route_class=LazyRoute)
 
@@ -50,7 +52,7 @@ def get_usage(service: Service, since: Annotated[str, Query(description="How far
 def list_shares(service: Service) -> Json:
     """Everybody who has runs that run or could start, in the order of their turns. A private queue has nobody."""
     board = service.store.board.read()
-    order = FairOrder(board)
+    order, estimates = FairOrder(board), Estimates(service.store, service.hub, board)
     line = order.line()
     held_back = {lane.least.owner for lane in board.lanes if order.is_held_back(lane.least)}
     owners = {lease.shape.owner for lease in board.leases} | {lane.least.owner for lane in board.lanes}
@@ -66,6 +68,7 @@ def list_shares(service: Service) -> Json:
                 gpus=[label(gpu, board) for gpu in board.gpus if gpu.key in holdings.keys],
                 max_gpus=holdings.limits.max_gpus,
                 weight=holdings.limits.weight,
+                expected_start_at=optional_timestamp(estimates.next_start_of(user)),
             )
         )
     return Json(ShareList(shares))
