@@ -31,3 +31,4 @@ class Reading:
     processes: tuple[GpuProcess, ...] | None = None
     warnings: tuple[str, ...] = ()
     activities: tuple[Activity, ...] = ()
+    unexplained_mib: int | None = None  # in use, and listed for no process
