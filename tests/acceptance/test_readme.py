@@ -20,7 +20,7 @@ def blocks_of(page, language):
 
 
 def follow(queue, page):
-    """Runs the page's `sh` blocks in one shell, and returns what they print. `console` blocks install, and are left out."""
+    """Runs the page's `sh` blocks in one shell, and returns their output. Installing is in `console` blocks."""
     script = "".join(blocks_of(page, "sh"))
     return subprocess.check_output(["sh", "-ec", script], cwd=queue.work, env={**queue.env, "no_proxy": "*"}, text=True)
 
