@@ -1,4 +1,4 @@
-# Redis, the service, and one worker for each GPU. docs/docker.md has the variables.
+# Redis, the service, and one worker for each GPU. docs/setup.md has the variables.
 #
 #   printf 'GPUQ_TOKEN=%s\nGPUQ_REDIS_PASSWORD=%s\n' "$(openssl rand -hex 24)" "$(openssl rand -hex 24)" >.env
 #   docker compose --profile gpu0 --profile gpu1 up -d    # a profile for each card
@@ -84,7 +84,7 @@ services:
       interval: 10s
       start_period: 30s
 
-  # On some hosts `systemctl daemon-reload` takes the card from these: docs/docker.md says how to prevent it.
+  # On some hosts `systemctl daemon-reload` takes the card from these: docs/setup.md says how to prevent it.
   # Each container sees its one card as GPU 0. Each has a state volume of its own, because the process ids
   # kept there mean nothing in another container. For a fifth card, copy a worker and its volume.
   gpu0:

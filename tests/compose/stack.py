@@ -1,4 +1,4 @@
-"""docker-compose.yml's `cpu` profile, started in the guest as docs/docker.md says."""
+"""docker-compose.yml's `cpu` profile, started in the guest as docs/setup.md says."""
 
 import os
 import subprocess
