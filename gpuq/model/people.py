@@ -18,6 +18,7 @@ class Limits:
     max_runs: int | None = None
     max_stored_mib: int | None = None
     max_directory_mib: int | None = None
+    max_idle_s: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,8 @@
-"""What a service still has to do for runs that have ended: copy logs, and call webhooks."""
+"""What a service still has to do for runs that have ended: copy their logs."""
 
 from dataclasses import dataclass
 
-from gpuq.base import codec
 from gpuq.store.connection import Connection
-
-WEBHOOK_DELAYS_S = (15, 60, 300, 1800)
-
-
-@dataclass(frozen=True)
-class Webhook:
-    first: int
-    last: int
-    is_last_try: bool
 
 
 @dataclass(frozen=True)
@@ -62,11 +52,3 @@ class Outbox:
     def received(self, home_id: str, pending: PendingLog) -> None:
         with self._connection.redis() as client:
             client.hdel(f"gpuq:inbox:{home_id}", f"{pending.run}.{pending.attempt}")
-
-    def take_webhook(self) -> Webhook | None:
-        reply = self._connection.run("take_webhook", delays_s=WEBHOOK_DELAYS_S)
-        return None if reply is None else codec.load(Webhook, reply)
-
-    def delivered(self, webhook: Webhook) -> None:
-        with self._connection.redis() as client:
-            client.zrem("gpuq:webhooks", webhook.first)

@@ -159,6 +159,7 @@ _LIMITS: dict[str, tuple[str, Callable[[object], float]]] = {
     "max_gpus": ("max_gpus", _whole_number),
     "max_time": ("max_time_s", _duration),
     "max_grace": ("max_grace_s", _duration),
+    "max_idle": ("max_idle_s", _duration),
     "max_waiting": ("max_waiting", _whole_number),
     "max_logs": ("max_logs_mib", _size),
     "max_runs": ("max_runs", _whole_number),

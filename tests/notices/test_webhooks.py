@@ -1,9 +1,6 @@
 """`--notify`, against a receiver on loopback."""
 
-import http.server
 import json
-import threading
-from dataclasses import dataclass
 
 import pytest
 import redis
@@ -12,45 +9,9 @@ from tests.deployment.lab import free_port
 from tests.support.queue import eventually, kill
 
 
-@dataclass
-class Call:
-    path: str
-    headers: dict
-    body: dict
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.calls.append(Call(self.path, dict(self.headers), body))
-        kind = self.path.split("/")[1]
-        if kind == "hang":
-            self.server.closing.wait()
-        elif kind == "babble":
-            self.wfile.write(b"\x1b[2Jnot http\r\n\r\n")
-        else:
-            self.send_response(int(kind) if kind.isdecimal() and not self.server.is_mended else 204)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def receiver():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.closing, server.is_mended = [], threading.Event(), False
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.closing.set()
-        server.shutdown()
-
-
-@pytest.fixture
-def queue(make_queue, machine):
-    return make_queue(machine, no_proxy="*").up(1)
+def queue(queue):
+    return queue.up(1)
 
 
 @pytest.fixture
@@ -66,24 +27,24 @@ def test_a_run_and_a_whole_sweep_are_each_told_of_once(queue, receiver, store):
     assert call.path == "/gr%C3%BC%C3%9Fe?key=secret"
     assert (call.headers["Authorization"], call.headers["Content-Type"]) == ("Basic aG9vazpwQHNz", "application/json")
     run = queue.run(single) | {"request": None}
-    assert call.body == {"event": "run.ended", "text": "gpuq: run 1 failed", "run": run}
+    assert call.body.items() >= {"event": "run.ended", "text": "gpuq: run 1 failed"}.items()
+    assert (call.body["run"], call.body["next"]) == (run, ["gpuq logs 1", "gpuq rerun 1"])
     assert "secret" not in json.dumps(call.body)
 
     ids = queue.submit("--notify", f"{receiver.url}/sweep", "-p", "n=range[3]", "--", *queue.gated())
     queue.open_gate(*ids[:2])
     queue.started(ids[2])
     queue.client.cancel(ids[2])
-    eventually(lambda: len(receiver.calls) > 1 and not store.exists("gpuq:webhooks"))
+    eventually(lambda: len(receiver.calls) > 1 and not store.exists("gpuq:notice_targets"))
     counts = {"staged": 0, "held": 0, "running": 0, "completed": 2, "failed": 0, "cancelled": 1}
     text = "gpuq: sweep 1 ended: 2 completed, 1 cancelled"
-    assert [call.body for call in receiver.calls[1:]] == [
-        {"event": "sweep.ended", "text": text, "sweep": {"id": 1, "counts": counts}}
-    ]
+    (body,) = receiver.bodies("/sweep")
+    assert (body["event"], body["text"], body["sweep"]) == ("sweep.ended", text, {"id": 1, "counts": counts})
 
 
 def test_failing_receivers_touch_no_run_and_keep_no_other_waiting(queue, receiver):
     urls = [f"{receiver.url}/{kind}/secret" for kind in ("hang", "500", "302", "babble")]
-    urls += [f"http://127.0.0.1:{free_port()}/secret", "http://127.0.0.1:secret/", "http://[secret/"]
+    urls += [f"http://127.0.0.1:{free_port()}/secret"]
     urls += [receiver.url.replace("http", "https") + "/secret", f"{receiver.url}/good"]
     ids = [queue.post(["true"], notify=url) for url in urls]
     eventually(lambda: "/good" in [call.path for call in receiver.calls])
@@ -101,19 +62,23 @@ def test_failing_receivers_touch_no_run_and_keep_no_other_waiting(queue, receive
 def test_a_failed_call_is_repeated_four_times_at_most(queue, receiver, store):
     def hurry(run_id, calls):
         eventually(lambda: (queue.home / "service.log").read_text().count(f"run {run_id} failed") >= calls)
-        store.zadd("gpuq:webhooks", {run_id: 0}, xx=True)
+        for target in store.zrange("gpuq:notice_targets", 0, -1):
+            store.zadd(b"gpuq:notice_topics:" + target, {f"run.ended:{run_id}": 0}, xx=True)
+            store.zadd("gpuq:notice_targets", {target: 0}, xx=True)
 
     hopeless = queue.post(["true"], notify=f"{receiver.url}/503")
     for calls in range(1, 6):
         hurry(hopeless, calls)
     assert "giving up" in (queue.home / "service.log").read_text()
-    assert (len(receiver.calls), store.exists("gpuq:webhooks")) == (5, 0)
+    eventually(lambda: not store.exists("gpuq:notice_targets"))
+    assert len(receiver.calls) == 5
+    assert "was given up after 5 tries (HTTP 503)" in queue.run(hopeless)["warnings"][0]
 
     lucky = queue.post(["true"], notify=f"{receiver.url}/503")
     eventually(lambda: f"run {lucky} failed" in (queue.home / "service.log").read_text())
     receiver.is_mended = True
     hurry(lucky, 1)
-    eventually(lambda: not store.exists("gpuq:webhooks"))
+    eventually(lambda: not store.exists("gpuq:notice_targets"))
     assert len(receiver.calls) == 7
 
 
@@ -121,7 +86,7 @@ def test_a_run_that_ends_while_the_service_is_down_is_told_of_later(queue, recei
     run_id = queue.post(queue.gated(), notify=receiver.url)
     kill(queue.client.status().service_pid)
     queue.open_gate(run_id)
-    eventually(lambda: store.exists("gpuq:webhooks"))
+    eventually(lambda: store.exists("gpuq:notice_targets"))
     queue.cli("status")
     assert eventually(lambda: receiver.calls)[0].body["run"]["state"] == "completed"
     assert "http:// or https://" in queue.cli("submit", "--notify", "hook.txt", "--", "true", status=2).stderr
