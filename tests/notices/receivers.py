@@ -5,6 +5,8 @@ import email
 import email.policy
 import http.server
 import json
+import ssl
+import subprocess
 import threading
 from dataclasses import dataclass
 
@@ -43,9 +45,21 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
+def _self_signed(directory):
+    key, certificate = directory / "key.pem", directory / "certificate.pem"
+    options = ["-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-keyout", key, "-out", certificate]
+    subprocess.run(["openssl", "req", *options], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context
+
+
 @contextlib.contextmanager
-def web_server():
+def web_server(tls_directory=None):
+    """With a directory for its certificate, it speaks TLS."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        if tls_directory:
+            server.socket = _self_signed(tls_directory).wrap_socket(server.socket, server_side=True)
         server.calls, server.closing, server.is_mended = [], threading.Event(), False
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.bodies = lambda path: [call.body for call in server.calls if call.path == path]

@@ -5,7 +5,7 @@ import pytest
 from gpuq.model import Outcome, Row, RunOptions, Submission
 from gpuq.store.actions import Action, Settings
 from gpuq.store.staging import Batch, Key
-from gpuq.views import Cause
+from gpuq.views import Cause, State
 from gpuq.wire.changes import Change
 
 HOOK, MAIL = "https://hook.example/a", "mailto://me@example.org"
@@ -111,6 +111,32 @@ def test_a_notice_stays_until_it_is_closed_and_closing_twice_loses_no_later_even
     let_pass(bench, 3)
     (later,) = take_due(bench)
     assert (told([later]), later.tries) == ([(MAIL, ("run.ended", second))], 1)
+
+
+def test_an_event_does_not_join_a_notice_that_has_used_up_tries(bench):
+    first, second = (bench.stage(notify=MAIL) for _ in range(2))
+    for run in (first, second):
+        bench.store.actions.apply(Action.CANCEL, [run], None)
+        let_pass(bench, 60)
+        (notice,) = take_due(bench, close=False)
+    assert (told([notice]), notice.tries) == ([(MAIL, ("run.ended", first))], 2)
+
+
+def test_one_command_in_two_directories_is_told_in_each(bench):
+    for cwd in ("/one", "/two"):
+        bench.stage(notify_cmd="cat >> events", notify_on=("failed",), cwd=cwd)
+    end_runs(bench, 2)
+    let_pass(bench, 3)
+    assert sorted(told(take_due(bench))) == [("cat >> events", ("run.failed", run)) for run in (1, 2)]
+
+
+@pytest.mark.parametrize(("was_told", "state"), [(True, State.FAILED), (False, State.COMPLETED)])
+def test_an_idle_run_that_ends_before_its_stop_reaches_it_keeps_its_result(bench, was_told, state):
+    run = bench.stage(retries=1)
+    bench.claim(bench.place()[0])
+    bench.store.notices.stop_as_idle(*bench.store.board.read().leases)
+    bench.end(*bench.store.board.read().leases, Outcome(exit_code=0, was_told_to_stop=was_told))
+    assert bench.store.runs.get(run).state is state
 
 
 @pytest.mark.parametrize("before", [None, "https://before.example"])

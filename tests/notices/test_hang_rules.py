@@ -2,13 +2,16 @@
 
 import os
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from gpuq.attempt.silence import OwnFiles, SilenceWatch, fingerprint
 from gpuq.model import Lease, Phase, Shape
+from gpuq.model.intervals import Freeze
 from gpuq.model.quiet import QuietKind, Silence
 from gpuq.scheduling.hangs import Patience, Signs, is_past_max_idle, quiet_mark
+from gpuq_workers.monitor import silences
 from tests.support.queue import eventually
 
 LEASE = Lease(1, 1, "a", "a/0", Shape(), ("a/0",), phase=Phase.CLAIMED)
@@ -93,3 +96,19 @@ def test_a_silence_ends_with_output_or_a_file_and_is_never_guessed(tmp_path):
         eventually(lambda: step() == 0)
         assert watch.longest_s >= 5
     assert {step() for _ in range(50)} == {0}
+
+
+def test_time_spent_frozen_is_no_silence(tmp_path, monkeypatch):
+    clock, log = SimpleNamespace(now=0, monotonic=lambda: clock.now), tmp_path / "log"
+    log.touch()
+    monkeypatch.setattr(silences, "time", clock)
+    attempt = SimpleNamespace(run=True, log=log, own_files=lambda: None)
+    supervisor = SimpleNamespace(supervisions={LEASE.id: SimpleNamespace(has_started=True, attempt=attempt)})
+    measured = silences.Silences(supervisor)
+    frozen = replace(LEASE, phase=Phase.FROZEN, freezes=(Freeze(10),))
+    for clock.now, lease in ((0, LEASE), (3000, frozen)):
+        measured.measure([lease])
+    clock.now, thawed = 5015, replace(LEASE, freezes=(Freeze(10, 5010),))
+    log.write_text("more")
+    measured.measure([thawed])
+    assert measured.of(thawed) == Silence(0, longest_s=15)

@@ -1,5 +1,7 @@
 """Quiet runs and `--stall`, on a real queue."""
 
+import pytest
+
 from tests.support.queue import eventually, is_alive, kill
 
 WAIT_FOR_GATE = 'until [ -e "gate-$GPUQ_RUN_ID" ]; do {}; sleep 0.1; done'
@@ -33,6 +35,7 @@ def test_a_quiet_run_is_marked_and_told_of_until_it_goes_on(queue, receiver):
     queue.until(silent, lambda run: (run["reason_code"], run["quiet_since"]) == (None, None))
 
 
+@pytest.mark.slow
 def test_stall_ends_only_a_run_with_no_sign_of_life_and_retries_apply(queue):
     queue.up(1)
     signs = ["echo step", 'echo "{}" >> "$GPUQ_METRICS"', 'date +%N > "$GPUQ_RUN_DIR/model"', "echo 1 >> log.csv"]

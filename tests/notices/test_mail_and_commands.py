@@ -40,6 +40,7 @@ def test_a_runs_text_stays_text_in_a_mail_a_chat_and_a_commands_input(queue, mai
     assert (request["notify"], request["notify_cmd"]) == ("mailto://… json://…", "cat …")
 
 
+@pytest.mark.slow
 def test_a_url_that_nothing_can_send_to_is_refused_and_a_broken_one_is_a_warning(queue, mailbox):
     held = queue.up().post(["true"], hold=True)
     for url in ("nosuch://secret", "slack://secret", "mailto://", "https://host:secret"):
@@ -96,6 +97,7 @@ def test_the_recipe_of_a_nights_sweep_calls_when_it_holds_itself_and_when_it_end
     assert len(mailbox.mails) == 2
 
 
+@pytest.mark.slow
 def test_a_thousand_failures_make_one_mail_that_counts_them_all(bench, make_queue, mailbox):
     stage_sweep(bench, 1000, notify=mailbox.url, notify_on=("failed", "ended"))
     end_runs(bench, 1000)

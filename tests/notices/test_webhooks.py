@@ -8,6 +8,8 @@ import redis
 from tests.deployment.lab import free_port
 from tests.support.queue import eventually, kill
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def queue(queue):

@@ -13,9 +13,9 @@ def test_notices_are_sent_with_the_owners_rights_and_only_the_owner_chooses_them
     for path, mode in ((closed, 0o600), (own, 0o644)):
         path.write_text(json.dumps({"type": "message", "attachments": [{"contentType": "text"}], "from": path.name}))
         path.chmod(mode)
-    with web_server() as receiver:
+    with web_server(lab.directory) as receiver:
         chat = f"workflow://127.0.0.1:{receiver.server_port}/id/signature"  # this scheme posts a local file
-        urls = [f"{chat}?template={path}" for path in (closed, own)]
+        urls = [f"{chat}?verify=no&template={path}" for path in (closed, own)]
         run = ann.post(["true"], notify=urls, notify_cmd="{ id -u; env; } > draft; mv draft told", cwd=str(ann.work))
         eventually(lambda: receiver.calls and (ann.work / "told").exists())
         assert "workflow://… failed" in ann.until(run, lambda run: run["warnings"])["warnings"][0]
