@@ -8,4 +8,4 @@ lease.quiet, wakes_scheduler = input.quiet, false
 set_lease(lease)
 note_run(run.id)
 if input.warning then warn(run.id, input.warning) end
-if input.quiet then notices.tell_of_run(run, {kind = 'run.quiet', quiet = input.quiet}) end
+if input.quiet then notices().tell_of_run(run, {kind = 'run.quiet', quiet = input.quiet}) end

@@ -1,4 +1,4 @@
--- Events, queued for each target by the script that makes them true. `notices` is declared in runs.lua.
+-- Events, queued for each target by the script that makes them true.
 --
 --   gpuq:notice_targets                targets, by when their first notice is due
 --   gpuq:notice_target:TARGET          channel, address, booked_at. For each notice that was handed out: tries:TOPIC,
@@ -6,7 +6,8 @@
 --   gpuq:notice_topics:TARGET          its notices, by when each is due. The events of one topic make one notice
 --   gpuq:notice_events:TARGET:TOPIC    events, by their number
 --   gpuq:notice_pace:TARGET            lives PACE_S longer for each paced notice
-do
+local function load_notices()
+  local notices = {}
   -- A paced notice waits GATHER_S for more events. Once a target has had its burst, it waits up to PACE_S.
   local GATHER_S, PACE_S, BURST, MAJOR_BURST = 3, 900, 4, 12
   local IS_MAJOR = {['run.ended'] = true, ['sweep.ended'] = true, ['sweep.held'] = true}
@@ -122,10 +123,9 @@ do
     if #runs_of(submission, 'staged', nil, 1) > 0 then tell_of_sweep(submission, {kind = 'sweep.held', failures = failures}) end
   end
 
-  -- `is_last` says that no other run of its submission is open.
+  -- Of a run whose submission has a target. `is_last` says that no other run of its submission is open.
   function notices.tell_of_end(run, is_last)
-    local facts = (is_last or run.state == 'failed') and facts_of(run.submission)
-    if not facts then return end
+    local facts = facts_of(run.submission)
     if run.state == 'failed' then notices.tell_of_run(run, {kind = 'run.failed'}) end
     if not facts.sweep then return notices.tell_of_run(run, {kind = 'run.ended', state = run.state}) end
     if is_last then tell_of_sweep(run.submission, {kind = 'sweep.ended'}) end
@@ -142,4 +142,14 @@ do
       end
     end
   end
+
+  return notices
+end
+
+local loaded_notices
+
+-- Returns the functions above. They are made at their first use, which spares the scripts of a hand-over the time.
+function notices()
+  loaded_notices = loaded_notices or load_notices()
+  return loaded_notices
 end
