@@ -5,9 +5,11 @@ import signal
 from pathlib import Path
 
 from gpuq.attempt.metrics.reader import MetricsReader
+from gpuq.attempt.own_files import own_files
 from gpuq.attempt.owner import Owner
 from gpuq.attempt.record import OpenRecord, Record
 from gpuq.attempt.run_files import RunFiles
+from gpuq.attempt.silence import OwnFiles
 from gpuq.attempt.survivors import Survivors
 from gpuq.attempt.watchdog import StopRules
 from gpuq.base import settings
@@ -37,7 +39,6 @@ class LocalAttempt:
         self.files = RunFiles(self.owner, self.record.path, self.options.source if self.options.snapshot else None)
         self.tree = self.files.tree
         self.metrics = MetricsReader(store, home, self.owner, self.run, self.lease.id, self.tree) if self.run else None
-        self.stop_rules = self._stop_rules()
         self._survivors = Survivors(self.lease.run, self.record.path, self.stop_rules)
         self.warnings: list[str] = []
         self.outcome: Outcome | None = None  # set early for a command that can't start; stays None if withdrawn
@@ -114,7 +115,11 @@ class LocalAttempt:
         started_as = self.record.read().account if self.lease.shape.owner else None
         return Owner(home, Account(*started_as)) if started_as else Owner.named(home, self.lease.shape.owner)
 
-    def _stop_rules(self) -> StopRules:
+    def own_files(self) -> OwnFiles | None:
+        return own_files(self.run, self.owner, self.store.id, self.tree)
+
+    @property
+    def stop_rules(self) -> StopRules:
         options, allocation = self.options, self.claim.allocation
         # A batch job's own wrapper sends its warning, since that knows the job's tasks.
         warning = options.warning_signal if options.stop_signal else None
@@ -128,4 +133,5 @@ class LocalAttempt:
             deadline=allocation.ends_at_uptime if allocation else None,
             signals_all=bool(options.dialect_note or options.attach) and not options.stop_signal,
             mps_directory=mps.directory_for(self.lease, self.gpus),
+            stall=(options.stall_s, str(self.log), files) if options.stall_s and (files := self.own_files()) else None,
         )

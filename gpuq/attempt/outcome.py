@@ -84,7 +84,8 @@ def command_outcome(record: Record, log: Path, options: RunOptions) -> Outcome:
 
     cause, evidence = diagnose(log, has_gpu=options.gpus > 0)
     if record.timed_out:
-        return replace(outcome, cause=Cause.TIME_LIMIT, evidence=evidence, time_limit_s=record.time_s or options.time_s)
+        cause = Cause.STALLED if record.stalled else Cause.TIME_LIMIT
+        return replace(outcome, cause=cause, evidence=evidence, time_limit_s=record.time_s or options.time_s)
     is_killed = record.signal == signal.SIGKILL or record.exit_code == 128 + signal.SIGKILL
     if record.oom_killed and is_killed and not record.was_told_to_stop:
         return replace(outcome, cause=Cause.OUT_OF_HOST_MEMORY)

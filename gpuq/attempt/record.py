@@ -46,6 +46,7 @@ class Record:
     exit_code: int | None = None
     signal: int | None = None
     timed_out: bool = False
+    stalled: bool = False  # it timed out by its --stall
     time_s: float | None = None  # the limit that it reached
     was_told_to_stop: bool = False
     cgroup: str | None = None  # its directory

@@ -19,11 +19,11 @@ PEAK_STEP = 1.05
 
 # When and how an attempt is stopped. In a Slurm job, `leader` is the process whose end is the job's, and
 # `deadline` is in seconds since boot. With `signals_all`, a stop is TERM to every process at once, as Slurm's batch
-# jobs and terminals expect.
+# jobs and terminals expect. `stall` has the arguments of a `StallWatch`.
 StopRules = collections.namedtuple(
     "StopRules",
-    "time_s grace_s stop_signal warn_before_s mem_mib leader deadline signals_all mps_directory",
-    defaults=(None, None, False, None),
+    "time_s grace_s stop_signal warn_before_s mem_mib leader deadline signals_all mps_directory stall",
+    defaults=(None, None, False, None, None),
 )
 
 
@@ -64,6 +64,11 @@ class Watchdog:
         self._warning: Delivery | None = None
         self._stop: Stop | None = None
         self._noted_peak_mib = 0
+        self._stall = None
+        if rules.stall:
+            from gpuq.attempt.silence import StallWatch  # a shim that has none is spared its memory
+
+            self._stall = StallWatch(*rules.stall)
         self.memory = MemoryWatch(rules.mem_mib)
 
     def command_has_ended(self) -> None:
@@ -92,6 +97,9 @@ class Watchdog:
         limit_at = self._began + (self._time_s or math.inf)
         if should_stop or now >= limit_at:
             self._note(**{"was_told_to_stop": True} if should_stop else {"timed_out": True, "time_s": self._time_s})
+            return self._ask_to_stop(self._rules.stop_signal)
+        if self._stall and self._stall.has_stalled(now - self._began):
+            self._note(timed_out=True, stalled=True, time_s=self._stall.limit_s)
             return self._ask_to_stop(self._rules.stop_signal)
         is_warning_due = 0 < (self._rules.warn_before_s or 0) < (self._time_s or 0) and self._warned_of != self._time_s
         if not is_warning_due:

@@ -163,6 +163,10 @@ def unused_seconds() -> float:
     return _read("GPUQ_UNUSED_AFTER", 600.0, units.seconds)
 
 
+def quiet_seconds() -> float:
+    return _read("GPUQ_QUIET_AFTER", 900.0, units.seconds)
+
+
 def host_cpus() -> int | None:
     return _read("GPUQ_HOST_CPUS", None, _cores)
 
@@ -193,7 +197,7 @@ def members_directory() -> Path | None:
 
 def check() -> None:
     """Reads every setting, so that a wrong one is named before anything is started or stopped."""
-    of_the_service = (host, port, url, token, redis_server, lock_directory)
+    of_the_service = (host, port, url, token, redis_server, lock_directory, quiet_seconds)
     of_workers = (foreign_mib, steady_seconds, unused_seconds, host_cpus, host_memory_mib, preempt_after_seconds)
     for read in (*of_the_service, *of_workers, uses_cgroups, shared_directory, policy_file, members_directory):
         read()

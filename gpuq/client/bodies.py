@@ -8,6 +8,7 @@ from typing import Any
 from gpuq.base import process_limits, settings
 from gpuq.errors import InvalidRequest
 from gpuq.source import with_source
+from gpuq.wire.notices import default_urls
 from gpuq.wire.requests import CHANGEABLE, MAX_RUNS, Body, RunSpec, SweepSpec
 
 
@@ -39,6 +40,8 @@ def _with_submitter(spec: RunSpec) -> RunSpec:
     """Adds what only the submitter knows: their name, directory, environment, limits and code."""
     spec = _as_json(spec)
     spec = replace(spec, owner=spec.owner or settings.user())
+    if spec.notify is None and not spec.attach:
+        spec = replace(spec, notify=default_urls())
     if spec.env_templates is None:  # placeholders don't apply in what is inherited
         spec = replace(spec, env_templates=list(spec.env))
     if not spec.inherit_env:

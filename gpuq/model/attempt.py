@@ -14,6 +14,7 @@ class Stop(enum.StrEnum):
     REQUEUE = "requeue"
     EARLY = "early"
     PREEMPT = "preempt"
+    IDLE = "idle"  # for max_idle
     ABANDON = "abandon"
 
 

@@ -7,6 +7,7 @@ from gpuq.model.gpu import Allocation, GpuHealth, StoredGpu
 from gpuq.model.intervals import Freeze, active_s
 from gpuq.model.metrics import Decision
 from gpuq.model.phases import Phase
+from gpuq.model.quiet import Quiet
 from gpuq.model.run import Reason, Shape, StoredRun
 from gpuq.views import State
 
@@ -44,6 +45,7 @@ class Lease:
     stop: Stop | None = None  # why it is to end
     decision: Decision | None = None  # behind an early stop
     preempted_for: int | None = None  # the run that it is being stopped for
+    quiet: Quiet | None = None
     priority: int = 0
     sweep: int | None = None
     gpu_share: float = 1  # of each of its GPUs

@@ -87,6 +87,10 @@ class RunOptions(CommonOptions):
     time_s: float | None = None
     grace_s: float = 30
     retry_on: tuple[str, ...] = ()  # exit codes and causes. Empty: any failure
+    stall_s: float | None = None
+    notify: str | None = None  # URLs, with spaces between
+    notify_cmd: str | None = None
+    notify_on: tuple[str, ...] = ()  # empty: the default
     restart: Restart = Restart.USUAL
     source: StoredSource | None = None
     limits: dict[str, int] = field(default_factory=dict)

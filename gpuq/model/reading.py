@@ -1,7 +1,8 @@
 """What a worker sees each second. It is broadcast and never stored, so that an idle queue writes nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from gpuq.model.quiet import Silence
 from gpuq.views.machines import GpuProcess
 
 
@@ -15,6 +16,7 @@ class Activity:
     progress: float | None = None
     time_left_s: float | None = None
     peak_host_memory_mib: int | None = None
+    silence: Silence | None = None
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,4 @@ class Reading:
     processes: tuple[GpuProcess, ...] | None = None
     warnings: tuple[str, ...] = ()
     activities: tuple[Activity, ...] = ()
+    unused_s: dict[str, float] = field(default_factory=dict)  # since each attempt last used the GPU, by its lease's id

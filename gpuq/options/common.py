@@ -95,9 +95,6 @@ class CommonOptions:
         changeable=Changeable.UNENDED,
         set_help="Further attempts in all. Also of a running run.",
     )
-    notify: str | None = option(
-        None, "POST here when the run, or the whole sweep, ends.", Flag("How it ends", "URL"), longest=2048
-    )
 
     owner: str | None = option(
         None,

@@ -52,6 +52,12 @@ def _words_for(ended: Outcome) -> _Words:
             return _Words(f"could not start: {evidence}")
         case Cause.TIME_LIMIT:
             return _Words(f"reached its time limit of {show_seconds(ended.time_limit_s or 0)}", "time limit")
+        case Cause.STALLED:
+            finding = "was stopped after no output, metric or change in its directory"
+            return _Words(f"{finding} for {show_seconds(ended.time_limit_s or 0)} (--stall)", "stalled")
+        case Cause.IDLE:
+            finding = "was stopped as it did not use its GPU"
+            return _Words(f"{finding} for {show_seconds(ended.time_limit_s or 0)} (max_idle)", "idle GPU")
         case Cause.OUT_OF_HOST_MEMORY:
             peak = f": it reached {show_mib(ended.peak_host_memory_mib)}" if ended.peak_host_memory_mib else ""
             finding = "was ended by Linux, as its host ran out of memory"

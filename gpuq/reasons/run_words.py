@@ -91,6 +91,7 @@ def running(lease: Lease, worker: StoredGpu | None, this_host: str) -> str | Non
         Stop.CANCEL: "it is being cancelled",
         Stop.REQUEUE: "it is being stopped, to be staged again",
         Stop.EARLY: "it trails its sweep, and is being stopped",
+        Stop.IDLE: "it has not used its GPU, and is being stopped (max_idle)",
         Stop.PREEMPT: f"it is being pre-empted for run {lease.preempted_for}, and will be staged again",
     }
     parts = [stopping[lease.stop]] if lease.stop in stopping else []

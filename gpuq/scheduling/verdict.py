@@ -28,9 +28,10 @@ def _judge_ending(run: StoredRun, lease: Lease, outcome: Outcome, gpus: Sequence
         outcome = replace(outcome, peak_memory_mib=max(lease.peak_mib, outcome.peak_memory_mib or 0))
     if lease.stop is Stop.REQUEUE and _is_requeued_without_end(run, outcome):
         return Verdict(State.HELD, outcome, Reason(ReasonCode.REQUEUE_LOOP, failures=MAX_QUICK_REQUEUES))
-    has_ended_first = lease.stop is Stop.PREEMPT and not outcome.was_told_to_stop and outcome.cause is not Cause.LOST
-    if lease.stop and not has_ended_first:
-        return _as_asked(lease, outcome)
+    was_not_reached = not outcome.was_told_to_stop and outcome.cause is not Cause.LOST
+    if lease.stop and not (lease.stop in (Stop.PREEMPT, Stop.IDLE) and was_not_reached):
+        verdict = _as_asked(lease, outcome)
+        return _for_sweep(run, verdict) if lease.stop is Stop.IDLE else verdict
     if lease.gpu_keys and _is_early_device_error(outcome):
         return _after_device_error(run, lease, outcome, gpus)
     verdict = _for_run(run, lease, outcome)
@@ -54,6 +55,9 @@ def _as_asked(lease: Lease, outcome: Outcome) -> Verdict:
     if lease.stop is Stop.PREEMPT:
         preempted = replace(outcome, cause=Cause.PREEMPTED, loss=None, evidence=None, preempted_for=lease.preempted_for)
         return Verdict(State.STAGED, preempted)
+    if lease.stop is Stop.IDLE:  # a retry would hold a GPU as idly
+        limit_s = lease.quiet.max_idle_s if lease.quiet else None
+        return Verdict(State.FAILED, replace(outcome, cause=Cause.IDLE, loss=None, evidence=None, time_limit_s=limit_s))
     if lease.stop is Stop.EARLY:  # a result like any other, so that later failures are not the sweep's first results
         reason = Reason(ReasonCode.STOPPED_EARLY, decision=lease.decision)
         return Verdict(State.CANCELLED, outcome, reason, counts_for_sweep=True)

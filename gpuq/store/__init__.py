@@ -9,6 +9,7 @@ from gpuq.store.election import Election
 from gpuq.store.gpus import Gpus
 from gpuq.store.leases import Leases
 from gpuq.store.metrics import Metrics
+from gpuq.store.notices import Notices
 from gpuq.store.outbox import Outbox
 from gpuq.store.people import People
 from gpuq.store.rungs import Rungs
@@ -30,6 +31,7 @@ class Store:
         self.metrics = Metrics(self.connection)
         self.rungs = Rungs(self.connection)
         self.outbox = Outbox(self.connection)
+        self.notices = Notices(self.connection)
         self.people = People(self.connection)
         self.bus = Bus(self.connection)
 

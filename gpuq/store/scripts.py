@@ -8,6 +8,7 @@ from typing import Any
 from gpuq.model.people import HALF_LIFE_S
 from gpuq.model.phases import NEXT_PHASES
 from gpuq.model.transitions import SATISFIED_BY, TRANSITIONS
+from gpuq.wire.notices import DEFAULT_NOTIFY_ON
 
 CHUNK = 500  # runs that one script may touch, so that none holds Redis up for long
 REPLY_BYTES = 2**20  # a read stops once it has this much
@@ -18,7 +19,7 @@ KEPT_TIMELINE = 5000
 KEPT_INTERVENTIONS = 50  # of each run
 
 _LUA = Path(__file__).with_name("lua")
-_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage")
+_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage", "notices")
 
 
 def _table(sets: Mapping[Any, frozenset[Any]]) -> str:
@@ -38,6 +39,7 @@ def sources() -> dict[str, str]:
         "KEPT_TIMELINE": KEPT_TIMELINE,
         "KEPT_INTERVENTIONS": KEPT_INTERVENTIONS,
         "HALF_LIFE_S": HALF_LIFE_S,
+        "DEFAULT_NOTIFY_ON": f"{{{', '.join(map(repr, DEFAULT_NOTIFY_ON))}}}",
         "TRANSITIONS": _table(TRANSITIONS),
         "NEXT_PHASES": _table(NEXT_PHASES),
         "SATISFIED_BY": _table(SATISFIED_BY),

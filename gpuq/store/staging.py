@@ -91,7 +91,7 @@ class Staging:
             group=group,
             priority=batch.priority,
             held=codec.dumps(Reason(ReasonCode.HELD, at_submit=True)) if batch.hold else None,
-            notify=1 if submission.options.notify else None,
+            notify=1 if submission.options.notify or submission.options.notify_cmd else None,
             begin_at=submission.options.begin_at,
             is_sweep=submission.is_sweep,
             extends=batch.extends,

@@ -32,6 +32,8 @@ class Cause(enum.StrEnum):
     DEVICE_ERROR = "device_error"
     EXCEPTION = "exception"
     TIME_LIMIT = "time_limit"
+    STALLED = "stalled"
+    IDLE = "idle"
     SIGNAL = "signal"
     EXIT_CODE = "exit_code"
     NOT_STARTED = "not_started"
@@ -68,6 +70,7 @@ class ReasonCode(enum.StrEnum):
     REQUEUEING = "requeueing"
     PREEMPTING = "preempting"
     RETURNING_FILES = "returning_files"
+    QUIET = "quiet"
     UNREACHABLE = "unreachable"  # also a GPU
     # A run that has ended
     COMPLETED = "completed"

@@ -105,6 +105,7 @@ class Run:
     begin_at: str | None = None
     expected_start_at: str | None = None  # an estimate
     expected_end_at: str | None = None  # likewise
+    quiet_since: str | None = None  # of a running run that has gone quiet
     admin_actions: list[AdminAction] = field(default_factory=list)
     redacted: bool = False  # it is somebody else's, so its details are left out
     request: dict[str, Any] | None = None  # the fields of its submit. Only a run that is asked for by its id has them

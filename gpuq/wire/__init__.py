@@ -1,1 +1,1 @@
-"""What crosses HTTP: requests and webhooks. Replies are in `gpuq.views`, which is public."""
+"""What crosses HTTP: requests. Replies are in `gpuq.views`, which is public."""

@@ -1,7 +1,6 @@
 """From a request's fields to the options that are stored, and back."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ from gpuq.base import codec, settings
 from gpuq.base.text import id_ranges
 from gpuq.model import Dependency, RunOptions, StoredRun, StoredSource, WarningSignal
 from gpuq.options.declaration import declarations
-from gpuq.wire import stopping
+from gpuq.wire import notices, stopping
 from gpuq.wire.requests import RunSpec, Source, SweepSpec, read_options
 
 
@@ -70,7 +69,8 @@ def request_of(run: StoredRun, variables: Iterable[str]) -> dict[str, Any]:
         "max_failures": submission.max_failures,
         "seed": submission.search.seed if submission.search else None,
         "search": submission.search and ("tpe" if submission.search.is_tpe else "random"),
-        "notify": options.notify and re.sub(r"(?s)(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2/…", options.notify),
+        "notify": notices.shown_urls(options.notify),
+        "notify_cmd": notices.shown_command(options.notify_cmd),
     }
 
 

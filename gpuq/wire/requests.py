@@ -10,7 +10,7 @@ from gpuq.base.text import byte_length
 from gpuq.errors import InvalidRequest
 from gpuq.options.common import CommonOptions
 from gpuq.options.declaration import Changeable, Declaration, Flag, declarations, option
-from gpuq.wire import stopping
+from gpuq.wire import notices, stopping
 
 MAX_RUNS = 100_000
 MAX_PARENTS = 10_000
@@ -204,6 +204,38 @@ class RunSpec(CommonOptions, Body):
         api_help="Asks it to stop, in place of TERM. USR1@90s also comes before the time limit.",
         longest=100,
     )
+    stall: str | Number | None = option(
+        None,
+        "Stop an attempt that shows no sign of life for so long.",
+        Flag("How it ends", "TIME"),
+        read=notices.read_stall,
+        stored_as="stall_s",
+        changeable=Changeable.WAITING,
+    )
+    notify: list[str] | str | None = option(
+        None,
+        "Tell this webhook, mailbox or chat; or none. Default: GPUQ_NOTIFY.",
+        Flag("How it ends", "URL", "repeats"),
+        api_help="Where notices go: http(s) URLs, Apprise's such as mailto://, or none.",
+        read=notices.read_urls,
+        changeable=Changeable.UNENDED,
+        set_help="Where notices go, or none. Also of a running run.",
+    )
+    notify_cmd: str | None = option(
+        None,
+        "Run this for each notice, with its JSON on stdin.",
+        Flag("How it ends", "COMMAND"),
+        longest=notices.MAX_COMMAND,
+        read=notices.read_command,
+        changeable=Changeable.UNENDED,
+    )
+    notify_on: list[str] | str = option(
+        list,
+        "Of ended, held, failed and quiet. Default: all but failed.",
+        Flag("How it ends", "EVENTS", "list"),
+        read=notices.read_events,
+        changeable=Changeable.UNENDED,
+    )
     env_templates: list[str] | None = option(
         None, "The variables of env in which placeholders apply. Default: all.", is_internal=True
     )
@@ -259,8 +291,6 @@ class RunSpec(CommonOptions, Body):
             raise InvalidRequest("a run with 0 GPUs can't have on, gpu_type, per_gpu or vram")
         if len(",".join(read["on"])) > 4096:
             raise InvalidRequest("on is longer than 4,096 characters")
-        if self.notify is not None and not re.fullmatch(r"https?://[^\s/?#]+\S*", self.notify, re.IGNORECASE):
-            raise InvalidRequest("notify must be an http:// or https:// URL")
         if self.slurm and (self.shell or not self.command):
             raise InvalidRequest("a Slurm job takes a command, and neither shell nor commands")
         if self.snapshot and self.cwd is None:

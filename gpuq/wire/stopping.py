@@ -7,7 +7,7 @@ from gpuq.errors import InvalidRequest
 from gpuq.views import Cause
 
 _CANNOT_ASK_TO_STOP = ("KILL", "STOP", "CONT", "CHLD", "TSTP", "TTIN", "TTOU")
-_FAILURES = [cause.value for cause in Cause if cause is not Cause.PREEMPTED]
+_FAILURES = [cause.value for cause in Cause if cause not in (Cause.PREEMPTED, Cause.IDLE)]
 
 
 def read_signal(text: str) -> tuple[int, float | None]:

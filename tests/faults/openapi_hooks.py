@@ -2,8 +2,8 @@
 
 import schemathesis
 
-# With these the service would contact an address or read a directory.
-OUTWARD = ("notify", "snapshot", "cwd")
+# With these the service would contact an address, run a command or read a directory.
+OUTWARD = ("notify", "notify_cmd", "snapshot", "cwd")
 
 
 @schemathesis.hook

@@ -68,6 +68,6 @@ def test_a_step_back_does_not_delay_a_webhook(queue, clock):
         deaf.bind(("127.0.0.1", 0))
         run = queue.post(["true"], hold=True, notify=f"http://127.0.0.1:{deaf.getsockname()[1]}/")
         queue.cli("cancel", run)
-        eventually(lambda: connection.hget(f"gpuq:submission:{run}", "notified"))
+        eventually(lambda: f"run {run} failed" in (queue.home / "service.log").read_text())
         clock.step(-HOUR)
-        eventually(lambda: connection.zscore("gpuq:webhooks", run) < connection.time()[0] + 600)
+        eventually(lambda: connection.zcount("gpuq:notice_targets", 0, connection.time()[0] + 600))

@@ -16,6 +16,7 @@ from gpuq.wire.changes import Change
 from gpuq.wire.requests import Selection
 from gpuq_api.changes.actions import apply
 from gpuq_api.context import Context
+from gpuq_api.notices.checks import check_change
 from gpuq_api.recovery import through_a_restart
 from gpuq_api.shared import admission
 from gpuq_api.submit.intake import about_begin
@@ -39,6 +40,7 @@ def set_options(
     time_s = settings.changes.options.get("time_s")
     if time_s is not None and not service.caller.is_admin:
         admission.check_time(time_s, service.limits_of(service.caller.member), service.caller.name)
+    service = check_change(service, selection, settings.changes.options)
     leases = through_a_restart(store.board.read).leases
     done = apply(service, Action.SET, selection, key, settings)
     warnings = [] if change.begin is None else about_begin(change.begin, now)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gpuq.base import settings
 from gpuq.model import Board, Lease, Phase, Shape, Stop, StoredRun, Waiting
-from gpuq.reasons import gpu_words, run_words, wait_words
+from gpuq.reasons import gpu_words, quiet_words, run_words, wait_words
 from gpuq.scheduling import waits
 from gpuq.scheduling.placement import Plan, place
 from gpuq.views import ReasonCode, State
@@ -14,6 +14,7 @@ from gpuq_api.hub import Hub
 _STOPPING = {
     Stop.CANCEL: ReasonCode.CANCELLING,
     Stop.EARLY: ReasonCode.CANCELLING,
+    Stop.IDLE: ReasonCode.CANCELLING,
     Stop.REQUEUE: ReasonCode.REQUEUEING,
     Stop.PREEMPT: ReasonCode.PREEMPTING,
 }
@@ -78,6 +79,8 @@ class RunReasons:
             code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
         if code is None and lease.phase is Phase.RETURNING:
             code = ReasonCode.RETURNING_FILES
+        if code is None and lease.quiet:
+            return Why(ReasonCode.QUIET, quiet_words.quiet(lease.quiet, self._board.now))
         return Why(code, run_words.running(lease, worker, settings.host())) if code else Why()
 
     def _never_start_warnings(self, shape: Shape) -> tuple[str, ...]:

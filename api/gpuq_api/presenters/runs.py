@@ -117,6 +117,7 @@ class RunPresenter:
             preemptible=options.preemptible,
             retries=options.retries,
             begin_at=optional_timestamp(options.begin_at),
+            quiet_since=timestamp(lease.quiet.since) if lease and lease.quiet else None,
             admin_actions=[AdminAction(each.action, each.by, timestamp(each.at)) for each in run.interventions],
         )
 

@@ -24,6 +24,7 @@ from gpuq.views import ReasonCode
 from gpuq.wire.options import options_of
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context
+from gpuq_api.notices.checks import check_urls
 from gpuq_api.recovery import through_a_restart
 from gpuq_api.shared import admission
 from gpuq_api.submit.duplicates import find_duplicates
@@ -70,6 +71,7 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
     script = spec.slurm.script if spec.slurm else None
     options = with_job(options_of(spec), spec.slurm) if spec.slurm else options_of(spec)
     options = admission.within_limits(options, service.limits_of(member))
+    check_urls(service, options.notify)
     remarks = [*prepared.remarks, *_stopping_warnings(options)]
     if spec.begin is not None:
         now = through_a_restart(store.connection.now)
@@ -156,6 +158,8 @@ def _with_caller_and_source(service: Context, spec: RunSpec) -> RunSpec:
 def _stopping_warnings(options: RunOptions) -> Iterator[str]:
     if options.retry_on and not options.retries:
         yield "--retry-on chooses the failures that --retries applies to, and there is none: add --retries N"
+    if options.notify_on and not (options.notify or options.notify_cmd):
+        yield "--notify-on chooses what is told, and nobody is: add --notify URL or --notify-cmd COMMAND"
     if options.stop_signal and options.warning_signal and not options.time_s:
         yield "--signal with @ is sent ahead of the time limit, and there is none: add --time"
 

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from gpuq.attempt.metrics.leftovers import read_leftovers
 from gpuq.errors import GpuqError, Unavailable
 from gpuq_api.context import Context
+from gpuq_api.notices import quiet_runs
+from gpuq_api.notices.delivery import Delivery
 from gpuq_api.shared import directory_quota
 from gpuq_api.tasks.earlier_jobs import EarlierJobs
 from gpuq_api.tasks.rescoring import rescore_pending_runs
 from gpuq_api.tasks.silent_workers import SilenceCheck
-from gpuq_api.tasks.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ def start(service: Context) -> None:
     _repeat(service, 5, lambda: read_leftovers(service.store, service.home))
     _repeat(service, 2, lambda: rescore_pending_runs(service.store, service.home, 5))
     _repeat(service, 5, service.logs.forget_absent_services)
-    _repeat(service, 0.5, Webhooks(service).deliver_due)
+    _repeat(service, 0.5, Delivery(service).send_due)
+    _repeat(service, quiet_runs.CHECK_EVERY_S, lambda: quiet_runs.check_quiet_runs(service))
     _repeat(service, 1, service.cluster.reconcile)
     _repeat(service, 2, EarlierJobs(service.store, service.home).tend)
     _repeat(service, 600, lambda: service.hub.forget_other_gpus({gpu.key for gpu in service.store.board.read().gpus}))

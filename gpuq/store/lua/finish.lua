@@ -36,6 +36,7 @@ if input.shape then
   call('HSET', run_key(run.id), 'shape', run.shape)
 end
 move(run, verdict.state, input.reason, attempt.ended_at)
+if verdict.state == 'held' then notices().tell_of_run(run, {kind = 'run.held'}) end
 if verdict.counts_for_sweep then
   call('HINCRBY', submission, 'results', 1)
   call('HINCRBY', submission, 'failures', verdict.state == 'failed' and 1 or 0)
@@ -49,6 +50,7 @@ end
 if input.holds_sweep then
   call('HSET', submission, 'held', input.holds_sweep)
   add_chore({verb = 'hold', submission = run.submission, reason = input.holds_sweep})
+  notices().tell_of_hold(run.submission, verdict.holds_sweep.failures)
 end
 
 for _, home in ipairs((verdict.outcome.log_bytes or 0) > 0 and call('SMEMBERS', 'gpuq:homes') or {}) do

@@ -15,7 +15,6 @@ local function remove_submission(id)
   for digest in string.gmatch(blobs, '%S+') do release_blob(digest) end
   charge(id, -math.huge)
   if sweep then leave_sweep(sweep, id) end
-  call('ZREM', 'gpuq:webhooks', id)
   call('UNLINK', submission_key(id), 'gpuq:parents:' .. id)
 end
 

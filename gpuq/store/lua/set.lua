@@ -23,6 +23,7 @@ end
 local function change_options(run)
   for name, value in pairs(changes) do run.changes[name] = value end
   set_json(run_key(run.id), 'changes', run.changes)
+  notices().follow_changes(run, changes)
 end
 
 -- A ranking is changed on its own, and in any state.

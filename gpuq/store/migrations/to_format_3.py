@@ -8,6 +8,7 @@ from typing import Any
 from gpuq.base import codec
 from gpuq.store.migrations import format_1_commands
 from gpuq.store.migrations.steps import Json, Step, for_all_runs, read_hashes
+from gpuq.store.migrations.waiting_webhooks import convert_webhooks
 
 HOUR_S = 3600
 
@@ -119,4 +120,4 @@ def add_phases(client: Any, writes: Any, _: int) -> None:
 
 
 # Each sees the store as the steps before it have left it.
-STEPS: tuple[Step, ...] = (convert_submissions, convert_scores, index_usage, add_phases)
+STEPS: tuple[Step, ...] = (convert_submissions, convert_scores, index_usage, add_phases, convert_webhooks)

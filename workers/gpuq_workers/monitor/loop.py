@@ -29,6 +29,7 @@ from gpuq.store.jobs import Jobs
 from gpuq_workers.monitor import sampler
 from gpuq_workers.monitor.occupancy import Assessment, Occupancy
 from gpuq_workers.monitor.sampler import Sampler
+from gpuq_workers.monitor.silences import Silences
 from gpuq_workers.monitor.turns import TurnTaker
 from gpuq_workers.supervise.supervisor import Supervisor
 from gpuq_workers.this_host import this_host
@@ -51,6 +52,7 @@ class Monitor:
         self._steady_s = settings.steady_seconds()
         self._wake = threading.Event()
         self._occupancy = Occupancy(gpu, supervisor.tools.usage)
+        self._silences = Silences(supervisor)
         self._sampler = Sampler(device, home, self._wake.set) if device.uuid else None
         self._turns = TurnTaker(GpuLock(device.uuid, store.id), gpu) if device.uuid else None
         self._stored: GpuLeases | None = None
@@ -135,6 +137,7 @@ class Monitor:
             correct_start_times(self._store, supervised)
 
         assessment = self._assess(on_gpu)
+        self._silences.measure(supervised)
         reading = replace(assessment.reading, activities=tuple(map(self._activity, supervised)))
         self._store.bus.publish(READINGS, codec.dumps(reading))
         if assessment.condition != stored.gpu.condition or stored.gpu.silent:
@@ -211,7 +214,8 @@ class Monitor:
     def _activity(self, lease: Lease) -> Activity:
         path = self._home.log(self._store.id, lease.run, lease.attempt)
         peak_mib = self._supervisor.peak_host_memory_mib(lease.id)
-        return Activity(lease.run, lease.attempt, files.size_of(path), *progress.read(path), peak_mib)
+        silence = self._silences.of(lease)
+        return Activity(lease.run, lease.attempt, files.size_of(path), *progress.read(path), peak_mib, silence)
 
     def _log_change(self, before: Condition, after: Condition) -> None:
         if (now := gpu_words.condition(after)) != gpu_words.condition(before):

@@ -51,6 +51,7 @@ class Occupancy:
             sample.compute_mode,
             None if sample.processes is None else tuple(each.shown for each in latest.processes),
             tuple(warnings),
+            unused_s={str(lease_id): latest.at - usage.last_used_at for lease_id, usage in self._usage.items()},
         )
         return Assessment(self._condition, reading, [(run, f"it {sentence}") for run, sentence in run_warnings])
 

@@ -93,6 +93,7 @@ end
 local function as_parent(sweep) return 'sweep:' .. sweep end
 
 local index_ended_run -- defined in usage.lua
+local notices -- defined in notices.lua
 
 local function conclude(run, at)
   call('HSET', run_key(run.id), 'ended_at', at)
@@ -103,9 +104,12 @@ local function conclude(run, at)
     add_chore({verb = 'tell', parent = run.id, state = run.state})
   end
   local key = submission_key(run.submission)
-  if call('HINCRBY', key, 'open', -1) == 0 then
-    local shape, notify, sweep = unpack(call('HMGET', key, 'shape', 'notify', 'sweep'))
-    if notify then call('ZADD', 'gpuq:webhooks', now, run.submission) end
+  local is_last = call('HINCRBY', key, 'open', -1) == 0
+  if (is_last or run.state == 'failed') and call('HEXISTS', key, 'notify') == 1 then
+    notices().tell_of_end(run, is_last)
+  end
+  if is_last then
+    local shape, sweep = unpack(call('HMGET', key, 'shape', 'sweep'))
     if sweep and not has_open_runs(sweep) then
       local group = cjson.decode(shape).group
       if group and call('HDEL', 'gpuq:estimates', group) == 1 then note_board('estimates', group) end
