@@ -9,6 +9,7 @@ from gpuq.store.election import Election
 from gpuq.store.gpus import Gpus
 from gpuq.store.leases import Leases
 from gpuq.store.metrics import Metrics
+from gpuq.store.notices import Notices
 from gpuq.store.outbox import Outbox
 from gpuq.store.packing import Packings
 from gpuq.store.people import People
@@ -32,6 +33,7 @@ class Store:
         self.rungs = Rungs(self.connection)
         self.packings = Packings(self.connection)
         self.outbox = Outbox(self.connection)
+        self.notices = Notices(self.connection)
         self.people = People(self.connection)
         self.bus = Bus(self.connection)
 

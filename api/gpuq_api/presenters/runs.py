@@ -123,6 +123,7 @@ class RunPresenter:
             begin_at=optional_timestamp(options.begin_at),
             steps_per_s=now_or_last.steps_per_s,
             packing=self._packing.of_run(run, now_or_last.steps_per_s, shows_progress=shows_progress),
+            quiet_since=timestamp(lease.quiet.since) if lease and lease.quiet else None,
             admin_actions=[AdminAction(each.action, each.by, timestamp(each.at)) for each in run.interventions],
         )
 

@@ -52,6 +52,7 @@ class Occupancy:
             None if sample.processes is None else tuple(each.shown for each in latest.processes),
             tuple(warnings),
             unexplained_mib=sample.unexplained_mib if (sample.unexplained_mib or 0) > NOISE_MIB else None,
+            unused_s={str(lease_id): latest.at - usage.last_used_at for lease_id, usage in self._usage.items()},
         )
         return Assessment(self._condition, reading, [(run, f"it {sentence}") for run, sentence in run_warnings])
 
