@@ -83,6 +83,17 @@ def test_a_run_that_makes_the_gpu_lose_is_paused_but_outlives_no_worker_so(queue
 
 
 @pytest.mark.slow
+def test_a_run_that_would_seem_to_have_stalled_is_not_paused(queue):
+    queue.up()
+    ids = sweep(queue, 3, "1,0.35", options=("--per-gpu", "auto", "--stall", "10m"))
+
+    eventually(lambda: len(in_state(queue, ids, "running")) == 2)
+    queue.until(ids[1], lambda run: run["steps_per_s"] and run["elapsed_s"] > 8)
+    assert (found(queue)["per_gpu"], queue.run(ids[1])["reason_code"], is_stopped(queue)) == (1, None, False)
+    finish(queue, ids)
+
+
+@pytest.mark.slow
 def test_a_paused_run_that_holds_a_lock_does_not_hang_the_others(queue):
     queue.up()
     ids = sweep(queue, 3, "1,0.35", "--lock", "--seconds", 6)

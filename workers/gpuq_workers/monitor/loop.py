@@ -140,7 +140,7 @@ class Monitor:
             correct_start_times(self._store, supervised)
 
         assessment = self._assess(on_gpu)
-        self._silences.measure(supervised)
+        self._silences.measure(lease for lease in supervised if not self._pacing.is_paused(lease))
         reading = replace(assessment.reading, activities=tuple(map(self._activity, supervised)))
         self._store.bus.publish(READINGS, codec.dumps(reading))
         if assessment.condition != stored.gpu.condition or stored.gpu.silent:

@@ -34,7 +34,7 @@ class Pacing:
         attempts, tools = self._started_attempts(), self._supervisor.tools
         for lease in leases:
             attempt = attempts.get(lease.id)
-            if attempt and attempt.metrics and (lease.phase is Phase.FROZEN or self._is_paused(lease)):
+            if attempt and attempt.metrics and (lease.phase is Phase.FROZEN or self.is_paused(lease)):
                 attempt.metrics.pace.hold()
         if self._packer is None and any(lease.shape.is_measured for lease in leases):
             from gpuq_workers.packing.packer import Packer  # with its mathematics it takes a megabyte
@@ -49,7 +49,7 @@ class Pacing:
     def with_pace(self, lease: Lease, activity: Activity) -> Activity:
         supervision = self._supervisor.supervisions.get(lease.id)
         progress = supervision.attempt.progress if supervision and supervision.attempt else Progress()
-        is_paused = self._is_paused(lease)
+        is_paused = self.is_paused(lease)
         if is_paused or lease.phase is Phase.FROZEN:
             return replace(activity, is_paused=is_paused, time_left_s=None)
         return replace(
@@ -66,7 +66,7 @@ class Pacing:
         steps_per_s = attempt.progress.steps_per_s
         return replace(outcome, steps_per_s=steps_per_s) if steps_per_s else outcome
 
-    def _is_paused(self, lease: Lease) -> bool:
+    def is_paused(self, lease: Lease) -> bool:
         return self._packer is not None and lease.id in self._packer.pauses
 
     def _started_attempts(self) -> dict[int, LocalAttempt]:

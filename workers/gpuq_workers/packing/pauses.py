@@ -43,8 +43,9 @@ class Pauses:
         return lease_id in self.suspensions
 
     def _pause(self, lease: Lease, attempt: LocalAttempt) -> None:
-        """An MPS client that is stopped can hang the others, and a stopped run would miss its warning signal."""
-        if attempt.stop_rules.mps_directory or attempt.options.warning_signal or not lease.shape.is_packed:
+        """Pauses a run, unless it would hang other MPS clients, miss its warning signal or seem to have stalled."""
+        rules = attempt.stop_rules
+        if rules.mps_directory or rules.stall or attempt.options.warning_signal or not lease.shape.is_packed:
             return
         # One that is starting up may well hold a lock on a cache, and shows no stall.
         facts = attempt.record.read()
