@@ -78,6 +78,8 @@ class RunOptions(CommonOptions):
     early_stop_eta: float | None = None
     metrics_from: tuple[str, ...] = ()
     on: tuple[str, ...] = ()
+    per_gpu: int | None = None
+    is_packed: bool = False  # --per-gpu auto
     vram_mib: int | None = None
     vram_is_auto: bool = False
     mem_mib: int | None = None
@@ -87,6 +89,10 @@ class RunOptions(CommonOptions):
     time_s: float | None = None
     grace_s: float = 30
     retry_on: tuple[str, ...] = ()  # exit codes and causes. Empty: any failure
+    stall_s: float | None = None
+    notify: str | None = None  # URLs, with spaces between
+    notify_cmd: str | None = None
+    notify_on: tuple[str, ...] = ()  # empty: the default
     restart: Restart = Restart.USUAL
     source: StoredSource | None = None
     limits: dict[str, int] = field(default_factory=dict)

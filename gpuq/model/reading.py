@@ -1,7 +1,8 @@
 """What a worker sees each second. It is broadcast and never stored, so that an idle queue writes nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from gpuq.model.quiet import Silence
 from gpuq.views.machines import GpuProcess
 
 
@@ -15,6 +16,10 @@ class Activity:
     progress: float | None = None
     time_left_s: float | None = None
     peak_host_memory_mib: int | None = None
+    steps_per_s: float | None = None
+    paced_time_left_s: float | None = None  # by its measured pace
+    is_paused: bool = False  # its GPU gets more done without it
+    silence: Silence | None = None
 
 
 @dataclass(frozen=True)
@@ -28,3 +33,5 @@ class Reading:
     processes: tuple[GpuProcess, ...] | None = None
     warnings: tuple[str, ...] = ()
     activities: tuple[Activity, ...] = ()
+    unexplained_mib: int | None = None  # in use, and listed for no process
+    unused_s: dict[str, float] = field(default_factory=dict)  # since each attempt last used the GPU, by its lease's id

@@ -32,6 +32,8 @@ class Cause(enum.StrEnum):
     DEVICE_ERROR = "device_error"
     EXCEPTION = "exception"
     TIME_LIMIT = "time_limit"
+    STALLED = "stalled"
+    IDLE = "idle"
     SIGNAL = "signal"
     EXIT_CODE = "exit_code"
     NOT_STARTED = "not_started"
@@ -67,7 +69,9 @@ class ReasonCode(enum.StrEnum):
     CANCELLING = "cancelling"
     REQUEUEING = "requeueing"
     PREEMPTING = "preempting"
+    BACKED_OFF = "backed_off"
     RETURNING_FILES = "returning_files"
+    QUIET = "quiet"
     UNREACHABLE = "unreachable"  # also a GPU
     # A run that has ended
     COMPLETED = "completed"

@@ -7,7 +7,7 @@ local function leave_sweep(sweep, id)
   if #others > 0 then return call('HSET', 'gpuq:sweeps', sweep, table.concat(others, ' ')) end
   call('HDEL', 'gpuq:sweeps', sweep)
   call('HDEL', 'gpuq:paces', sweep)
-  call('UNLINK', 'gpuq:rungs:' .. sweep)
+  call('UNLINK', 'gpuq:rungs:' .. sweep, 'gpuq:packing:' .. sweep)
 end
 
 local function remove_submission(id)
@@ -15,7 +15,6 @@ local function remove_submission(id)
   for digest in string.gmatch(blobs, '%S+') do release_blob(digest) end
   charge(id, -math.huge)
   if sweep then leave_sweep(sweep, id) end
-  call('ZREM', 'gpuq:webhooks', id)
   call('UNLINK', submission_key(id), 'gpuq:parents:' .. id)
 end
 

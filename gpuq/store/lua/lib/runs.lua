@@ -104,6 +104,7 @@ end
 
 local index_ended_run -- defined in usage.lua
 local tell_if_finished -- defined in stages.lua
+local notices -- defined in notices.lua
 
 local function conclude(run, at)
   call('HSET', run_key(run.id), 'ended_at', at)
@@ -115,12 +116,16 @@ local function conclude(run, at)
   end
   if #child_entries(run.id, nil, 1) > 0 then add_chore({verb = 'tell_children', parent = run.id, state = run.state}) end
   local key = submission_key(run.submission)
-  if call('HINCRBY', key, 'open', -1) == 0 then
-    local shape, notify, sweep = unpack(call('HMGET', key, 'shape', 'notify', 'sweep'))
-    if notify then call('ZADD', 'gpuq:webhooks', now, run.submission) end
+  local is_last = call('HINCRBY', key, 'open', -1) == 0
+  if (is_last or run.state == 'failed') and call('HEXISTS', key, 'notify') == 1 then
+    notices().tell_of_end(run, is_last)
+  end
+  if is_last then
+    local shape, sweep = unpack(call('HMGET', key, 'shape', 'sweep'))
     if sweep and not has_open_runs(sweep) then
       local group = cjson.decode(shape).group
       if group and call('HDEL', 'gpuq:estimates', group) == 1 then note_board('estimates', group) end
+      if group and call('HDEL', 'gpuq:packings', group) == 1 then note_board('packings', group) end
       tell_if_finished(sweep)
     end
   end
