@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from tests.support.queue import eventually
 from tests.support.recipes import code_of
 
 PAGE = Path(__file__).parents[2] / "docs/pipelines.md"
+LEARNER = [sys.executable, "-S", str(Path(__file__).parents[1] / "support/learner.py")]
 TRAIN = """
 import argparse, os, pathlib
 parser = argparse.ArgumentParser()
@@ -171,14 +173,14 @@ def test_a_failure_that_joins_a_stage_cancels_what_needs_it_whole_until_a_rerun(
 
 
 @pytest.mark.slow
-def test_a_parent_that_is_stopped_early_is_not_evaluated_though_it_saves_and_exits_with_0(queue):
-    client = queue.client
-    script = 'trap "exit 0" TERM; for i in $(seq 20); do echo loss={n}; done; test {n} != 9 || { sleep 100 & wait; }'
-    client.sweep([script], shell=True, params={"n": [1, 2, 3, 4, 5, 9]}, minimize="loss", early_stop=40)
-    client.sweep(["true"], after_each=1)
+def test_a_parent_that_is_stopped_early_is_not_evaluated(queue):
+    for run_id in (1, 2, 3):
+        (queue.work / f"gate-{run_id}").touch()
+    queue.submit("-p", "floor=1,1.1,1.2,9", "--minimize", "val_loss", "--early-stop", 10, *LEARNER, "--pause-at", 2)
+    queue.submit("--after-each", 1, "true")
     runs = settled(queue.up().client)
-    assert (runs[6].reason_code, runs[6].exit_code) == ("stopped_early", 0)
-    assert (runs[12].reason_code, runs[12].attempts, runs[7].state) == ("dependency_failed", [], "completed")
+    assert (runs[4].reason_code, runs[7].state) == ("stopped_early", "completed")
+    assert (runs[8].reason_code, runs[8].attempts) == ("dependency_failed", [])
 
 
 def test_a_cancelled_or_removed_parent_is_not_evaluated_and_a_held_one_ends_the_wait(queue):

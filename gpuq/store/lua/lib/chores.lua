@@ -20,24 +20,27 @@ local function charge_submission(id)
   end
 end
 
--- Links new children to their parents. Only a rerun may lack its parent.
--- Returns the set of those that are free to start, and by child the reason to cancel it.
-local function link_children(first, rows)
-  local entries, is_free, doomed = {}, {}, {}
-  for i, text in ipairs(rows) do
-    local id, row = first + i - 1, cjson.decode(string.sub(text, (string.find(text, '{', 1, true))))
-    local state = call('HGET', run_key(row.parent), 'state') or row.replaces and 'completed' or 'cancelled'
-    if state == 'completed' then
-      call('HSET', run_key(id), 'parent', row.parent)
-      is_free[id] = true
-    else
-      call('HSET', run_key(id), 'parent', row.parent, 'awaits', row.parent)
-      doomed[id] = has_ended(state) and dependency_failed(row.parent, state)
-    end
-    entries[2 * i - 1], entries[2 * i] = 0, child_entry(row.parent, id)
-  end
+-- The parent in a child's row, and its state. Only a rerun may go on without its parent.
+local function parent_in(row)
+  local fields = cjson.decode(row)
+  local parent = string.format('%d', fields.parent)
+  return parent, call('HGET', run_key(parent), 'state') or fields.replaces and 'completed' or 'cancelled'
+end
+
+-- Indexes new children, and lets those whose parents have ended go on, or cancels them.
+local function link_children(first, parents, states, doomed)
+  local entries = {}
+  for i, parent in ipairs(parents) do entries[2 * i - 1], entries[2 * i] = '0', child_entry(parent, first + i - 1) end
   call('ZADD', 'gpuq:children', unpack(entries))
-  return is_free, doomed
+  for i, state in ipairs(states) do
+    local reason = has_ended(state) and state ~= 'completed' and dependency_failed(parents[i], state) or doomed
+    local child = (reason or state == 'completed') and get_run(first + i - 1)
+    if reason then
+      move(child, 'cancelled', reason)
+    elseif child and child.state == 'staged' then
+      enter_bucket(child)
+    end
+  end
 end
 
 -- Makes the runs `first`, `first + 1`, ... of a submission. A row may begin with a priority of its own.
@@ -45,13 +48,20 @@ local function create_runs(id, first, rows)
   local shape, usual, held, doomed, begin_at, are_children = unpack(
     call('HMGET', submission_key(id), 'shape', 'priority', 'held', 'doomed', 'begin_at', 'are_children'))
   local state = held and 'held' or 'staged'
-  local by_id, by_priority, bytes = {}, {}, 0
+  local by_id, by_priority, parents, parent_states, bytes = {}, {}, {}, {}, 0
   for i, text in ipairs(rows) do
     local run, brace = first + i - 1, string.find(text, '{', 1, true)
     local priority, row = brace > 1 and string.sub(text, 1, brace - 1) or usual, string.sub(text, brace)
-    call('HSET', run_key(run), 'submission', id, 'state', state, 'priority', priority, 'row', row, 'reason', held or '')
+    local links = {}
+    if are_children then
+      parents[i], parent_states[i] = parent_in(row)
+      links = parent_states[i] == 'completed' and {'parent', parents[i]} or {'parent', parents[i], 'awaits', parents[i]}
+    else
+      by_priority[2 * i - 1], by_priority[2 * i] = -priority, padded_id(run)
+    end
+    call('HSET', run_key(run), 'submission', id, 'state', state, 'priority', priority, 'row', row, 'reason', held or '',
+      unpack(links))
     by_id[2 * i - 1], by_id[2 * i] = run, run
-    by_priority[2 * i - 1], by_priority[2 * i] = -priority, padded_id(run)
     bytes = bytes + #row
     note_run(run)
   end
@@ -59,14 +69,7 @@ local function create_runs(id, first, rows)
   charge(id, bytes)
   index('ZADD', state, id, unpack(by_id))
   if are_children then
-    local is_free, own_doom = link_children(first, rows)
-    for run = first, first + #rows - 1 do
-      if own_doom[run] or doomed then
-        move(get_run(run), 'cancelled', own_doom[run] or doomed)
-      elseif is_free[run] and not held then
-        enter_bucket(get_run(run))
-      end
-    end
+    link_children(first, parents, parent_states, doomed)
   elseif doomed then
     for run = first, first + #rows - 1 do move(get_run(run), 'cancelled', doomed) end
   elseif not held and begin_at then
