@@ -1,12 +1,13 @@
 """What users do to runs, and the chores that follow."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpuq.base import codec
 from gpuq.model import Lease, OptionChanges, Verdict
 from gpuq.store.connection import Connection
+from gpuq.store.edits import Edit, in_chunks, upload
 from gpuq.store.runs import chunks
 from gpuq.store.staging import digest
 
@@ -39,6 +40,8 @@ class Settings:
     priority: int | None = None
     changes: OptionChanges = field(default_factory=OptionChanges)
     limit: SweepLimit | None = None
+    edits: Mapping[int, Edit] = field(default_factory=dict)  # by run. Only a ranking needs none
+    blobs: Mapping[str, str] = field(default_factory=dict)  # by name: the new ones that the edits name
 
 
 class Actions:
@@ -51,17 +54,21 @@ class Actions:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def apply(
-        self,
-        action: Action,
-        ids: Iterable[int],
-        request: str | None,
-        settings: Settings | None = None,
-        admin: str | None = None,
-    ) -> list[int]:
+    def apply(self, action: Action, ids: Iterable[int], request: str | None, admin: str | None = None) -> list[int]:
         """Applies an action to runs. Returns those whose state allowed it."""
-        arguments = {**(vars(settings) if settings else {}), "intervention": _intervention(action, admin)}
+        arguments = {"intervention": _intervention(action, admin)}
         return [run_id for chunk in chunks(ids) for run_id in self._run(action, chunk, request, **arguments)]
+
+    def change(self, ids: list[int], request: str | None, settings: Settings, admin: str | None = None) -> list[int]:
+        """Changes each run wholly or not at all. Returns those that were changed."""
+        upload(self._connection, settings.blobs)
+        arguments = {name: getattr(settings, name) for name in ("priority", "changes", "limit")}
+        arguments["intervention"] = _intervention(Action.SET, admin)
+        done = []
+        for chunk in in_chunks(ids, settings.edits):
+            edits = {run_id: settings.edits[run_id] for run_id in chunk if run_id in settings.edits}
+            done += self._run(Action.SET, chunk, request, edits=edits, **arguments)
+        return done
 
     def abandon(self, lease: Lease, verdict: Verdict, request: str | None, admin: str | None = None) -> list[int]:
         reason = codec.dumps(verdict.reason) if verdict.reason else None

@@ -12,8 +12,11 @@ from gpuq.base import codec, units
 from gpuq.errors import NotFound
 from gpuq.model import (
     CodeVersion,
+    FieldChange,
     Intervention,
+    MadeDirectory,
     MetricSummary,
+    Overlay,
     Reason,
     Row,
     RunOptions,
@@ -88,8 +91,20 @@ def _submission(text: str) -> Submission:
 
 
 @functools.lru_cache(maxsize=8)
-def _changed_submission(text: str, changes: str | None, max_parallel: str | None) -> Submission:
-    submission = _submission(text)
+def _overlay(text: str) -> Overlay:
+    return codec.loads(Overlay, text)
+
+
+@functools.lru_cache(maxsize=64)
+def _history(text: str) -> tuple[FieldChange, ...]:
+    return codec.loads(tuple[FieldChange, ...], text)
+
+
+@functools.lru_cache(maxsize=8)
+def _changed_submission(
+    text: str, changes: str | None, max_parallel: str | None, overlay: str | None = None
+) -> Submission:
+    submission = _submission(text).overlaid(_overlay(overlay)) if overlay else _submission(text)
     if changes:
         submission = replace(submission, options=submission.options.changed_by(changes))
     return submission if max_parallel is None else replace(submission, max_parallel=int(max_parallel) or None)
@@ -110,14 +125,24 @@ def decode_runs(reply: dict[str, Any]) -> list[StoredRun]:
     runs = []
     for fields in reply["runs"]:
         stored = reply["submissions"][fields["submission"]]
-        submission = _changed_submission(stored["submission"], fields.get("changes"), stored.get("max_parallel"))
+        overlay = reply["overlays"][fields["overlay"]] if "overlay" in fields else None
+        changes, max_parallel = fields.get("changes"), stored.get("max_parallel")
+        submission = _changed_submission(stored["submission"], changes, max_parallel, overlay)
         run = _decode_run(fields, submission, common[fields["submission"]])
+        if overlay:
+            run = _with_overlay(run, _overlay(overlay))
         runs.append(run)
         if "like_ids" in fields:
             rows = json.loads(f"[{','.join(fields['like_rows'])}]")
             for run_id, row in zip(fields["like_ids"], rows, strict=True):
                 runs.append(codec.replace(run, id=run_id, row=Row(**row)))
     return runs
+
+
+def _with_overlay(run: StoredRun, overlay: Overlay) -> StoredRun:
+    """A snapshot that the run got from `gpuq set` is pruned with its logs, whatever its siblings keep."""
+    is_pruned = run.are_logs_pruned if overlay.archive_blob else run.is_snapshot_pruned
+    return codec.replace(run, overlay=overlay, is_snapshot_pruned=is_pruned)
 
 
 def _common_fields(first: str, fields: dict[str, Any]) -> dict[str, Any]:
@@ -153,6 +178,9 @@ def _decode_run(run: dict[str, Any], submission: Submission, common: dict[str, A
         metrics=codec.loads(MetricSummary, run["metrics"]) if "metrics" in run else None,
         are_logs_pruned="is_pruned" in run,
         interventions=codec.loads(tuple[Intervention, ...], run["interventions"]) if "interventions" in run else (),
+        revision=int(run.get("revision", 0)),
+        history=_history(run["history"]) if "history" in run else (),
+        made_directory=codec.loads(MadeDirectory, run["made_directory"]) if "made_directory" in run else None,
     )
 
 
@@ -252,6 +280,22 @@ class Runs:
         """A text that changes when the sweep is extended, and when one of its trials is drawn."""
         return str(self._connection.run("draw", sweep=sweep))
 
+    def params_revision(self) -> int:
+        """A number that grows whenever `gpuq set` gives any run other parameters."""
+        with self._connection.redis() as client:
+            return int(client.get("gpuq:params_revision") or 0)
+
+    def blob_sizes(self, names: Iterable[str]) -> dict[str, int]:
+        """The bytes of each blob, or 0 if it is gone."""
+        sizes: dict[str, int] = {}
+        with self._connection.redis() as client:
+            for chunk in chunks(names):
+                reads = client.pipeline(transaction=False)
+                for name in chunk:
+                    reads.strlen(f"gpuq:blob:{name}")
+                sizes.update(zip(chunk, reads.execute(), strict=True))
+        return sizes
+
     def draw(self, run_id: int, row: Row, sweep: int, revision: str) -> Row | None:
         """Gives a trial its parameters. Returns those that stand, since the first draw does.
 
@@ -283,6 +327,9 @@ class Runs:
 
     def note_code(self, run_id: int, attempt: int, code: CodeVersion, warning: str | None) -> None:
         self._connection.run("code", run=run_id, attempt=attempt, code=code, warning=warning)
+
+    def note_made_directory(self, run_id: int, made: MadeDirectory) -> None:
+        self._connection.run("made_directory", run=run_id, directory=codec.dumps(made))
 
     def warn(self, run_id: int, sentence: str) -> None:
         self._connection.run("warn", run=run_id, sentence=sentence)

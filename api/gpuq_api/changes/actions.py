@@ -9,7 +9,7 @@ from gpuq.base.text import id_ranges
 from gpuq.errors import Conflict, Unavailable
 from gpuq.scheduling.verdict import give_up
 from gpuq.store import Store, log_transfer
-from gpuq.store.actions import Action, Settings
+from gpuq.store.actions import Action
 from gpuq.store.runs import chunks
 from gpuq.store.scope import Scope
 from gpuq.views import Changes, State
@@ -25,12 +25,9 @@ class ActionRequest:
     action: Action
     ids: list[int]
     name: str | None  # under which the store remembers what it has done
-    settings: Settings | None = None
 
 
-def apply(
-    service: Context, action: Action, selection: Selection, key: str | None, settings: Settings | None = None
-) -> Changes:
+def apply(service: Context, action: Action, selection: Selection, key: str | None) -> Changes:
     """Applies the action to those of the selected runs whose state allows it, and reports the others as skipped."""
     store, name, handler = service.store, request_name(key, action, selection), ACTIONS[action]
     # Running runs come last: were they stopped first, the waiting ones would start in their place.
@@ -39,17 +36,22 @@ def apply(
     selected = [*not_running, *running]
     eligible = handler.eligible(store, selected) if handler.eligible else selected
     with service.writing():
-        done = handler.perform(service, ActionRequest(action, eligible, name, settings))
-    with contextlib.suppress(Unavailable):  # the scheduler and the housekeeping do this too, a little later
-        store.actions.finish_chores()
-        service.orphans.tend_briefly(store.board.read())
-    service.await_placement(lambda grant: grant.run in done)
+        done = handler.perform(service, ActionRequest(action, eligible, name))
+    follow_up(service, done)
     return Changes(sorted(done), sorted(set(selected) - done))
+
+
+def follow_up(service: Context, changed: set[int]) -> None:
+    """Does the work that follows from a change to these runs, so that the answer is true of the queue."""
+    with contextlib.suppress(Unavailable):  # the scheduler and the housekeeping do this too, a little later
+        service.store.actions.finish_chores()
+        service.orphans.tend_briefly(service.store.board.read())
+    service.await_placement(lambda grant: grant.run in changed)
 
 
 def _run_script(service: Context, request: ActionRequest) -> set[int]:
     actions, admin = service.store.actions, service.caller.admin
-    return set(actions.apply(request.action, request.ids, request.name, request.settings, admin))
+    return set(actions.apply(request.action, request.ids, request.name, admin))
 
 
 def _without_interactive(store: Store, ids: list[int]) -> list[int]:
@@ -99,5 +101,4 @@ ACTIONS = {
     ),
     Action.ABANDON: ActionHandler("only a running run whose worker is unreachable can be given up", _abandon),
     Action.REMOVE: ActionHandler("cancel it first, and wait until it has stopped", remove_with_logs),
-    Action.SET: ActionHandler("only a run that waits can be changed, or the time and retries of one that is to run on"),
 }

@@ -9,6 +9,7 @@ from gpuq.wire.requests import Selection
 from gpuq_api.changes.actions import ActionRequest, remove_with_logs
 from gpuq_api.changes.selected_runs import find_once
 from gpuq_api.context import Context
+from gpuq_api.disk.stored_runs import ended_log_bytes
 from gpuq_api.queries.selection import matching, scope_to_change
 from gpuq_api.recovery import through_a_restart
 
@@ -36,5 +37,4 @@ def _prunable(service: Context, request: Prune) -> Pruned:
     if request.user is not None and not service.members:  # there it is a label, which has no index
         old = list(matching(service, Selection(user=request.user), old))
     with_logs = sorted(set(old) - set(store.runs.pruned(old)))
-    outcomes = (attempt.outcome for run in store.runs.read(with_logs) for attempt in run.attempts)
-    return Pruned(with_logs if request.logs_only else old, sum(each.log_bytes or 0 for each in outcomes if each))
+    return Pruned(with_logs if request.logs_only else old, sum(map(ended_log_bytes, store.runs.read(with_logs))))

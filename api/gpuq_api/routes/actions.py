@@ -7,28 +7,31 @@ from fastapi import APIRouter
 
 from gpuq.errors import Conflict, InvalidRequest
 from gpuq.store.actions import Action
-from gpuq.views import Changes, Pruned, Run
-from gpuq.wire.changes import Change, ChangeMany, Prune
+from gpuq.views import Changes, DiskUse, Pruned, Removed, Run
+from gpuq.wire.changes import Change, ChangeMany, Prune, Removal
 from gpuq.wire.requests import Selection, SweepSpec
 from gpuq_api.changes.actions import ACTIONS, apply
 from gpuq_api.changes.prune import prune
 from gpuq_api.changes.rerun import rerun
 from gpuq_api.changes.set_options import set_options
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.disk.disk_use import disk_use
+from gpuq_api.disk.remove import remove
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written
 from gpuq_api.routes.submit import GivenFields, IdempotencyKey
 
 router = APIRouter(prefix="/v1", tags=["actions"], route_class=LazyRoute)
 
-# `set` has a body of its own. Removing one run is its DELETE.
-_BULK_ACTIONS = tuple(action.value for action in ACTIONS if action is not Action.SET)
-_SINGLE_RUN_ACTIONS = tuple(action for action in ACTIONS if action not in (Action.SET, Action.REMOVE))
+# Removing many runs has a body of its own, and removing one is its DELETE.
+_PLAIN_ACTIONS = tuple(action for action in ACTIONS if action is not Action.REMOVE)
+
+_SET_REQUIREMENT = "only a run that waits can be changed, or the time and retries of one that is to run on"
 
 if TYPE_CHECKING:
     BulkAction = str
 else:
-    BulkAction = Literal[_BULK_ACTIONS]
+    BulkAction = Literal[tuple(action.value for action in _PLAIN_ACTIONS)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,18 @@ class RerunSpec(Selection, SweepSpec):
 def set_runs(service: Service, change: ChangeMany, idempotency_key: IdempotencyKey) -> Json:
     """Changes options of waiting runs. `time`, `retries` and `max_parallel` also apply to running runs."""
     return Json(set_options(service, change, change, change.max_parallel, idempotency_key))
+
+
+@router.post("/actions/remove", response_model=Removed)
+def remove_runs(service: Service, request: Removal, idempotency_key: IdempotencyKey) -> Json:
+    """Deletes runs that are not running, with their logs, and with `with_dirs` their directories."""
+    return Json(remove(service, request, idempotency_key))
+
+
+@router.post("/du", response_model=DiskUse)
+def get_disk_use(service: Service, selection: Selection) -> Json:
+    """The bytes of the runs' logs, snapshots and directories, by sweep."""
+    return Json(disk_use(service, selection))
 
 
 @router.post("/prune", response_model=Pruned)
@@ -86,7 +101,7 @@ def _add_single_run_route(action: Action) -> None:
         return Json(_read_changed_run(service, run_id))
 
 
-for _action in _SINGLE_RUN_ACTIONS:
+for _action in _PLAIN_ACTIONS:
     _add_single_run_route(_action)
 
 
@@ -94,7 +109,7 @@ for _action in _SINGLE_RUN_ACTIONS:
 def set_run(service: Service, run_id: int, change: Change) -> Json:
     service.own_run(run_id)
     done = set_options(service, Selection([run_id]), change, None, None)
-    _require_changed(service, Action.SET, run_id, done)
+    _require_changed(service, run_id, done, next(iter(done.warnings), _SET_REQUIREMENT))
     run = _read_changed_run(service, run_id)
     return Json(replace(run, warnings=done.warnings + run.warnings))
 
@@ -109,12 +124,12 @@ def remove_run(service: Service, run_id: int) -> Json:
 
 def _apply_to_one(service: Context, action: Action, run_id: int, key: str | None) -> None:
     service.own_run(run_id)
-    _require_changed(service, action, run_id, apply(service, action, Selection([run_id]), key))
+    _require_changed(service, run_id, apply(service, action, Selection([run_id]), key), ACTIONS[action].requirement)
 
 
-def _require_changed(service: Context, action: Action, run_id: int, done: Changes) -> None:
+def _require_changed(service: Context, run_id: int, done: Changes, requirement: str) -> None:
     if not done.run_ids:
-        raise Conflict(f"run {run_id} is {service.store.runs.get(run_id).state}: {ACTIONS[action].requirement}")
+        raise Conflict(f"run {run_id} is {service.store.runs.get(run_id).state}: {requirement}")
 
 
 def _read_changed_run(service: Context, run_id: int) -> Run:

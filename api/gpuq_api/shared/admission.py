@@ -13,11 +13,7 @@ def within_limits(options: RunOptions, limits: Limits) -> RunOptions:
     """Refuses options that pass a limit, and gives a run with no time limit the longest that is allowed."""
     if options.time_s:
         check_time(options.time_s, limits, options.owner)
-    if limits.max_gpus is not None and options.gpus > limits.max_gpus and not options.preemptible:
-        raise InvalidRequest(
-            f"{options.owner} may hold {count(limits.max_gpus, 'GPU')} at once (max_gpus), so a run with "
-            f"{options.gpus} could never start: only a --preemptible one may go beyond that"
-        )
+    check_gpus(options, limits)
     grace_s = min(options.grace_s, limits.max_grace_s or options.grace_s)
     if grace_s < options.grace_s != RunOptions().grace_s:
         raise InvalidRequest(f"the longest --grace for {options.owner} is {show_seconds(grace_s)} (max_grace)")
@@ -30,6 +26,14 @@ def cut_to_limits(run: StoredRun, limits: Limits) -> StoredRun:
     time_s = options.time_s and min(options.time_s, limits.max_time_s or math.inf)
     options = replace(options, time_s=time_s, grace_s=min(options.grace_s, limits.max_grace_s or math.inf))
     return replace(run, submission=replace(run.submission, options=options))
+
+
+def check_gpus(options: RunOptions, limits: Limits) -> None:
+    if limits.max_gpus is not None and options.gpus > limits.max_gpus and not options.preemptible:
+        raise InvalidRequest(
+            f"{options.owner} may hold {count(limits.max_gpus, 'GPU')} at once (max_gpus), so a run with "
+            f"{options.gpus} could never start: only a --preemptible one may go beyond that"
+        )
 
 
 def check_time(time_s: float, limits: Limits, name: str | None) -> None:

@@ -75,13 +75,6 @@ abandon = _command(
     "Give up on runs whose host is unreachable.\n\nThey fail, or are staged again if they were requeued first. "
     "Should the host come back, their commands are ended and their results ignored.\n\n\b\n  gpuq abandon 7",
 )
-rm = _command(
-    "rm",
-    Client.remove,
-    "removed",
-    "a running run must be cancelled first, and have stopped",
-    "Delete runs and their logs.\n\n\b\n  gpuq rm --state completed",
-)
 
 
 @click.command()

@@ -11,7 +11,7 @@ from gpuq.base.text import count, some
 from gpuq.cli.common import STATE_COLOURS, about_in, json_option, print_json, say
 from gpuq.cli.output import table
 from gpuq.client import Client
-from gpuq.views import Attempt, Run
+from gpuq.views import Attempt, Run, RunChange
 
 
 @click.command()
@@ -79,10 +79,19 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("metrics", some((f"{name} {units.show_number(value)}" for name, value in run.metrics.items()), 20)),
         ("GPU use", ", ".join(each for each in usage if each)),
         ("host use", ", ".join(each for each in of_host if each)),
+        *(("changed", _change(each)) for each in run.changes),
         *((f"attempt {each.attempt}", _attempt(each)) for each in run.attempts),
         *(("admin", f"{each.action} by {each.by}, at {_local_time(each.at)}") for each in run.admin_actions),
         ("details", f"are for {run.owner} and the admins" if run.redacted else None),
     ]
+
+
+def _change(change: RunChange) -> str:
+    if change.field == "env":
+        what = f"env {change.new}"
+    else:
+        what = f"{change.field.removeprefix('params.')} from {change.old or 'none'} to {change.new or 'none'}"
+    return f"{what}, at {_local_time(change.at)}"
 
 
 def _attempt(attempt: Attempt) -> str:

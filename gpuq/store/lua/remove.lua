@@ -19,6 +19,17 @@ local function remove_submission(id)
   call('UNLINK', submission_key(id), 'gpuq:parents:' .. id)
 end
 
+-- A later run that has the same directory takes over the note that gpuq has made it.
+local function leave_directory(run)
+  local directory, made = unpack(call('HMGET', run_key(run.id), 'directory', 'made_directory'))
+  local holder = directory and tonumber(call('HGET', 'gpuq:directories', directory))
+  if holder == run.id then
+    call('HDEL', 'gpuq:directories', directory)
+  elseif holder and made and call('EXISTS', run_key(holder)) == 1 then
+    call('HSETNX', run_key(holder), 'made_directory', made)
+  end
+end
+
 -- What it has used goes on counting.
 local function keep_usage(run)
   unindex_ended_run(run)
@@ -39,11 +50,9 @@ return each_run(function(run)
   end
   index('ZREM', run.state, run.submission, run.id)
   index('ZREM', 'stopped_early', run.submission, run.id)
-  local directory = call('HGET', run_key(run.id), 'directory')
-  if directory and tonumber(call('HGET', 'gpuq:directories', directory)) == run.id then
-    call('HDEL', 'gpuq:directories', directory)
-  end
-  charge(run.submission, -call('HSTRLEN', run_key(run.id), 'row') - metrics_bytes(run.id))
+  leave_directory(run)
+  set_own_blobs(run, '')
+  charge(run.submission, -own_bytes(run) - metrics_bytes(run.id))
   call('DEL', run_key(run.id), 'gpuq:curves:' .. run.id)
   note_run(run.id)
   if call('HINCRBY', submission, 'kept', -1) == 0 then remove_submission(run.submission) else prune_snapshot(run) end
