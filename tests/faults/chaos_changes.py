@@ -5,7 +5,6 @@ from collections import defaultdict, namedtuple
 from tests.faults.chaos_audit import read_ledger
 from tests.faults.chaos_http import ask
 
-SHARE = 0.15  # of the load's submits, which are followed by a change
 NEXT_TO_START = 4
 
 # `ledger_lines` is the ledger's length once the change was acknowledged.
@@ -19,14 +18,15 @@ def cores_of(number):
 class Changes:
     """Gives waiting runs a number, as a variable, as their cores and as their parameter."""
 
-    def __init__(self, queue, load, random):
-        self._queue, self._load, self._random = queue, load, random
+    def __init__(self, queue, load, random, share=0.15):
+        """`share` of the load's submits are followed by a change."""
+        self._queue, self._load, self._random, self._share = queue, load, random, share
         self._number = 100
         self.acknowledged = defaultdict(list)  # by run
 
     def now_and_then(self):
         """Prefers the runs that are about to start, so that some changes race with that."""
-        is_due, pick = self._random.random() < SHARE, self._random.random()
+        is_due, pick = self._random.random() < self._share, self._random.random()
         waiting = ask(self._queue, "GET", "/v1/runs?state=staged")["runs"] if is_due else []
         if runs := [run for run in waiting if run["id"] in self._load.staged][:NEXT_TO_START]:
             self._change(runs[int(pick * len(runs))])

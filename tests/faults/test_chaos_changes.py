@@ -1,9 +1,27 @@
-"""Proof that chaos's checks of changes in place can fail."""
+"""Chaos's changes in place, and proof that their checks can fail."""
+
+from random import Random
 
 import pytest
 
-from tests.faults.chaos_audit import Entry
-from tests.faults.chaos_changes import Change, audit_changes
+from tests.faults.chaos_audit import Entry, read_ledger
+from tests.faults.chaos_changes import Change, Changes, audit_changes
+from tests.faults.chaos_load import Load
+
+
+def test_the_loads_changes_reach_its_commands(queue):
+    load = Load(queue, Random(1))
+    changes = Changes(queue, load, Random(1), share=1)
+    queue.up(4).cli("pause", "--all")
+    load.staged.append(load.stage_saver())
+    for _ in range(6):
+        load.submit(5)
+        changes.now_and_then()
+    queue.cli("resume", "--all")
+    load.wait_for_room(0)
+    ledger = read_ledger(queue.work / "ledger")
+    assert any(entry.event == "setting" and entry.detail.startswith("10") for entry in ledger)
+    assert list(audit_changes(changes.acknowledged, load.runs(), ledger)) == []
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def _checked_request(options: RunOptions, row: Row, more: dict[str, Any]) -> Swe
     fields: dict[str, Any] = fields_of(options) | {"slurm": job_of(options)} | more
     of_one_run = {name: value for name, value in fields.items() if name in RunSpec.__dataclass_fields__}
     replace(RunSpec(**of_one_run), command=options.command or [row.line or ""]).check()
-    return SweepSpec(**of_one_run)
+    return SweepSpec(**fields)
 
 
 class Room:
