@@ -1,7 +1,6 @@
 """From a request's fields to the options that are stored, and back."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ from gpuq.base import codec, settings
 from gpuq.base.text import id_ranges
 from gpuq.model import Dependency, RunOptions, StoredRun, StoredSource, WarningSignal
 from gpuq.options.declaration import declarations
-from gpuq.wire import stopping
+from gpuq.wire import notices, stopping
 from gpuq.wire.requests import RunSpec, Source, SweepSpec, read_options
 
 
@@ -26,10 +25,12 @@ def options_of(spec: RunSpec) -> RunOptions:
 
 
 def stored_fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of RunOptions for these fields of a request. `vram` and `signal` are each stored as two."""
+    """The fields of RunOptions for these fields of a request. Some are stored as two."""
     stored = {name: value for name, value in read_options(given).items() if name in RunOptions.__dataclass_fields__}
     if given.get("vram") is not None:
         stored["vram_is_auto"] = stored["vram_mib"] is None
+    if given.get("per_gpu") is not None:
+        stored["is_packed"] = stored["per_gpu"] is None
     if given.get("signal") is not None:
         number, before_s = stopping.read_signal(given["signal"])
         stored |= {"stop_signal": number, "warning_signal": WarningSignal(number, before_s) if before_s else None}
@@ -42,6 +43,7 @@ def fields_of(options: RunOptions) -> dict[str, Any]:
     names = {name: declared.stored_as or name for name, declared in declarations(SweepSpec).items()}
     before_s = options.warning_signal.before_s if options.warning_signal else None
     return {name: stored[stored_as] for name, stored_as in names.items() if stored_as in stored} | {
+        "per_gpu": "auto" if options.is_packed else options.per_gpu,
         "vram": "auto" if options.vram_is_auto else options.vram_mib,
         "signal": stopping.spell_signal(options.stop_signal, before_s) if options.stop_signal else None,
         "after_sweep": [],
@@ -70,7 +72,8 @@ def request_of(run: StoredRun, variables: Iterable[str]) -> dict[str, Any]:
         "max_failures": submission.max_failures,
         "seed": submission.search.seed if submission.search else None,
         "search": submission.search and ("tpe" if submission.search.is_tpe else "random"),
-        "notify": options.notify and re.sub(r"(?s)(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2/…", options.notify),
+        "notify": notices.shown_urls(options.notify),
+        "notify_cmd": notices.shown_command(options.notify_cmd),
     }
 
 

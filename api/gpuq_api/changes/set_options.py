@@ -20,6 +20,7 @@ from gpuq_api.changes.actions import follow_up
 from gpuq_api.changes.edit_plan import EditPlan
 from gpuq_api.changes.selected_runs import request_name, select_runs
 from gpuq_api.context import Context
+from gpuq_api.notices.checks import check_change
 from gpuq_api.recovery import through_a_restart
 from gpuq_api.shared import admission
 from gpuq_api.submit import locks
@@ -47,6 +48,7 @@ def set_options(
     time_s = settings.changes.options.get("time_s")
     if time_s is not None and not service.caller.is_admin:
         admission.check_time(time_s, service.limits_of(service.caller.member), service.caller.name)
+    service = check_change(service, selection, settings.changes.options)
     leases = through_a_restart(store.board.read).leases
     done = _edit(service, selection, change, settings, name, now)
     warnings = [] if change.begin is None else about_begin(change.begin, now)
