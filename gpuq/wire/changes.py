@@ -75,6 +75,8 @@ class Change(_ChangeableOptions):  # type: ignore[misc]
         stored = stored_fields(given) | _ranking_metric(self.minimize, self.maximize)
         if "vram" in given:
             stored.setdefault("vram_is_auto", False)
+        if "per_gpu" in given:
+            stored.setdefault("is_packed", False)
         if "begin" in given:
             stored["begin_at"] = moments.read(given["begin"], now)
         narrowest = next((mark for mark in Changeable if mark in marks), Changeable.UNENDED)

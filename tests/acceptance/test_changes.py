@@ -108,7 +108,11 @@ def test_a_change_that_a_submit_would_refuse_changes_nothing(queue):
     assert queue.http("PATCH", f"/v1/runs/{running}", {"gpus": 0})[0] == 409
     assert [(run.request, run.changes) for run in map(client.run, range(1, 7))] == before
 
-    assert client.set(undrawn, env={"A": "{x}"}, vram="auto").run_ids == undrawn
+    assert client.set(undrawn, env={"A": "{x}"}, vram="auto", per_gpu="auto").run_ids == undrawn
+    client.set(2, notify="http://127.0.0.1:1/s3cret", notify_cmd="true s3cret", stall="1h")
+    client.set(2, unset=["notify", "notify_cmd", "notify_on", "stall"])
+    assert [each.field for each in client.run(2).changes].count("notify") == 2
+    assert "s3cret" not in str(client.run(2))
     assert "2 runs now have the same parameters" in client.set([2, 3], params={"n": 7}).warnings[0]
     client.set(undrawn, gpus=0)
     assert client.wait(undrawn).all_completed
