@@ -51,14 +51,15 @@ def test_a_sweeps_page_follows_its_runs_and_marks_the_best_and_the_stopped(page,
     assert 0.99 < float(saved) / report.saved_gpu_hours < 1.01
     eventually(lambda: pixels_of(curves, "amber") and pixels_of(curves, "purple"))
     for name in ("floor", "tag"):
-        expect(page.get_by_label(f"The objective against {name}")).to_have_attribute("data-drawn", "8")
+        expect(page.get_by_label(f"Results against {name}")).to_have_attribute("data-drawn", "8")
 
     table, floors = page.locator("#sweep-runs"), page.locator("#sweep-runs td:nth-child(3)")
     expect(table.locator("tbody tr").first).to_contain_text("#2best")
-    expect(table.locator("[data-key='8']")).to_contain_text("stopped early")
+    expect(table.locator("[data-key='8']")).to_contain_text(f"stopped{queue.run(8)['reason']}")
     expect(table.locator("[data-key='1']")).to_contain_text(MARKUP)
     for _ in range(2):
         table.get_by_role("button", name="floor").click()
+        expect(table.locator("[aria-sort]")).to_have_text("floor")
     page.locator("#sweep-curves select").select_option("acc")
     page.get_by_role("button", name="Log", exact=True).click()
     page.set_viewport_size({"width": 320, "height": 700})
@@ -86,7 +87,7 @@ def test_a_sweeps_page_follows_its_runs_and_marks_the_best_and_the_stopped(page,
     assert overflow(page) == 0
     page.keyboard.press("Escape")
     page.get_by_role("link", name="The queue", exact=False).first.click()
-    expect(row(page, 8)).to_be_visible()
+    expect(row(page, 8).locator(".state")).to_have_text("stopped")
 
 
 def test_waiting_runs_and_their_sweep_say_when_they_should_start_and_end(page, queue):

@@ -1,99 +1,224 @@
-"""What the dashboard shows of a sweep, but for its curves."""
+"""What the dashboard shows of a sweep, but for its runs' curves. It is the comparison that `gpuq compare` gets."""
 
-from dataclasses import dataclass
-from typing import Annotated
+import io
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Depends, Path, Query
 
 from gpuq.base import units
-from gpuq.base.text import shown_params
-from gpuq.errors import NotFound
-from gpuq.metrics.results.ranking import Ranked
-from gpuq.model import MetricSummary
-from gpuq.store.runs import Runs, RunText
-from gpuq.store.scope import Scope
-from gpuq.views import Report, State
-from gpuq.views.codes import UNENDED_STATES
+from gpuq.base.text import id_ranges, shown_params
+from gpuq.metrics.results.comparison import is_higher_better
+from gpuq.metrics.results.conditions import OBJECTIVE, RunCondition
+from gpuq.metrics.results.rows import metrics_of, shown_state
+from gpuq.metrics.tables import paper
+from gpuq.metrics.tables.records import records_of
+from gpuq.metrics.tables.remarks import about_other_rankings, about_unknown_names, metric_warnings_of
+from gpuq.metrics.tables.result_table import columns_of, differing, names_in, notes_of
+from gpuq.metrics.tables.spreadsheet import write_csv
+from gpuq.views import Comparison, Run, Spread, State
 from gpuq.wire.requests import Selection
-from gpuq_api.context import Json, Service
+from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
-from gpuq_api.queries.reports import report_and_ranking
+from gpuq_api.presenters.sweep_head import SweepHead, sweep_head
+from gpuq_api.presenters.sweep_table import Table, table_of
+from gpuq_api.queries.bands import Band, band_of
+from gpuq_api.queries.reports import read_results
 from gpuq_api.queries.selection import own_scope_of
+from gpuq_api.routes.results import Compare, comparison_of
 
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"], route_class=LazyRoute)
 
-MAX_ROWS = 2000
+MAX_PLOTTED = 2000
 MAX_PARAMS_CHARACTERS = 2000
+MAX_BAND_POINTS = 30_000  # of all runs together
+POINTS_OF_A_RUN = 30, 500
 
 
 @dataclass(frozen=True)
-class SweepRow:
+class Wanted:
+    """The part of the page's address that says which comparison it shows."""
+
+    sweep: Annotated[int, Path(ge=0, le=units.MAX_ID)]
+    beside: Annotated[int | None, Query(ge=0, le=units.MAX_ID, description="A second sweep")] = None
+    where: Annotated[list[str] | None, Query(max_length=20)] = None
+    over: Annotated[str | None, Query(max_length=1000)] = None
+    sort: Annotated[str, Query(max_length=1000, description="A heading's `sort`, after a minus to reverse it")] = ""
+
+
+@dataclass(frozen=True)
+class PlottedRun:
     id: int
+    sweep: int | None
     state: State
     stopped_early: bool
+    diverged: bool
+    name: str | None
+    command: list[str]  # only of a run that has no parameters to be told by
     params: dict[str, str]
     metrics: dict[str, float | None]
-    at_objective: dict[str, float | None]
     objective: float | None
-    diverged: bool
-    place: int | None  # in the ranking, from 0
+    plotted: float | None  # the metric of the curves, at the step of its row
 
 
 @dataclass(frozen=True)
-class SweepPage:
-    id: int
-    name: str | None
-    owner: str | None
-    metric: str | None  # that ranks its runs
-    maximize: bool
-    rank_by: str
-    candidates: list[str]  # to choose from, if it can't be told which curve is meant
-    report: Report
-    expected_end_at: str | None
-    runs: list[SweepRow]
+class PlottedGroup:
+    run_ids: list[int]
+    sweeps: list[int]
+    params: dict[str, str]
+    objective: Spread | None
+    plotted: Spread | None  # the metric of the curves
+    band: Band | None
+
+
+@dataclass(frozen=True)
+class Order:
+    """How the selected runs are ranked and sorted."""
+
+    metric: str | None
+    rank_by: str | None
+    best_run: int | None
+    sorted_by: str | None
+    highest_first: bool
+
+
+@dataclass(frozen=True)
+class SweepPage(SweepHead):
+    beside: SweepHead | None
+    order: Order
+    selected: int  # runs
+    varying: list[str]
+    metrics: list[str]
+    higher_is_better: list[str]  # of `metrics`, going by their names
+    plotted_metric: str | None
+    runs: list[PlottedRun]
+    groups: list[PlottedGroup] | None  # in the table's order
+    table: Table
+    ranking_notes: list[str]
+    selection_notes: list[str]
+
+
+@dataclass(frozen=True)
+class TableText:
+    text: str
 
 
 @router.get("/sweeps/{sweep}", response_model=SweepPage)
-def get_sweep_page(service: Service, sweep: Annotated[int, Path(ge=0, le=units.MAX_ID)]) -> Json:
-    """A sweep's results. Of a very large one, `runs` has the best, the running, the latest ended and the next."""
-    store = service.store
-    scope = own_scope_of(service, Selection(sweep=sweep))
-    report, order = report_and_ranking(store, scope, service.caller.visible_owner)
-    states, stopped = _states_of_rows(store.runs, scope, report.best_run), set(store.runs.stopped_early(scope))
-    texts = list(store.runs.texts(sorted(states), with_metrics=True))
-    if not texts:
-        raise NotFound(f"sweep {sweep} has no runs")
-    options = next((run for run in texts if run.id == report.best_run), texts[-1]).options
-    ranking, places = order.ranking or options.ranking, {run: place for place, run in enumerate(order.values)}
-    is_open = any(report.counts[state] for state in UNENDED_STATES)
+def get_sweep_page(
+    service: Service,
+    wanted: Annotated[Wanted, Depends()],
+    metric: Annotated[str | None, Query(max_length=1000, description="That of the curves")] = None,
+    rows: Annotated[int, Query(ge=1, le=9999)] = 50,
+) -> Json:
+    """A sweep's results, narrowed, grouped and sorted as `gpuq compare` does it."""
+    head = sweep_head(service, wanted.sweep)
+    beside = None if wanted.beside in (None, wanted.sweep) else sweep_head(service, wanted.beside or 0)
+    request = _request_of(service, wanted)
+    found = comparison_of(service, request)
+    metrics = names_in([run.metrics for run in found.runs])
+    plotted_metric = next((name for name in (metric, found.metric, found.ranked_by, *metrics) if name in metrics), None)
     page = SweepPage(
-        id=sweep,
-        name=options.name,
-        owner=options.owner,
-        metric=order.metric or (ranking.name if ranking else None),
-        maximize=bool(ranking and ranking.maximize),
-        rank_by=ranking.rank_by if ranking else "best",
-        candidates=list(order.candidates),
-        report=report,
-        expected_end_at=service.run_presenter().end_of_sweep(sweep, report.counts) if is_open else None,
-        runs=[_row(run, states[run.id], run.id in stopped, order, places.get(run.id)) for run in texts],
+        **vars(head),
+        beside=beside,
+        order=Order(found.metric, found.rank_by, found.best_run, found.ranked_by, found.highest_first),
+        selected=len(found.runs),
+        varying=differing([run.params for run in found.runs if run.params]),
+        metrics=metrics,
+        higher_is_better=list(filter(is_higher_better, metrics)),
+        plotted_metric=plotted_metric,
+        runs=_plotted_runs(found, plotted_metric),
+        groups=None if found.groups is None else _plotted_groups(service, found, plotted_metric),
+        table=table_of(found, wanted.sort, rows),
+        ranking_notes=[*metric_warnings_of(found), *filter(None, [about_other_rankings(found)])],
+        selection_notes=[*_about_selection(service, request, found), *notes_of(found)],
     )
     return Json(page)
 
 
-def _states_of_rows(runs: Runs, scope: Scope, best: int | None) -> dict[int, State]:
-    states = {run.id: run.state for run in runs.read([best] if best else [])}
-    for state in (State.RUNNING, State.COMPLETED, State.FAILED, State.CANCELLED, State.STAGED, State.HELD):
-        ids = runs.first_ids(scope.only(state), MAX_ROWS - len(states), newest_first=state.has_ended)
-        states |= dict.fromkeys(ids, state)
-    return states
+@router.get("/sweeps/{sweep}/table", response_model=TableText)
+def get_sweep_table(
+    service: Service, wanted: Annotated[Wanted, Depends()], form: Literal["csv", "markdown", "latex"] = "csv"
+) -> Json:
+    """The page's table with all of its rows, as `gpuq compare --csv`, `--markdown` or `--latex` prints it."""
+    found = comparison_of(service, _request_of(service, wanted))
+    if not found.runs:
+        return Json(TableText(""))
+    if form == "csv":
+        write_csv(records_of(found, None), file := io.StringIO())
+        return Json(TableText(file.getvalue()))
+    write = paper.markdown if form == "markdown" else paper.latex
+    return Json(TableText(write(columns_of(found, None), notes_of(found)) + "\n"))
 
 
-def _row(run: RunText, state: State, stopped_early: bool, order: Ranked, place: int | None) -> SweepRow:
-    metrics = run.metrics or MetricSummary()
-    params = shown_params(run.row.params, MAX_PARAMS_CHARACTERS)
-    row = metrics.at_best if run.options.rank_by == "best" and metrics.at_best else metrics.latest
-    diverged = bool(metrics.score and metrics.score.diverged)
-    return SweepRow(
-        run.id, state, stopped_early, params, metrics.latest, row, order.values.get(run.id), diverged, place
+def _request_of(service: Context, wanted: Wanted) -> Compare:
+    """Of a very large sweep it selects only the runs that have a result, since the page asks again and again."""
+    sweeps = [wanted.sweep] if wanted.beside is None else [wanted.sweep, wanted.beside]
+    name = wanted.sort.partition(".")[2] or None
+    is_reversed = name is not None and wanted.sort.startswith("-")
+    request = Compare(sweep=sweeps, where=wanted.where or [], over=wanted.over, sort=name, reverse=is_reversed)
+    runs, scope = service.store.runs, own_scope_of(service, Selection(sweep=sweeps))
+    if sum(runs.counts(scope).values()) <= MAX_PLOTTED:
+        return request
+    ended, _ = read_results(service.store, scope.only(State.COMPLETED, State.FAILED, State.CANCELLED))
+    ids = [*(each.run for each in ended), *runs.ids(scope.only(State.RUNNING))]
+    return replace(request, runs=[*id_ranges(ids or runs.first_ids(scope, MAX_PLOTTED))])
+
+
+def _about_selection(service: Context, request: Compare, found: Comparison) -> list[str]:
+    notes, names = [], [RunCondition.parse(each).name for each in request.where]
+    if request.runs:
+        notes.append(f"there are over {MAX_PLOTTED:,} runs, so those that have reported nothing are left out")
+    if found.metric in names and found.rank_by == "best":
+        notes.append(f"a condition on {found.metric} is about its latest value. One on `{OBJECTIVE}` is about its best")
+    if names and not found.runs:
+        everything = comparison_of(service, Compare(request.runs, request.sweep)).runs
+        notes += filter(None, [about_unknown_names(names, everything)])
+    return notes
+
+
+def _plotted_runs(found: Comparison, metric: str | None) -> list[PlottedRun]:
+    """The first runs of the table, the best and the running, in the order of their ids."""
+    plotted = [
+        _plotted_run(run, objective, metric)
+        for place, (run, objective) in enumerate(zip(found.runs, found.objectives, strict=True))
+        if place < MAX_PLOTTED or run.id == found.best_run or run.state is State.RUNNING
+    ]
+    return sorted(plotted, key=lambda run: run.id)
+
+
+def _plotted_run(run: Run, objective: float | None, metric: str | None) -> PlottedRun:
+    return PlottedRun(
+        id=run.id,
+        sweep=run.sweep,
+        state=run.state,
+        stopped_early=shown_state(run) == "stopped",
+        diverged=run.diverged,
+        name=run.name,
+        command=[] if run.params else run.command,
+        params=shown_params(run.params, MAX_PARAMS_CHARACTERS),
+        metrics=run.metrics,
+        objective=objective,
+        plotted=metrics_of(run, None).get(metric or ""),
     )
+
+
+def _plotted_groups(service: Context, found: Comparison, metric: str | None) -> list[PlottedGroup]:
+    """The first groups of the table, until they have as many runs as are plotted."""
+    ids: list[int] = []
+    first = []
+    for group in (found.groups or [])[:MAX_PLOTTED]:
+        if len(ids) < MAX_PLOTTED:
+            first.append(group)
+            ids += group.run_ids
+    fewest, most = POINTS_OF_A_RUN
+    points = min(most, max(fewest, MAX_BAND_POINTS // max(1, len(ids))))
+    curves = {curve.run: curve for curve in service.curves.read(ids, metric, points)} if metric else {}
+    sweep_of = {run.id: run.sweep for run in found.runs}
+    plotted = []
+    for group in first:
+        members = [curves[run] for run in group.run_ids if run in curves]
+        params, band = shown_params(group.params, MAX_PARAMS_CHARACTERS), band_of(members) if members else None
+        sweeps = sorted(filter(None, {sweep_of[run] for run in group.run_ids or group.left_out}))
+        spread = group.metrics.get(metric or "")
+        plotted.append(PlottedGroup(group.run_ids, sweeps, params, group.objective, spread, band))
+    return plotted

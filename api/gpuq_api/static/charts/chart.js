@@ -3,50 +3,48 @@
 
 import { h, show } from "../base/dom.js";
 import { figure } from "../base/format.js";
-import { onTheme } from "../page/theme.js";
-import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { go } from "../base/view.js";
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { colour, nearest, paint, shapeOf } from "./painting.js";
+import { linearRange, tickLabels, valueAxis } from "./ranges.js";
 
-const NEAR_PX = 16;
+// The pointer reads the nearest mark however far it is, but a click opens only one that is so near.
+const CLICK_PX = 16;
 const FONT = "11px sans-serif";
+const [LETTER_PX, LINE_PX] = [6.2, 16];
+const LEAST_LETTERS = 6;
+const MOST_LINES = 3;
+const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((each) => each * 10 ** power)).flat();
 
-const colours = new Map();
-onTheme(() => colours.clear());
-
-/** The colour that a variable of the style sheet has in the present theme. */
-function colour(name) {
-  if (!colours.has(name)) {
-    const probe = document.body.appendChild(h("span", { style: `color:var(--${name})` }));
-    colours.set(name, getComputedStyle(probe).color);
-    probe.remove();
-  }
-  return colours.get(name);
+/** A label in lines of so many letters, broken after a separator where there is one. One that is too long loses its middle. */
+function wrapped(label, letters) {
+  const room = letters * MOST_LINES;
+  const text = label.length > room ? `${label.slice(0, letters - 1)}…${label.slice(letters - room)}` : label;
+  return text.match(new RegExp(`.{1,${letters}}(?:$|(?<=[-_/ ]))|.{1,${letters}}`, "gsu"))?.join("\n") ?? "";
 }
 
-function extent(marks, field, isLog) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const mark of marks) {
-    for (const value of mark[field]) {
-      if (!isDrawable(value, isLog)) continue;
-      if (value < low) low = value;
-      if (value > high) high = value;
-    }
-  }
-  if (low > high) return [1, 10];
-  if (isLog) {
-    const margin = Math.max(1.02, (high / low) ** 0.04);
-    return [low / margin, high * margin];
-  }
-  const margin = 0.04 * (high - low) || 0.1 * Math.abs(high) || 1;
-  return [low - margin, high + margin];
+/** The options of an x axis that has these ticks, [place, label], or as many of them as fit. */
+function namedAxis(ticks) {
+  const labels = new Map(ticks);
+  const widthOf = (plot) => plot.width - 60;
+  const lettersNeeded = Math.min(2 * LEAST_LETTERS, Math.max(...ticks.map(([, label]) => label.length)));
+  const splits = (plot, _, low, high) => {
+    const places = [...labels.keys()].filter((place) => low <= place && place <= high);
+    const every = Math.ceil((places.length * (lettersNeeded + 1) * LETTER_PX) / widthOf(plot) / (lettersNeeded > LEAST_LETTERS ? 1.5 : 1));
+    return places.filter((_, order) => order % every === 0);
+  };
+  const values = (plot, places) => {
+    const letters = Math.max(LEAST_LETTERS, Math.floor(widthOf(plot) / places.length / LETTER_PX) - 1);
+    return places.map((place) => wrapped(labels.get(place), letters));
+  };
+  const size = (_, texts) => 8 + LINE_PX * Math.max(1, ...(texts ?? []).map((text) => text.split("\n").length));
+  return { splits, values, size };
 }
-
-// Beyond these sizes the arithmetic of axes overflows. A run that has diverged so far is shown as a break.
-const isDrawable = (value, isLog) => value !== null && Math.abs(value) < 1e30 && (!isLog || value > 1e-20);
 
 /**
- * A mark is {xs, ys, colour, label, run, isStrong, isCrossed}: a line, or a dot if it has one point.
- * `label` is a function. A y that is null breaks the line, and a crossed mark ends in a cross.
+ * A mark is {xs, ys, lows, highs, colour, label, run, result, isStrong, isCrossed, isUnsound}: a line, or a dot if it has one point.
+ * `label` is a function. A y that is null breaks the line. `lows` and `highs` make a band. A crossed mark ends in a cross.
+ * An unsound one is dashed or hollow, and the axis is not fitted to it. The `result` of the first strong one is always in view.
  */
 export class Chart {
   #element;
@@ -55,6 +53,8 @@ export class Chart {
   #readout = h("p.readout");
   #plot = null;
   #marks = [];
+  #shapes = [];
+  #pointedAt = null;
   #axes = {};
   #ranges = {};
   #isZoomed = false;
@@ -65,20 +65,26 @@ export class Chart {
     new ResizeObserver(() => this.#fit()).observe(element);
   }
 
-  /** `axes` is {x, y, isLogX, isLogY, categories}: two names, and for an x that is no number the names of 0, 1, ... */
+  /**
+   * `axes` is {x, y, ticks, xRange, wantsLog, fitsAll}. With `ticks` the xs are only places, and each mark has an `xText`.
+   * Returns what `valueAxis` made of the y axis.
+   */
   draw(marks, axes) {
-    const look = { ...axes, text: colour("muted"), grid: colour("line") };
+    const xs = marks.flatMap((mark) => mark.xs);
+    const yAxis = valueAxis(marks, axes);
+    const look = { ...axes, isLogY: yAxis.isLog, isWholeX: xs.every(Number.isInteger), text: colour("muted"), grid: colour("line") };
     if (JSON.stringify(look) !== JSON.stringify(this.#axes)) this.clear();
     [this.#marks, this.#axes] = [marks, look];
-    this.#ranges = { x: axes.categories ? [-0.5, axes.categories.length - 0.5] : extent(marks, "xs", axes.isLogX), y: extent(marks, "ys", axes.isLogY) };
+    this.#ranges = { x: axes.xRange ?? linearRange(xs), y: yAxis.range };
     if (!this.#plot) this.#create();
     else if (this.#isZoomed) this.#plot.redraw(false);
     else this.#plot.setData([this.#ranges.x, this.#ranges.y]);
+    return yAxis;
   }
 
   clear() {
     this.#plot?.destroy();
-    [this.#plot, this.#isZoomed] = [null, false];
+    [this.#plot, this.#isZoomed, this.#shapes] = [null, false, []];
     delete this.#element.dataset.drawn;
     show(this.#readout);
   }
@@ -89,20 +95,19 @@ export class Chart {
   }
 
   #create() {
-    const { x, isLogX, isLogY, categories, text, grid } = this.#axes;
-    const axis = { stroke: text, font: FONT, labelFont: FONT, grid: { stroke: grid, width: 1 }, ticks: { show: false } };
-    const numbers = (_, values) => values.map((value) => (value === null ? "" : figure(value)));
-    const named = categories && { incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000], values: (_, places) => places.map((place) => categories[place] ?? "") };
+    const { x, ticks, isLogY, isWholeX, text, grid } = this.#axes;
+    const axis = { stroke: text, font: FONT, labelFont: FONT, grid: { stroke: grid, width: 1 }, ticks: { show: false }, values: (_, values) => tickLabels(values) };
+    const ySize = (_, labels) => 16 + Math.ceil(LETTER_PX * Math.max(5, ...(labels ?? []).map((label) => label.length)));
     const options = {
       width: this.#element.clientWidth || 300,
       height: this.#height,
       legend: { show: false },
       cursor: { x: false, y: false, points: { show: false }, drag: { x: true, y: true, dist: 8 } },
       scales: {
-        x: { time: false, distr: isLogX ? 3 : 1, range: (_, low, high) => [low, high] },
+        x: { time: false, range: (_, low, high) => [low, high] },
         y: { distr: isLogY ? 3 : 1, range: () => this.#ranges.y },
       },
-      axes: [{ ...axis, label: x, labelSize: 16, size: 24, values: numbers, ...named }, { ...axis, size: 54, values: numbers }],
+      axes: [{ ...axis, label: x, labelSize: 16, size: 24, ...(ticks ? namedAxis(ticks) : isWholeX && { incrs: WHOLE_STEPS }) }, { ...axis, size: ySize, space: 26 }],
       series: [{}, { paths: () => null, points: { show: false } }],
       hooks: { draw: [(plot) => this.#paint(plot)], setSelect: [() => (this.#isZoomed = true)] },
     };
@@ -110,76 +115,48 @@ export class Chart {
     const { over } = this.#plot;
     over.addEventListener("dblclick", () => (this.#isZoomed = false));
     over.addEventListener("pointermove", (event) => this.#point(event));
+    over.addEventListener("mouseleave", () => this.#emphasize(null));
     over.addEventListener("click", (event) => {
-      const run = this.#point(event)?.run;
+      const run = this.#point(event);
       // A double click undoes the zoom, and a finger has had no chance to read what it points at.
       if (run && !this.#isZoomed && event.pointerType === "mouse") go({ run });
     });
   }
 
-  /** Calls `visit(left, top, index, isJoined)` for each point that can be drawn. */
-  #eachPoint(plot, mark, inCanvas, visit) {
-    let isJoined = false;
-    for (let index = 0; index < mark.xs.length; index += 1) {
-      const isShown = isDrawable(mark.xs[index], this.#axes.isLogX) && isDrawable(mark.ys[index], this.#axes.isLogY);
-      if (isShown) visit(plot.valToPos(mark.xs[index], "x", inCanvas), plot.valToPos(mark.ys[index], "y", inCanvas), index, isJoined);
-      isJoined = isShown;
-    }
-  }
-
   #paint(plot) {
     const { ctx, bbox } = plot;
     const faint = Math.max(0.3, 0.9 - this.#marks.length / 200);
+    const isStrong = ({ mark }) => Boolean(mark.isStrong) || mark === this.#pointedAt;
+    this.#shapes = this.#marks.map((mark) => shapeOf(plot, mark));
     ctx.save();
     ctx.beginPath();
     ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
     ctx.clip();
-    for (const mark of this.#marks.toSorted((a, b) => Boolean(a.isStrong) - Boolean(b.isStrong))) {
-      ctx.strokeStyle = ctx.fillStyle = colour(mark.colour);
-      ctx.globalAlpha = mark.isStrong ? 1 : faint;
-      ctx.lineWidth = (mark.isStrong ? 2.5 : 1) * uPlot.pxRatio;
-      this.#paintMark(plot, mark);
+    for (const shape of this.#shapes.toSorted((a, b) => isStrong(a) - isStrong(b))) {
+      paint(plot, shape, { opacity: isStrong(shape) ? 1 : faint, isStrong: isStrong(shape) });
     }
     ctx.restore();
     this.#element.dataset.drawn = this.#marks.length;
   }
 
-  #paintMark(plot, mark) {
-    const { ctx } = plot;
-    const size = (mark.isStrong ? 5 : 3) * uPlot.pxRatio;
-    let [left, top, isAlone] = [null, null, false];
-    ctx.beginPath();
-    this.#eachPoint(plot, mark, true, (x, y, _, isJoined) => {
-      if (isJoined) ctx.lineTo(x, y);
-      else ctx.moveTo(x, y);
-      [left, top, isAlone] = [x, y, !isJoined];
-    });
-    if (left !== null && mark.isCrossed) {
-      for (const slope of [1, -1]) {
-        ctx.moveTo(left - size, top - slope * size);
-        ctx.lineTo(left + size, top + slope * size);
-      }
-    }
-    ctx.stroke();
-    if (!isAlone || mark.isCrossed) return;
-    ctx.beginPath();
-    ctx.arc(left, top, size, 0, 2 * Math.PI);
-    ctx.fill();
+  #emphasize(mark) {
+    if (mark === this.#pointedAt) return;
+    this.#pointedAt = mark;
+    this.#plot.redraw(false);
   }
 
-  /** Says which point is under the pointer, and returns its mark. */
+  /** Says which point is nearest to the pointer. Returns the run that a click would open. */
   #point({ offsetX, offsetY }) {
-    let nearest = { distance: NEAR_PX };
-    for (const mark of this.#marks) {
-      this.#eachPoint(this.#plot, mark, false, (left, top, index) => {
-        const distance = Math.hypot(left - offsetX, top - offsetY);
-        if (distance <= nearest.distance) nearest = { distance, mark, index };
-      });
-    }
-    const { mark, index } = nearest;
-    const { x, y, categories } = this.#axes;
-    this.#plot.over.style.cursor = mark?.run ? "pointer" : "";
-    show(this.#readout, mark && [`${y} ${figure(mark.ys[index])} at ${x} ${categories?.[mark.xs[index]] ?? figure(mark.xs[index])}`, mark.label && ` · ${mark.label()}`]);
-    return mark;
+    const { bbox, over } = this.#plot;
+    const { shape, index, distance } = nearest(this.#shapes, bbox.left + offsetX * uPlot.pxRatio, bbox.top + offsetY * uPlot.pxRatio);
+    if (!shape) return null;
+    const { mark } = shape;
+    const { x, y } = this.#axes;
+    const spread = mark.lows && mark.highs[index] !== null && ` ± ${figure(mark.highs[index] - mark.ys[index], 2)}`;
+    show(this.#readout, `${y} ${figure(mark.ys[index])}`, spread, ` at ${x} ${mark.xText ?? figure(mark.xs[index])}`, mark.label && ` · ${mark.label()}`);
+    this.#emphasize(mark);
+    const run = distance <= CLICK_PX * uPlot.pxRatio ? mark.run : null;
+    over.style.cursor = run ? "pointer" : "";
+    return run;
   }
 }

@@ -1,15 +1,13 @@
-// A plot of a sweep's objective against each parameter that varies.
+// A plot of a sweep's results against each parameter that varies, by the metric that the curves show.
 
-import { Chart } from "../charts/chart.js";
 import { $, h, show } from "../base/dom.js";
 import { clip } from "../base/format.js";
-import { shownMetric } from "./curves.js";
-import { markOf, metricOf, numberIn, parameterOf, varyingParameters } from "./runs.js";
 import { view } from "../base/view.js";
+import { Chart } from "../charts/chart.js";
+import { groupMark, runMark, scaleOf, spreadOf } from "./marks.js";
+import { parameterAxis } from "./parameter-axis.js";
 
 const MOST_PLOTS = 24;
-// Positive values of which the largest is so many times the smallest may have a logarithmic axis.
-const LOG_RATIO = 50;
 
 const section = $("#sweep-plots");
 const plots = new Map();
@@ -23,40 +21,45 @@ export function clearPlots(keep = []) {
   }
 }
 
-/** Where no metric ranks the runs, that of the curves stands in. */
-export function showPlots(sweep) {
-  const metric = sweep.metric ?? shownMetric(sweep);
-  const scored = sweep.runs.filter((run) => metricOf(sweep, run, metric) !== null);
-  const varying = scored.length ? varyingParameters(sweep) : [];
+/** A dot for each run or group that has a value: the one that its row in the table has. */
+function dotsOf(page) {
+  const isRanked = page.plotted_metric === page.order.metric;
+  const ofRun = (run) => ({ params: run.params, ys: [isRanked ? run.objective : run.plotted], ...runMark(page, run) });
+  const ofGroup = (group, place) => {
+    const { mean = null, std = null } = (isRanked ? group.objective : group.plotted) ?? {};
+    return { params: group.params, ys: [mean], ...spreadOf([mean], [std]), ...groupMark(page, group, place) };
+  };
+  return (page.groups ? page.groups.map(ofGroup) : page.runs.map(ofRun)).filter((dot) => typeof dot.ys[0] === "number");
+}
+
+function valueName({ plotted_metric: metric, order }) {
+  if (!order.metric || order.rank_by !== "best") return `Latest ${metric}`;
+  return metric === order.metric ? `Best ${metric}` : `${metric} at the best ${order.metric}`;
+}
+
+export function showPlots(page) {
+  const metric = page.plotted_metric;
+  const dots = dotsOf(page);
+  const dotsWith = (name) => dots.filter((dot) => Object.hasOwn(dot.params, name));
+  const varying = page.varying.filter((name) => name !== view.over && dotsWith(name).length);
   const names = varying.slice(0, MOST_PLOTS);
   clearPlots(names);
   section.hidden = !names.length;
   const which = varying.length > names.length ? `the first ${MOST_PLOTS} parameters` : "each parameter";
-  show($("h2", section), `${sweep.metric && sweep.rank_by === "best" ? "Best" : "Latest"} ${metric} against ${which}`);
+  show($("h2", section), `${valueName(page)} against ${which}`);
   for (const name of names) {
-    const runs = scored.filter((run) => parameterOf(run, name) !== null);
-    const { place, ...axis } = axisOf(runs.map((run) => run.params[name]));
-    const marks = runs.map((run) => ({ xs: [place(run.params[name])], ys: [metricOf(sweep, run, metric)], ...markOf(sweep, run) }));
-    chartOf(name).draw(marks, { x: clip(name, 40), y: metric, isLogY: Boolean(view.scale), ...axis });
+    const having = dotsWith(name);
+    const { placeOf, ...axis } = parameterAxis(having.map((dot) => dot.params[name]));
+    const marks = having.map((dot) => ({ ...dot, result: dot.ys[0], xs: [placeOf(dot.params[name])], xText: clip(dot.params[name], 80) }));
+    chartOf(name).draw(marks, { x: clip(name, 40), y: metric, ...scaleOf(), ...axis });
   }
 }
 
 function chartOf(name) {
   if (!plots.has(name)) {
-    const canvas = h("div.chart", { role: "img", "aria-label": `The objective against ${name}` });
+    const canvas = h("div.chart", { role: "img", "aria-label": `Results against ${name}` });
     const element = $(".plots", section).appendChild(h("div.panel", canvas));
-    plots.set(name, { element, chart: new Chart(canvas, 190) });
+    plots.set(name, { element, chart: new Chart(canvas, 200) });
   }
   return plots.get(name).chart;
-}
-
-function axisOf(texts) {
-  const distinct = [...new Set(texts)];
-  if (distinct.some((text) => numberIn(text) === null)) {
-    const places = new Map(distinct.sort().map((text, place) => [text, place]));
-    return { place: (text) => places.get(text), categories: distinct.map((text) => clip(text, 12)) };
-  }
-  const values = distinct.map(Number).sort((a, b) => a - b);
-  const [low, middle, high] = [values[0], values[Math.floor((values.length - 1) / 2)], values.at(-1)];
-  return { place: Number, isLogX: low > 0 && high / low >= LOG_RATIO && middle < high / 5 };
 }

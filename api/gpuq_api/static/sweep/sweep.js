@@ -1,103 +1,117 @@
-// A sweep's page. It takes the place of the other sections while the view has a sweep.
+// A sweep's page, and the list of sweeps. They take the place of the other sections while the view has a sweep.
+
+// First, since the other parts look up their elements as they load.
+import "./layout.js";
 
 import { get } from "../base/api.js";
-import { $, emptyState, h, factList, show } from "../base/dom.js";
-import { NO_FILTERS } from "../runs/filters.js";
-import { clip, expected, figure, number, parameters } from "../base/format.js";
-import { runLink } from "../base/links.js";
+import { $, emptyState, h, show } from "../base/dom.js";
+import { WHOLE_SWEEP } from "../base/links.js";
 import { Refresher } from "../base/live.js";
-import { clearCurves, fetchCurves, showCurves } from "./curves.js";
-import { clearPlots, showPlots } from "./plots.js";
-import { sweepTable } from "./table.js";
+import { leadsTo, onView, view } from "../base/view.js";
 import { onTheme } from "../page/theme.js";
-import { STATES, leadsTo, onView, view } from "../base/view.js";
+import { NO_FILTERS } from "../runs/filters.js";
+import { clearCurves, fetchCurves, showCurves } from "./curves.js";
+import { showHead } from "./head.js";
+import { showList } from "./list.js";
+import { queryOf, showNarrowing, showOtherSweeps } from "./narrowing.js";
+import { clearPlots, showPlots } from "./plots.js";
+import { clearRanking, showRanking } from "./ranking.js";
+import { hideCopy, showTable } from "./table.js";
 
-let sweep = null;
+// Listing the sweeps reads the results of them all, so a sweep's page seldom asks.
+const OTHER_SWEEPS_MS = 60_000;
+
+let page = null;
+let sweeps = [];
+let listedAt = -Infinity;
+
+const isList = () => view.sweep === "all";
 
 const refresher = new Refresher(2000, async (isCurrent) => {
   if (!view.sweep) return;
-  try {
-    const found = await get(`v1/dashboard/sweeps/${view.sweep}`);
-    if (!isCurrent()) return;
-    sweep = found;
-    const fetching = fetchCurves(sweep, isCurrent);
-    render();
-    await fetching;
-    if (isCurrent()) showCurves(sweep);
-  } catch (error) {
-    if (![403, 404].includes(error.status)) throw error;
-    if (isCurrent()) showProblem(error);
-  }
+  if (!isList()) await refreshPage(isCurrent);
+  if (!isCurrent() || (!isList() && performance.now() - listedAt < OTHER_SWEEPS_MS)) return;
+  ({ sweeps } = await get("v1/sweeps"));
+  listedAt = performance.now();
+  if (isCurrent()) (isList() ? showList : showOtherSweeps)(sweeps);
 });
 
 onView(["sweep"], () => {
   open();
   scrollTo(0, 0);
+});
+onView(["sweep", "beside", "where", "over", "sort", "rows", "metric"], () => {
+  $("#sweep-body").ariaBusy = "true";
+  hideCopy();
+  showNarrowing(page);
+  showOtherSweeps(sweeps);
   refresher.anew();
 });
-onView(["metric"], () => {
-  clearCurves();
-  refresher.anew();
-});
-onView(["sort", "rows", "scale"], renderWithCurves);
-onTheme(renderWithCurves);
+onView(["scale", "fit"], redraw);
+onTheme(redraw);
 open();
 
 export function onNews(news) {
-  if (news.partial || news.runs.some((run) => String(run.sweep) === view.sweep)) refresher.soon(1000);
+  const isOfThisPage = (run) => [view.sweep, view.beside].includes(String(run.sweep));
+  if (!isList() && (news.partial || news.runs.some(isOfThisPage))) refresher.soon(1000);
+}
+
+async function refreshPage(isCurrent) {
+  try {
+    const found = await get(`v1/dashboard/sweeps/${view.sweep}?${queryOf({ metric: view.metric, rows: view.rows })}`);
+    if (!isCurrent()) return;
+    page = found;
+    const fetching = fetchCurves(page, isCurrent);
+    render();
+    await fetching;
+    if (!isCurrent()) return;
+    if (page.selected) showCurves(page);
+    $("#sweep-body").ariaBusy = "false";
+  } catch (error) {
+    if (![400, 403, 404, 422].includes(error.status)) throw error;
+    if (isCurrent()) showRefusal(error);
+  }
 }
 
 function open() {
-  sweep = null;
+  [page, listedAt] = [null, -Infinity];
   $("#queue-page").hidden = Boolean(view.sweep);
   $("#sweep-page").hidden = !view.sweep;
-  $("#sweep-body").hidden = true;
-  clearCurves();
-  clearPlots();
-  show($("#sweep-title"), `Sweep ${view.sweep}`);
-  show($("#sweep-links"), h("a", leadsTo({ sweep: "", metric: "", scale: "", sort: "", rows: "" }), "← The queue"), listLink());
-  show($("#sweep-facts"), h("p.muted", "Looking…"));
+  $("#sweep-list").hidden = !isList();
+  $("#sweep-facts").hidden = isList();
+  $("#sweep-narrowing").hidden = $("#sweep-body").hidden = true;
+  for (const clear of [clearCurves, clearPlots, clearRanking]) clear();
+  const link = (changes, text) => h("a", leadsTo({ ...WHOLE_SWEEP, scale: "", ...changes }), text);
+  const itsRuns = link({ ...NO_FILTERS, sweep: "", of_sweep: view.sweep, state: "all" }, "Its runs in the queue's table");
+  show($("#sweep-title"), isList() ? "Sweeps" : `Sweep ${view.sweep}`);
+  show($("#sweep-links"), link({ sweep: "" }, "← The queue"), !isList() && itsRuns);
+  for (const part of ["#sweep-list", "#sweep-facts"]) show($(part), h("p.note", "Looking…"));
+  show($("#sweep-runs"));
 }
 
-function listLink() {
-  return h("a", leadsTo({ ...NO_FILTERS, sweep: "", of_sweep: view.sweep, state: "all" }), "Its runs in the queue's table");
-}
-
-function showProblem(error) {
-  open();
-  show($("#sweep-facts"), emptyState(error.status === 403 ? "This sweep is somebody else's" : "There is no such sweep", error.message));
-}
-
-function renderWithCurves() {
-  if (!sweep) return;
-  render();
-  showCurves(sweep);
+/** A refusal of the sweep itself is the whole page. One of its filter leaves the fields in view, to put that right. */
+function showRefusal(error) {
+  if ([403, 404].includes(error.status) && !view.beside) {
+    open();
+    return show($("#sweep-facts"), h("div.panel", emptyState(error.status === 403 ? "This sweep is somebody else's" : "There is no such sweep", error.message)));
+  }
+  if (!page) show($("#sweep-facts"));
+  [$("#sweep-narrowing").hidden, $("#sweep-body").hidden] = [false, true];
+  showNarrowing(page, error.message);
 }
 
 function render() {
-  $("#sweep-body").hidden = false;
-  show($("#sweep-title"), `Sweep ${sweep.id}`, sweep.name && h("span.muted", ` ${sweep.name}`));
-  show($("#sweep-facts"), facts());
-  show($("#sweep-runs"), sweepTable(sweep));
-  showPlots(sweep);
+  [$("#sweep-narrowing").hidden, $("#sweep-body").hidden] = [false, !page.selected];
+  showHead(page);
+  showRanking(page);
+  showNarrowing(page);
+  if (!page.selected) return;
+  showTable(page);
+  showPlots(page);
 }
 
-const flawOf = (run) => (run.diverged ? " (diverged)" : run.state === "failed" ? " (failed)" : "");
-
-function facts() {
-  const { report } = sweep;
-  const counts = { ...report.counts, cancelled: report.counts.cancelled - report.stopped_early };
-  const states = STATES.filter((state) => counts[state] > 0).map((state) => `${number(counts[state])} ${state}`);
-  if (report.stopped_early) states.push(`${number(report.stopped_early)} stopped early`);
-  const isOpen = counts.running + counts.staged + counts.held > 0;
-  const best = sweep.runs.find((run) => run.id === report.best_run);
-  return factList({
-    Runs: states.join(", "),
-    "Best run": best && [runLink(best.id, `#${best.id}`), ` ${sweep.metric} ${figure(best.objective)}`, flawOf(best), h("p.note", clip(parameters(best).join(" "), 300))],
-    Ranking: sweep.candidates.length > 0 && `None: ${sweep.metric} could be any of ${sweep.candidates.join(", ")}. Choose with gpuq set --sweep ${sweep.id}`,
-    "GPU-hours": figure(report.gpu_hours, 3),
-    "GPU-hours saved": report.stopped_early > 0 && `about ${figure(report.saved_gpu_hours, 3)}`,
-    "Expected end": isOpen && (sweep.expected_end_at ? expected(sweep.expected_end_at) : "not known yet"),
-    Owner: sweep.owner,
-  });
+function redraw() {
+  if (!page?.selected) return;
+  showPlots(page);
+  showCurves(page);
 }

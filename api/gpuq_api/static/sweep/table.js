@@ -1,73 +1,116 @@
-// A sweep's runs as a table of parameters against metrics, sorted by any column.
+// The table of `gpuq compare`, and copying it. The service orders it and writes its cells.
 
-import { h } from "../base/dom.js";
-import { clip, figure, number, sum } from "../base/format.js";
+import { get } from "../base/api.js";
+import { $, h, onAction, sentence, show } from "../base/dom.js";
+import { clip, commandLine, count, number } from "../base/format.js";
 import { runLink } from "../base/links.js";
-import { metricNames, metricOf, numberIn, parameterOf, stateOf, varyingParameters } from "./runs.js";
-import { goes, view } from "../base/view.js";
+import { toast } from "../base/messages.js";
+import { goes, leadsTo, view } from "../base/view.js";
+import { GROUP_COLOURS, sweepsOf } from "./marks.js";
+import { conditions, narrowedBy, queryOf } from "./narrowing.js";
+import { flawBadge } from "./words.js";
 
-const PAGE = 50;
+const MORE_ROWS = 200;
+const MOST_LETTERS = 60;
+const FORMS = { csv: "CSV", markdown: "Markdown", latex: "LaTeX" };
 
-function columnsOf(sweep) {
-  const parameter = (name) => ({
-    key: `param.${name}`,
-    title: name,
-    value: (run) => numberIn(parameterOf(run, name) ?? "") ?? parameterOf(run, name),
-    cell: (run) => clip(parameterOf(run, name) ?? "", 60),
-  });
-  const metric = (name) => ({
-    key: `metric.${name}`,
-    title: name === sweep.metric ? `${sweep.rank_by} ${name}` : name,
-    value: (run) => metricOf(sweep, run, name),
-    cell: (run) => Object.hasOwn(run.at_objective, name) && figure(metricOf(sweep, run, name)),
-  });
-  const state = (run) => h(`span.state.${run.stopped_early ? "stopped" : run.diverged ? "failed" : run.state}`, stateOf(run));
+const section = $("#sweep-table");
+const byHand = $("textarea", section);
+
+/** The end of a command or a path is often what sets it apart. */
+const withoutMiddle = (text) => (text.length > MOST_LETTERS ? `${text.slice(0, MOST_LETTERS / 3)}…${text.slice((-2 * MOST_LETTERS) / 3)}` : text);
+
+/** A row's name and its score come first, so that a phone shows both. Each has the `place` of its cells. */
+function columnsOf({ headings }) {
+  const all = headings.map((heading, place) => ({ ...heading, place }));
+  const [first, ...others] = all;
+  const [score, ...metrics] = others.filter((column) => column.kind === "metric");
+  const [parameters, facts] = ["parameter", "fact"].map((kind) => others.filter((column) => column.kind === kind));
+  return [first, score, ...parameters, ...facts, ...metrics].filter(Boolean);
+}
+
+function header(page, column) {
+  const { sorted_by: sortedBy, highest_first: isHighestFirst } = page.order;
+  const chosen = view.sort.replace(/^-/, "");
+  const isOfRuns = ["id", "state"].includes(chosen) && !page.groups;
+  const sorts = isOfRuns ? [chosen] : [`param.${sortedBy}`, `metric.${sortedBy}`];
+  const isSorted = sorts.includes(column.sort);
+  const isDescending = isOfRuns ? view.sort.startsWith("-") : isHighestFirst;
+  const next = isSorted && !view.sort.startsWith("-") ? `-${column.sort}` : column.sort;
+  const title = clip(column.title, 40);
+  const attributes = { scope: "col", "data-key": `${column.kind} ${column.title}`, "aria-sort": isSorted && (isDescending ? "descending" : "ascending") };
+  return h(`th.${column.kind}`, attributes, column.sort ? h("button.link", goes({ sort: next }), title) : title);
+}
+
+function cell(page, row, column) {
+  const text = row.cells[column.place];
+  if (column.sort === "id") return [runLink(row.run, `#${row.run}`), row.run === page.order.best_run && h("span.badge", "best")];
+  if (column.sort === "state") return [flawBadge(text), row.note && h("span.note", { title: row.note }, clip(row.note, 200))];
+  if (column.kind !== "parameter" || !text || text.length > 200) return h("span", { title: text.length > MOST_LETTERS && text }, withoutMiddle(text));
+  const condition = `${column.title}=${text}`;
+  // The keyboard has the filter's field for this, and is spared a stop at each cell.
+  return h("button.value", { ...goes(narrowedBy(condition)), tabindex: -1, title: `Only ${condition}` }, withoutMiddle(text));
+}
+
+/** A group's runs, as a link to the page that has only them. */
+function groupCell(page, place, ids) {
+  const group = page.groups[place];
+  const setting = Object.entries(group.params).filter(([name]) => page.varying.includes(name));
+  const itsRuns = { sweep: view.sweep, beside: view.beside, over: "", ...narrowedBy(...setting.map(([name, value]) => `${name}=${value}`)) };
   return [
-    { key: "id", title: "Run", value: (run) => run.id, cell: (run) => [runLink(run.id, `#${run.id}`), run.id === sweep.report.best_run && h("span.badge", "best")] },
-    { key: "state", title: "State", value: stateOf, cell: state },
-    ...varyingParameters(sweep).map(parameter),
-    ...metricNames(sweep).sort((a, b) => (b === sweep.metric) - (a === sweep.metric)).map(metric),
+    h("a.ink", { ...leadsTo(itsRuns), style: `--ink:var(--${GROUP_COLOURS[place] ?? "edge"})` }, clip(ids, 24) || "none"),
+    place === 0 && !view.sort && group.objective && h("span.badge", "best"),
+    h("p.note", sweepsOf(page, group).join(", ")),
   ];
 }
 
-/** The view has a column's key, after a minus for highest first. Without one, the best run is first. */
-function sortOf(sweep, columns) {
-  const find = (key) => columns.find((column) => column.key === key);
-  const chosen = find(view.sort.replace(/^-/, ""));
-  if (chosen) return { column: chosen, isDescending: view.sort.startsWith("-") };
-  const ranking = find(`metric.${sweep.metric}`);
-  return { column: ranking ?? find("id"), isDescending: Boolean(ranking) && sweep.maximize, isRanking: Boolean(ranking) };
+function bodyRow(page, columns, row, place) {
+  const isOfGroup = (column) => column === columns[0] && page.groups?.[place];
+  const cells = columns.map((column) => h(`td.${column.kind}`, isOfGroup(column) ? groupCell(page, place, row.cells[0]) : cell(page, row, column)));
+  return h(row.flaw?.match(/failed|diverged/) ? "tr.unsound" : "tr", { "data-key": row.run ?? `group ${place}` }, cells);
 }
 
-/** Numbers, then text, then what is missing, in either direction. */
-function sorted(runs, { column, isDescending, isRanking }) {
-  if (isRanking) return runs.toSorted((a, b) => (a.place ?? Number.MAX_VALUE) - (b.place ?? Number.MAX_VALUE));
-  const kind = (value) => ["number", "string", "object"].indexOf(typeof value);
-  const compare = (a, b) => (typeof a === "number" ? a - b : String(a).localeCompare(b));
-  return runs
-    .map((run) => ({ run, value: column.value(run) }))
-    .sort((a, b) => kind(a.value) - kind(b.value) || (isDescending ? compare(b.value, a.value) : compare(a.value, b.value)))
-    .map(({ run }) => run);
+/** The command that prints this table. */
+function command() {
+  const name = view.sort.match(/^-?(?:param|metric)\.(.+)/)?.[1];
+  const options = [["--sweep", view.sweep], ["--sweep", view.beside], ...conditions().map((each) => ["--where", each]), ["--over", view.over], ["--sort", name]];
+  const reverse = name && view.sort.startsWith("-") ? ["--reverse"] : [];
+  return commandLine({ command: ["gpuq", "compare", ...options.filter(([, value]) => value).flat(), ...reverse] });
 }
 
-export function sweepTable(sweep) {
-  const columns = columnsOf(sweep);
-  const sort = sortOf(sweep, columns);
-  const header = (column) => {
-    const isSorted = column === sort.column;
-    const next = isSorted && !sort.isDescending ? `-${column.key}` : column.key;
-    const direction = isSorted && (sort.isDescending ? "descending" : "ascending");
-    return h("th", { scope: "col", "data-key": column.key, "aria-sort": direction }, h("button.link", goes({ sort: next }), clip(column.title, 40)));
-  };
-  const runs = sorted(sweep.runs, sort).slice(0, Number(view.rows) || PAGE);
-  const row = (run) => h("tr", { "data-key": run.id }, columns.map((column) => h("td", column.cell(run))));
-  return [h("div.scrolls", h("table.plain", h("thead", h("tr", columns.map(header))), h("tbody", runs.map(row)))), footer(sweep, runs.length)];
+export function showTable(page) {
+  const { rows, size } = page.table;
+  const columns = columnsOf(page.table);
+  const head = h("thead", h("tr", columns.map((column) => header(page, column))));
+  const body = h("tbody", rows.map((row, place) => bodyRow(page, columns, row, place)));
+  const all = count(size, page.groups ? "setting" : "run");
+  const more = rows.length < size && h("button.small", goes({ rows: Math.min(9999, rows.length + MORE_ROWS) }), "Show more");
+  const footer = h("footer", h("span", more ? `${number(rows.length)} of ${all}` : all), h("code", command()), more);
+  show($("#sweep-runs"), h("div.scrolls", { tabindex: 0, role: "group", "aria-label": "Results" }, h("table.plain", head, body)), footer);
+  const copy = ([form, name]) => h("button.small", { type: "button", "data-action": "copy-table", "data-key": form }, `Copy ${name}`);
+  show($(".copies", section), Object.entries(FORMS).map(copy));
 }
 
-function footer(sweep, shown) {
-  const total = sum(Object.values(sweep.report.counts));
-  if (shown >= total) return null;
-  const part = sweep.runs.length < total && `. This page has ${number(sweep.runs.length)}: the best, the running, the latest and the next`;
-  const more = shown < sweep.runs.length && h("button.small", goes({ rows: shown + 4 * PAGE }), "Show more");
-  return h("footer", h("span", `${number(shown)} of ${number(total)} runs`, part), more);
+export function hideCopy() {
+  [byHand.hidden, byHand.value] = [true, ""];
 }
+
+onAction("copy-table", async ({ key: form }) => {
+  hideCopy();
+  let text;
+  try {
+    ({ text } = await get(`v1/dashboard/sweeps/${view.sweep}/table?${queryOf({ form })}`));
+  } catch (error) {
+    return toast(sentence(`That did not work: ${error.message}`), { isProblem: true });
+  }
+  try {
+    await navigator.clipboard.writeText(text);
+    toast(`Copied the table as ${FORMS[form]}.`);
+  } catch {
+    // A page that comes by plain HTTP from another machine has no clipboard.
+    [byHand.hidden, byHand.value] = [false, text];
+    byHand.focus();
+    byHand.select();
+    toast("The browser does not let this page copy. The table is selected: press Ctrl-C.");
+  }
+});

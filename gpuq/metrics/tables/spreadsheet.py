@@ -4,6 +4,7 @@ import csv
 import re
 import sys
 from collections.abc import Iterable
+from typing import TextIO
 
 from gpuq.base.text import printable
 
@@ -12,8 +13,8 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMULA = re.compile(r"(^|;)(?= *[=+\-@＝＋－＠])")  # noqa: RUF001
 
 
-def write_csv(rows: Iterable[Iterable[object]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+def write_csv(rows: Iterable[Iterable[object]], file: TextIO | None = None) -> None:
+    csv.writer(file or sys.stdout, lineterminator="\n").writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:

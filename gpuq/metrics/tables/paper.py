@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from gpuq.base.text import printable
-from gpuq.cli.results.result_table import PLUS_MINUS, Column
+from gpuq.metrics.tables.result_table import PLUS_MINUS, Column
 
 # An underscore between two letters is no emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])")

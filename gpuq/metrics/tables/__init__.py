@@ -1,0 +1,1 @@
+"""A comparison as text, for the command line and the dashboard alike."""
