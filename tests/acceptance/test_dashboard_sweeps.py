@@ -178,6 +178,9 @@ def test_runs_that_went_wrong_are_marked_and_flatten_no_plot(page, tuned):
     area = curves.locator(".u-over")
     area.hover(position={"x": area.bounding_box()["width"] * 0.93, "y": area.bounding_box()["height"] - 1})
     expect(curves.locator(".readout")).to_contain_text("val_loss 0.4667 at step 12 · #4")
+    page.get_by_role("button", name="Log", exact=True).click()
+    eventually(lambda: "0.5 0.7 1 2" in " ".join(texts_of(curves)))
+    page.get_by_role("button", name="Linear").click()
     page.get_by_role("button", name="Fit all").click()
     eventually(lambda: highest_tick(curves) >= 840_000)
 

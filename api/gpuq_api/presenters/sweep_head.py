@@ -50,6 +50,6 @@ def sweep_head(service: Context, sweep: int) -> SweepHead:
         maximize=bool(ranking and ranking.maximize),
         candidates=list(order.candidates),
         report=report,
-        best=best and BestRun(best, flaw_of(best), note_on(best, report.metric, report.objective)),
+        best=BestRun(best, flaw_of(best), note_on(best, report.metric, report.objective)) if best else None,
         expected_end_at=service.run_presenter().end_of_sweep(sweep, report.counts) if is_open else None,
     )

@@ -6,7 +6,7 @@ import { figure } from "../base/format.js";
 import { go } from "../base/view.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { colour, nearest, paint, shapeOf } from "./painting.js";
-import { linearRange, tickLabels, valueAxis } from "./ranges.js";
+import { linearRange, logTicks, tickLabels, valueAxis } from "./ranges.js";
 
 // The pointer reads the nearest mark however far it is, but a click opens only one that is so near.
 const CLICK_PX = 16;
@@ -98,6 +98,7 @@ export class Chart {
     const { x, ticks, isLogY, isWholeX, text, grid } = this.#axes;
     const axis = { stroke: text, font: FONT, labelFont: FONT, grid: { stroke: grid, width: 1 }, ticks: { show: false }, values: (_, values) => tickLabels(values) };
     const ySize = (_, labels) => 16 + Math.ceil(LETTER_PX * Math.max(5, ...(labels ?? []).map((label) => label.length)));
+    const logAxis = { splits: (_, __, low, high) => logTicks(low, high), filter: (_, all) => all };
     const options = {
       width: this.#element.clientWidth || 300,
       height: this.#height,
@@ -107,7 +108,10 @@ export class Chart {
         x: { time: false, range: (_, low, high) => [low, high] },
         y: { distr: isLogY ? 3 : 1, range: () => this.#ranges.y },
       },
-      axes: [{ ...axis, label: x, labelSize: 16, size: 24, ...(ticks ? namedAxis(ticks) : isWholeX && { incrs: WHOLE_STEPS }) }, { ...axis, size: ySize, space: 26 }],
+      axes: [
+        { ...axis, label: x, labelSize: 16, size: 24, ...(ticks ? namedAxis(ticks) : isWholeX && { incrs: WHOLE_STEPS }) },
+        { ...axis, size: ySize, space: 26, ...(isLogY && logAxis) },
+      ],
       series: [{}, { paths: () => null, points: { show: false } }],
       hooks: { draw: [(plot) => this.#paint(plot)], setSelect: [() => (this.#isZoomed = true)] },
     };
@@ -132,7 +136,8 @@ export class Chart {
     ctx.beginPath();
     ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
     ctx.clip();
-    for (const shape of this.#shapes.toSorted((a, b) => isStrong(a) - isStrong(b))) {
+    // The strong marks lie on top, and of those the first.
+    for (const shape of this.#shapes.toReversed().sort((a, b) => isStrong(a) - isStrong(b))) {
       paint(plot, shape, { opacity: isStrong(shape) ? 1 : faint, isStrong: isStrong(shape) });
     }
     ctx.restore();

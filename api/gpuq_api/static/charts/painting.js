@@ -51,13 +51,15 @@ function trace(ctx, corners) {
   for (const { left, top } of corners) ctx.lineTo(left, top);
 }
 
-/** A band around a line, or a bar through a dot. */
-function paintSpread(plot, { xs, lows, highs }) {
+/** A band around a line, or a bar through a dot. It ends where the line is far off the axis, or it would tint the whole chart. */
+function paintSpread(plot, { xs, ys, lows, highs }) {
   const { ctx } = plot;
-  const upper = stretchesOf(plot, xs, highs);
+  const { min, max } = plot.scales.y;
+  const isNear = (index) => Math.abs(ys[index] - clamp(ys[index], min, max)) <= max - min;
+  const [lowers, uppers] = [lows, highs].map((edge) => stretchesOf(plot, xs, edge.map((y, index) => (isNear(index) ? y : null))));
   ctx.save();
   ctx.beginPath();
-  stretchesOf(plot, xs, lows).forEach((lower, place) => trace(ctx, [...lower, ...(upper[place] ?? []).toReversed()]));
+  lowers.forEach((lower, place) => trace(ctx, [...lower, ...(uppers[place] ?? []).toReversed()]));
   if (xs.length === 1) ctx.stroke();
   ctx.globalAlpha *= BAND_OPACITY;
   ctx.fill();

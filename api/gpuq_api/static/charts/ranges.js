@@ -6,6 +6,7 @@ import { figure } from "../base/format.js";
 const FAR_OUT = { linear: 10, log: 1000 };
 // Over less than this ratio a logarithmic axis looks like a linear one, and would have no ticks.
 const LEAST_LOG_RATIO = 2.5;
+const MOST_DECADES = 7;
 
 // Beyond this size the arithmetic of axes overflows. A run that has diverged so far is shown as a break.
 export const isDrawable = (value) => value !== null && Math.abs(value) < 1e30;
@@ -50,6 +51,15 @@ export function valueAxis(marks, { wantsLog, fitsAll }) {
   const range = isLog ? [low / margin, high * margin] : linearRange(values);
   const leaves = (value) => isDrawable(value) && (value < range[0] || value > range[1]);
   return { range, isLog, isLogRefused, beyond: marks.filter((mark) => mark.ys.some(leaves)).length };
+}
+
+/** The round values of a logarithmic axis: fewer to a decade as it has more decades. */
+export function logTicks(low, high) {
+  const [first, last, decades] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high)), Math.log10(high / low)];
+  const multiples = decades < 1.3 ? [1, 2, 3, 5, 7] : decades < 3 ? [1, 3] : [1];
+  const ticks = [];
+  for (let power = first; power <= last; power += Math.ceil(decades / MOST_DECADES)) ticks.push(...multiples.map((each) => Number(`${each}e${power}`)));
+  return ticks.filter((tick) => low <= tick && tick <= high);
 }
 
 /** With as many digits as tell them apart. A tick that is null has no label. */
