@@ -2,7 +2,7 @@
 
 import { post } from "../base/api.js";
 import { $, h, show } from "../base/dom.js";
-import { clip, count, number } from "../base/format.js";
+import { clip, count, idRanges, number } from "../base/format.js";
 import { choice } from "../base/links.js";
 import { goes, view } from "../base/view.js";
 import { Chart } from "../charts/chart.js";
@@ -19,16 +19,6 @@ const curves = new Map();
 
 const versionOf = (run, metric) => JSON.stringify([metric, run.state, run.metrics]);
 
-/** Such as ["1-4", "7-7"], of runs in the order of their ids. */
-function rangesOf(runs) {
-  const ranges = [];
-  for (const { id } of runs) {
-    if (ranges.at(-1)?.last === id - 1) ranges.at(-1).last = id;
-    else ranges.push({ first: id, last: id });
-  }
-  return ranges.map(({ first, last }) => `${first}-${last}`);
-}
-
 export function clearCurves() {
   curves.clear();
   chart.clear();
@@ -42,7 +32,7 @@ export async function fetchCurves(page, isCurrent) {
   const isGood = (curve, run) => run.state !== "running" && curve?.version === versionOf(run, metric) && 2 * curve.points > points;
   const outdated = reporting.filter((run) => !isGood(curves.get(run.id), run));
   if (!outdated.length) return;
-  const found = await post("v1/curves", { runs: rangesOf(outdated), metric, points }).catch((error) => {
+  const found = await post("v1/curves", { runs: idRanges(outdated.map((run) => run.id)), metric, points }).catch((error) => {
     if (error.status !== 404) throw error;
     return { curves: [] }; // a run has just been removed
   });
