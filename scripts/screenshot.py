@@ -141,7 +141,7 @@ def main():
                         page.screenshot(path=options.all / f"{view}-{scheme}-run.png")
             sweep = search(queue)
             with opened(browser, queue, "wide", "light", sweep) as page:
-                page.screenshot(path=DOCS / "sweep.png", clip={"x": 0, "y": 0, "width": 1440, "height": 1100})
+                page.screenshot(path=DOCS / "sweep.png", clip={"x": 0, "y": 0, "width": 1440, "height": 1200})
             for view in VIEWS if options.all else ():
                 with opened(browser, queue, view, "dark", sweep) as page:
                     page.screenshot(path=options.all / f"{view}-sweep.png", full_page=True)

@@ -24,7 +24,7 @@ def best_runs(queue, sweep=1):
         queue.client.compare(sweep=sweep).best_run,
         queue.client.report(sweep=sweep).best_run,
         queue.client.sweeps()[sweep - 1].best_run,
-        next((run["id"] for run in page["runs"] if run["place"] == 0), None),
+        page["order"]["best_run"],
     }
 
 

@@ -32,6 +32,7 @@ REFUSED = {
     "POST /v1/compare": [(None, OF_ANN), (None, {"sweep": SWEEP})],
     "POST /v1/curves": [(None, {**body, "metric": "loss"}) for body in (OF_ANN, {"sweep": SWEEP}, {"user": "ANN"})],
     "GET /v1/dashboard/sweeps/{sweep}": [(SWEEP, None)],
+    "GET /v1/dashboard/sweeps/{sweep}/table": [(SWEEP, None)],
     "POST /v1/report": [(None, OF_ANN), (None, {"user": "ANN"})],
     "POST /v1/gpus/pause": [(None, None)],
     "POST /v1/gpus/resume": [(None, None)],

@@ -13,7 +13,7 @@ from gpuq.source.inspection import Snapshot
 from gpuq.views import Comparison, RunCurve, SweepSummary
 from gpuq.views.codes import RankBy
 from gpuq.wire.requests import Selection
-from gpuq_api.context import Json, Service
+from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.runs import size_of
 from gpuq_api.presenters.sweeps import sweep_summary
@@ -82,6 +82,10 @@ def list_curves(service: Service, request: CurveSelection) -> Json:
 @router.post("/compare", response_model=Comparison)
 def compare_runs(service: Service, request: Compare) -> Json:
     """Compares runs, best first by the ranking metric or by `sort`. `over` takes means over a parameter."""
+    return Json(comparison_of(service, request))
+
+
+def comparison_of(service: Context, request: Compare) -> Comparison:
     store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, entries = {}, []
     ids = store.runs.first_ids(own_scope_of(service, request), MAX_COMPARED + 1)
@@ -94,7 +98,7 @@ def compare_runs(service: Service, request: Compare) -> Json:
     if len(ids) > MAX_COMPARED or size > MAX_COMPARED_CHARACTERS:
         raise InvalidRequest(f"one comparison takes {MAX_COMPARED:,} runs or 64 MiB at most: add --sweep or --where")
     layout = Layout(request.sort, request.over, request.reverse, request.at, request.top)
-    return Json(compare(runs, entries, templates, layout))
+    return compare(runs, entries, templates, layout)
 
 
 @router.get("/sweeps", response_model=SweepList)

@@ -59,7 +59,7 @@ def usage(since: str, as_json: bool, as_csv: bool) -> None:
     if as_json:
         print_json(found)
     elif as_csv:
-        from gpuq.cli.output.spreadsheet import write_csv
+        from gpuq.metrics.tables.spreadsheet import write_csv
 
         write_csv([_USAGE_FIELDS, *([getattr(each, name) for name in _USAGE_FIELDS] for each in found)])
     else:

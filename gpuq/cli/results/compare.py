@@ -1,30 +1,30 @@
 """`gpuq compare`."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import click
 
 from gpuq.base import codec
-from gpuq.base.text import id_ranges, printable, some
+from gpuq.base.text import printable, some
 from gpuq.cli.common import STATE_COLOURS, json_option, remark, say
 from gpuq.cli.output.plot import MARKS, plot
-from gpuq.cli.output.spreadsheet import write_csv
 from gpuq.cli.output.table import GAP, Cell, Row, clip, render, terminal_width, width_of
-from gpuq.cli.results import paper
-from gpuq.cli.results.result_table import Column, columns_of, differing, names_in, notes_of
 from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.errors import InvalidRequest, NotFound
-from gpuq.metrics.results.conditions import CODE, OBJECTIVE, RunCondition
-from gpuq.metrics.results.rows import metrics_of
-from gpuq.views import Comparison, Run, RunGroup, Spread
+from gpuq.metrics.results.conditions import RunCondition
+from gpuq.metrics.tables import paper
+from gpuq.metrics.tables.records import records_of
+from gpuq.metrics.tables.remarks import about_other_rankings, about_unknown_names, metric_warnings_of
+from gpuq.metrics.tables.result_table import Column, columns_of, differing, names_in, notes_of
+from gpuq.metrics.tables.spreadsheet import write_csv
+from gpuq.views import Comparison, Run
 from gpuq.views.codes import RankBy
 
 MAX_CELL = 24
 MAX_NAME = 36
-MAX_WARNINGS = 3
 
 
 @click.command()
@@ -59,7 +59,7 @@ def compare(
         entries: Sequence[object] = found.runs if found.groups is None else found.groups
         say("[\n" + ",\n".join(map(codec.public_json, entries)) + "\n]" if entries else "[]")
     elif as_csv:
-        write_csv(_run_records(found.runs, at) if found.groups is None else _group_records(found.groups))
+        write_csv(records_of(found, at))
         for note in notes_of(found):
             remark(note)
     elif not found.runs:
@@ -101,24 +101,13 @@ def _coloured(column: Column) -> Sequence[str | Cell]:
 
 def _remark_on_ranking(found: Comparison) -> None:
     """Says how the runs are ranked, and each warning about that once, with the runs that have it."""
-    warned: dict[str, list[int]] = {}
-    for run in found.runs:
-        for warning in run.metric_warnings:
-            warned.setdefault(warning, []).append(run.id)
-    for warning, ids in list(warned.items())[:MAX_WARNINGS]:
-        remark(f"warning: run {some(id_ranges(ids))}: {warning}")
+    for warning in metric_warnings_of(found):
+        remark(f"warning: {warning}")
     if found.ranked_by and found.ranked_by != found.metric:
         direction = "highest" if found.highest_first else "lowest"
         remark(f"by {found.ranked_by}, {direction} first: --reverse turns it round")
-    if others := [run.id for run in found.runs if found.metric and _is_ranked_otherwise(run, found)]:
-        remark(
-            f"run {some(id_ranges(others))}: the latest {found.metric}, and not the best. `gpuq set` ranks them by it"
-        )
-
-
-def _is_ranked_otherwise(run: Run, found: Comparison) -> bool:
-    is_own = (run.objective_metric, run.rank_by) == (found.metric, found.rank_by)
-    return found.rank_by == "best" and found.metric in run.metrics and not is_own
+    if others := about_other_rankings(found):
+        remark(others)
 
 
 def _remark_on_unknown_names(client: Client, chosen: Chosen) -> None:
@@ -128,9 +117,8 @@ def _remark_on_unknown_names(client: Client, chosen: Chosen) -> None:
         return
     with contextlib.suppress(InvalidRequest):  # they are too many to look at
         runs = client.compare(**chosen | {"where": []}).runs
-        known = sorted(names_in([*(run.params for run in runs), *(run.metrics for run in runs)]))
-        if runs and (unknown := [name for name in named if name not in (*known, OBJECTIVE, CODE)]):
-            remark(f"no run has a metric or parameter {unknown[0][:100]!r}: they have {some(known, 20) or 'none'}")
+        if unknown := about_unknown_names(named, runs):
+            remark(unknown)
 
 
 def _drawing(client: Client, found: Comparison, name: str) -> list[str]:
@@ -147,31 +135,3 @@ def _drawing(client: Client, found: Comparison, name: str) -> list[str]:
         return " ".join([f"run {run.id}", *(f"{each}={run.params[each]}" for each in params if each in run.params)])
 
     return plot(name, {label(run): client.metrics(run.id).get(name, []) for run in reporting})
-
-
-def _run_records(runs: list[Run], at: str | None) -> Iterator[list[object]]:
-    params, metrics = names_in([run.params for run in runs]), names_in([run.metrics for run in runs])
-    first, last = ["id", "name", "state", "reason_code", "objective"], ["diverged", "code"]
-    titles = [*first, *_distinct(params, first, "param"), *_distinct(metrics, [*first, *params], "metric")]
-    yield [*titles, *_distinct(last, titles, "run")]
-    for run in runs:
-        values = [*map(run.params.get, params), *map(metrics_of(run, at).get, metrics)]
-        yield [*(getattr(run, name) for name in first), *values, *(getattr(run, name) for name in last)]
-
-
-def _group_records(groups: list[RunGroup]) -> Iterator[list[object]]:
-    params, metrics = names_in([group.params for group in groups]), names_in([group.metrics for group in groups])
-    names = ["objective", *_distinct(metrics, ["objective"], "metric")]
-    spreads = [f"{name}_{part}" for name in names for part in ("mean", "std")]
-    titles = ["run_ids", *_distinct(params, ["run_ids", *spreads], "param"), *spreads]
-    yield [*titles, *_distinct(["n", "code", "left_out"], titles, "group")]
-    for group in groups:
-        found = [each or Spread(None, None) for each in (group.objective, *map(group.metrics.get, metrics))]
-        numbers = [number for each in found for number in (each.mean, each.std)]
-        counted, left_out = (" ".join(map(str, ids)) for ids in (group.run_ids, group.left_out))
-        yield [counted, *map(group.params.get, params), *numbers, group.n, group.code, left_out]
-
-
-def _distinct(names: list[str], taken: list[str], prefix: str) -> list[str]:
-    """Column titles that are not those of earlier columns."""
-    return [f"{prefix}.{name}" if name in taken else name for name in names]

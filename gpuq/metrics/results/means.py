@@ -42,8 +42,8 @@ def _group(
     return RunGroup(
         params={name: value for name, value in runs[0].params.items() if name != over},
         run_ids=sorted(ids),
-        metrics={name: _spread([row[name] for row in rows if name in row]) for name in names},
-        objective=_spread([objectives[run] for run in sorted(ids)]) if objectives and ids else None,
+        metrics={name: spread_of([row[name] for row in rows if name in row]) for name in names},
+        objective=spread_of([objectives[run] for run in sorted(ids)]) if objectives and ids else None,
         n=len(ids),
         code=code,
         left_out=[run.id for run in runs if run.id not in ids],
@@ -57,7 +57,7 @@ def _value_of(text: str) -> Hashable:
     return number if number is not None and abs(number) < 2**53 else text
 
 
-def _spread(values: list[float | None]) -> Spread:
+def spread_of(values: list[float | None]) -> Spread:
     finite = [value for value in values if value is not None]
     if len(finite) < len(values):
         return Spread(None, None)

@@ -8,6 +8,7 @@ export const gpuKey = (gpu) => `${gpu.host}/${gpu.index}`;
 export const gpuName = (gpu) => `GPU ${gpu.index} on ${gpu.host}`;
 export const isInService = (gpu) => !["offline", "error"].includes(gpu.state);
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
+export const shownState = (run) => (run.reason_code === "stopped_early" ? "stopped" : run.state);
 export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(run.state);
 
 /** Rising ids as ranges, such as ["1-3", "7"]. */

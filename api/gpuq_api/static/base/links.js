@@ -5,8 +5,11 @@ import { goes, leadsTo } from "./view.js";
 
 export const runLink = (id, text = `run ${id}`) => h("a", leadsTo({ run: id }), text);
 
+/** The fields of the view that belong to one sweep's page. */
+export const WHOLE_SWEEP = { beside: "", where: "", over: "", metric: "", fit: "", sort: "", rows: "" };
+
 export function sweepLink(id, text = `sweep ${id}`) {
-  return h("a", leadsTo({ sweep: id, run: "", metric: "", sort: "", rows: "" }), text);
+  return h("a", leadsTo({ sweep: id, run: "", ...WHOLE_SWEEP }), text);
 }
 
 const NAMED_RUNS = /((?<=\brun )\d+\b|(?<=\bruns (?:\d+, )*)\d+\b)/;

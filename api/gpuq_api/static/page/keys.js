@@ -4,7 +4,7 @@ import { $, focusOn, onAction } from "../base/dom.js";
 import { view } from "../base/view.js";
 
 function moveFocus(step) {
-  const rows = [...document.querySelectorAll(view.sweep ? "#sweep-runs tbody tr" : "#runs tbody tr")];
+  const rows = [...document.querySelectorAll(view.sweep ? "#sweep-page tbody tr:has(a)" : "#runs tbody tr")];
   const from = rows.indexOf(document.activeElement.closest("tr"));
   rows[from < 0 ? 0 : from + step]?.querySelector("a").focus();
 }
@@ -17,14 +17,14 @@ onAction("jump", ({ to }) => {
 
 const SHORTCUTS = {
   n: () => $("#new-run").click(),
-  "/": () => $("#filters").elements.text.focus(),
+  "/": () => $(view.sweep ? "#sweep-narrowing input" : "#filters [name=text]").focus(),
   j: () => moveFocus(1),
   k: () => moveFocus(-1),
 };
 
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("input, textarea, select");
-  if (isTyping && event.key === "Escape" && event.target.form?.id === "filters") event.target.blur();
+  if (isTyping && event.key === "Escape" && event.target.form?.role === "search") event.target.blur();
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]") || $("main").hidden) return;
   if (!Object.hasOwn(SHORTCUTS, event.key)) return;
   event.preventDefault();

@@ -3,7 +3,7 @@
 import { runButtons } from "../page/actions.js";
 import { get } from "../base/api.js";
 import { $, factList, h, sentence, show } from "../base/dom.js";
-import { clip, commandLine, duration, expected, figure, memory, moment, title } from "../base/format.js";
+import { clip, commandLine, duration, expected, figure, memory, moment, shownState, title } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
 import { Refresher } from "../base/live.js";
 import { showLogOf } from "./log.js";
@@ -61,7 +61,7 @@ function noStartTime(run) {
 
 function render(run) {
   show($("#detail-title"), h("span.muted", `#${run.id} `), title(run));
-  show($("#detail-actions"), h(`span.state.${run.state}`, run.state), run.diverged && h("span.state.failed", "diverged"), runButtons(run, { all: true }));
+  show($("#detail-actions"), h(`span.state.${shownState(run)}`, shownState(run)), run.diverged && h("span.state.failed", "diverged"), runButtons(run, { all: true }));
   const facts = {
     Owner: run.owner,
     GPU: run.host ? `${run.gpus.join(", ") || "none"} on ${run.host}` : `asks for ${run.gpus_requested}`,

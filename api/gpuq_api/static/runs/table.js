@@ -2,7 +2,7 @@
 
 import { runButtons } from "../page/actions.js";
 import { h, meter, onAction } from "../base/dom.js";
-import { duration, expected, memory, moment, parameters, title } from "../base/format.js";
+import { duration, expected, memory, moment, parameters, shownState, title } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
 import { isNew } from "./new-runs.js";
 import { adminNote, notes } from "./notes.js";
@@ -50,7 +50,7 @@ function row(run, above, rerun, hasHosts) {
     "tr",
     { "data-key": run.id, "data-action": "open" },
     h("td.id", runLink(run.id, String(run.id))),
-    h("td.status", h(`span.state.${run.state}`, { title: isSaid && run.reason }, run.state), run.diverged && h("span.state.failed", "diverged")),
+    h("td.status", h(`span.state.${shownState(run)}`, { title: isSaid && run.reason }, shownState(run)), run.diverged && h("span.state.failed", "diverged")),
     h(
       "td.run",
       h(run.name ? "span.title" : "span.title.command", title(run)),
