@@ -1,6 +1,6 @@
 """The measures, by the names that `--only` takes."""
 
-from benchmarks.measures import bulk, commands, dispatch, experiments, idle, lab, listings, output, scheduling
+from benchmarks.measures import bulk, changes, commands, dispatch, experiments, idle, lab, listings, output, scheduling
 
 MEASURES = {
     "hand-over": dispatch.hand_over,
@@ -12,6 +12,7 @@ MEASURES = {
     "backlog": commands.backlog,
     "staging": bulk.staging,
     "scripts": bulk.scripts,
+    "changes": changes.in_place,
     "report": listings.report,
     "ls-all": listings.ls_all,
     "squeue": listings.squeue,

@@ -79,6 +79,9 @@ def _actions(system: Gpuq, size: Size) -> Iterator[str]:
     system.post("/v1/actions/set", {"sweep": sweep, "time": "1h", "max_parallel": 2})
     yield f"`set --time --max-parallel` of {of_sweep}"
 
+    system.post("/v1/actions/set", {"sweep": sweep, "params": {"seed": 1}, "env": {"A": "b"}, "cpus": 1})
+    yield f"`set -p --env --cpus` of {of_sweep}"
+
     system.post("/v1/actions/cancel", {"sweep": sweep})
     system.await_count("cancelled", count, sweep=sweep)
     yield f"`cancel` of {of_sweep}"

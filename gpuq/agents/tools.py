@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+from collections.abc import Container
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, create_model
@@ -11,7 +12,8 @@ from gpuq.client import Client
 from gpuq.logs.text import LogDecoder
 from gpuq.options.declaration import declarations
 from gpuq.views import Run
-from gpuq.wire.requests import RunSpec, SweepSpec
+from gpuq.wire.changes import ChangeMany
+from gpuq.wire.requests import RunSpec, Selection, SweepSpec
 
 MAX_LOG_BYTES = 10_000
 MAX_POINTS = 50
@@ -54,16 +56,17 @@ def _brief(run: Run) -> dict[str, Any]:
     return {name: getattr(run, name) for name in _BRIEF_FIELDS} | {"command": run.command[:20]}
 
 
-def _submit_fields() -> dict[str, Any]:
+def _fields_of(body: type, without: Container[str] = ()) -> dict[str, Any]:
     def field_of(each: "dataclasses.Field[Any]") -> Any:
         default = each.default_factory() if callable(each.default_factory) else each.default
         return each.type, Field(default, description=each.metadata["description"])
 
-    declared = declarations(SweepSpec)
-    return {each.name: field_of(each) for each in dataclasses.fields(SweepSpec) if not declared[each.name].is_internal}
+    offered = {name for name, each in declarations(body).items() if not each.is_internal and name not in without}
+    return {each.name: field_of(each) for each in dataclasses.fields(body) if each.name in offered}
 
 
-_SubmitFields: Any = create_model("SubmitFields", __base__=Tool, **_submit_fields())
+_SubmitFields: Any = create_model("SubmitFields", __base__=Tool, **_fields_of(SweepSpec))
+_SetFields: Any = create_model("SetFields", __base__=_SelectingTool, **_fields_of(ChangeMany, declarations(Selection)))
 
 
 class Submit(_SubmitFields):  # type: ignore[misc]
@@ -227,6 +230,15 @@ class Rerun(_SelectingTool):
         return client.rerun(**self.given())
 
 
+class Set(_SetFields):  # type: ignore[misc]
+    """Change runs that wait: their parameters, variables, code or resources. They keep their ids and places."""
+
+    effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
+
+    def call(self, client: Client) -> object:
+        return client.set(**self.given())
+
+
 class Cancel(_SelectingTool):
     """Cancel runs. One that runs is ended, and what it has not saved is lost."""
 
@@ -240,9 +252,19 @@ class Remove(_SelectingTool):
     """Delete runs that are not running, with their logs and metrics, for good."""
 
     effect: ClassVar[Effect] = Effect.DESTROYS
+    keep_best: int | None = Field(None, description="Keep so many, and all that have not ended")
+    with_dirs: bool = Field(False, description="Also delete their directories, with any checkpoints")
+    dry_run: bool = Field(False, description="Only say what would go")
 
     def call(self, client: Client) -> object:
         return client.remove(**self.given())
+
+
+class DiskUse(_SelectingTool):
+    """The bytes of logs, snapshots and run directories, by sweep."""
+
+    def call(self, client: Client) -> object:
+        return client.du(**self.given())
 
 
 TOOLS: dict[str, type[Tool]] = {
@@ -259,6 +281,8 @@ TOOLS: dict[str, type[Tool]] = {
     "hold": Hold,
     "release": Release,
     "rerun": Rerun,
+    "set": Set,
+    "du": DiskUse,
     "cancel": Cancel,
     "remove": Remove,
 }

@@ -19,7 +19,7 @@ from gpuq.linux import procs
 from gpuq.linux.privileges import Account
 from gpuq.linux.procs import Process
 from gpuq.metrics.pace.follower import Progress
-from gpuq.model import Assignment, LeaseCopy, Outcome, Phase, RunOptions
+from gpuq.model import Assignment, LeaseCopy, MadeDirectory, Outcome, Phase, RunOptions
 from gpuq.store import Store
 
 
@@ -43,6 +43,7 @@ class LocalAttempt:
         self._survivors = Survivors(self.lease.run, self.record.path, self.stop_rules)
         self.warnings: list[str] = []
         self.outcome: Outcome | None = None  # set early for a command that can't start; stays None if withdrawn
+        self.made_directory: MadeDirectory | None = None  # set by a start that has made the run's own
         self.should_stop = False
         self.is_allocation_ending = False  # set by whoever has Slurm's word for that
 

@@ -80,6 +80,11 @@ def show_mib(mib: int | None) -> str:
     return f"{mib} MiB" if mib < 1024 else f"{round(mib / 1024, 1):g} GiB"
 
 
+def show_bytes(size: int) -> str:
+    power = min(max(0, size.bit_length() - 1) // 10, 4)
+    return f"{size / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{size} B"
+
+
 def show_number(value: float | None) -> str:
     """Formats a metric's value. None is one that is not finite."""
     if value is None:

@@ -52,7 +52,8 @@ _SECTIONS = {
     "Change runs": {
         **dict.fromkeys(["hold", "release"], "runs.actions"),
         "set": "runs.set_options",
-        **dict.fromkeys(["requeue", "abandon", "rm", "prune"], "runs.actions"),
+        **dict.fromkeys(["requeue", "abandon", "prune"], "runs.actions"),
+        **dict.fromkeys(["rm", "du"], "runs.disk"),
         "rerun": "submit.rerun",
     },
     "Change GPUs": dict.fromkeys(["pause", "resume", "forget"], "machines.gpus"),

@@ -215,9 +215,22 @@ class Client:
         """Gives up on runs whose host is unreachable."""
         return self._act("abandon", selection(runs, filters))
 
-    def remove(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
-        """Deletes runs that are not running, with their logs."""
-        return self._act("remove", selection(runs, filters))
+    def remove(
+        self,
+        runs: Ids | None = None,
+        *,
+        keep_best: int | None = None,
+        with_dirs: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> views.Removed:
+        """Deletes runs that are not running, with their logs. Takes the options of `gpuq rm`."""
+        body = selection(runs, filters) | {"keep_best": keep_best, "with_dirs": with_dirs, "dry_run": dry_run}
+        return codec.load(views.Removed, self._transport.change("POST", "/v1/actions/remove", body))
+
+    def du(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.DiskUse:
+        """The bytes of the runs' logs, snapshots and directories, by sweep."""
+        return codec.load(views.DiskUse, self._transport.call("POST", "/v1/du", selection(runs, filters)))
 
     def set(self, runs: Ids | None = None, **options: Any) -> views.Changes:
         """Changes runs that wait. Takes the options of `gpuq set`, and None leaves one as it is.

@@ -31,9 +31,11 @@ def given_fields(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def set_fields(options: dict[str, Any]) -> dict[str, Any]:
-    for name in options.keys() - {*CHANGEABLE, "max_parallel"}:
+    unset = options.pop("unset", None)
+    for name in options.keys() - {*CHANGEABLE, "max_parallel", "params", "env", "current_code"}:
         raise TypeError(f"got an unexpected keyword argument {name!r}")
-    return given_fields({name: value for name, value in options.items() if value is not None})
+    fields = given_fields({name: value for name, value in options.items() if value is not None})
+    return fields | {"unset": [unset] if isinstance(unset, str) else list(unset)} if unset else fields
 
 
 def _with_submitter(spec: RunSpec) -> RunSpec:

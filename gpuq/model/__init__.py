@@ -6,6 +6,8 @@ default. Any other change needs a migration.
 
 from gpuq.model.attempt import CodeVersion, Loss, Outcome, Stop, StoredAttempt, TimelineEntry
 from gpuq.model.board import Board, Bucket, Lane, Segment, Waiting
+from gpuq.model.directory import MadeDirectory
+from gpuq.model.edits import FieldChange, Overlay
 from gpuq.model.gpu import (
     Allocation,
     Condition,
@@ -39,6 +41,7 @@ __all__ = [
     "Condition",
     "Decision",
     "Dependency",
+    "FieldChange",
     "GpuEvent",
     "GpuHealth",
     "Hardware",
@@ -50,11 +53,13 @@ __all__ = [
     "LeaseCopy",
     "Limits",
     "Loss",
+    "MadeDirectory",
     "MetricSummary",
     "OptionChanges",
     "OtherQueue",
     "Outcome",
     "Outsiders",
+    "Overlay",
     "Pause",
     "Person",
     "Phase",

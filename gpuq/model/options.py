@@ -62,7 +62,6 @@ class OptionChanges:
     """What one `gpuq set` changes, and which runs it may change so."""
 
     options: dict[str, Any] = field(default_factory=dict)  # fields of RunOptions. 0 and "" stand for None
-    shape: dict[str, Any] = field(default_factory=dict)  # the fields of Shape that follow from those
     changeable: Changeable = Changeable.UNENDED
 
 

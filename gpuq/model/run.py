@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuq.model.attempt import StoredAttempt
+from gpuq.model.directory import MadeDirectory
+from gpuq.model.edits import FieldChange, Overlay
 from gpuq.model.metrics import Decision, MetricSummary, Score
 from gpuq.model.options import RunOptions
 from gpuq.model.people import Intervention
@@ -85,6 +87,7 @@ class Row:
     line: str | None = None
     is_undrawn: bool | None = None  # true of a trial whose parameters are drawn when it starts
     replaces: int | None = None  # the run that it is a rerun of
+    dir_params: dict[str, str] | None = None  # the values that name its directory, where `gpuq set` gave it others
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,11 @@ class Submission:
     max_failures: int | None = None
     search: StoredSearch | None = None
     member: str | None = None  # on a shared queue: the user that its runs run as
+
+    def overlaid(self, overlay: Overlay) -> "Submission":
+        given = {name: value for name, value in vars(overlay).items() if value is not None}
+        of_options = {name: given.pop(name) for name in given.keys() & vars(self.options)}
+        return replace(self, options=replace(self.options, **of_options), **given)
 
     def shape(self, group: str | None = None) -> Shape:
         options = self.options
@@ -144,6 +152,10 @@ class StoredRun:
     attempts: tuple[StoredAttempt, ...] = ()
     warnings: tuple[str, ...] = ()
     metrics: MetricSummary | None = None
+    revision: int = 0  # how often `gpuq set` has changed it
+    history: tuple[FieldChange, ...] = ()
+    overlay: Overlay | None = None  # which `submission` has already
+    made_directory: MadeDirectory | None = None
     are_logs_pruned: bool = False
     is_snapshot_pruned: bool = False
     interventions: tuple[Intervention, ...] = ()

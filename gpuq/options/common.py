@@ -30,6 +30,8 @@ class CommonOptions:
         Flag("Most used", "N", "GPU count", in_shell=True),
         api_help="How many GPUs, all on one host.",
         between=(0, 1024),
+        changeable=Changeable.WAITING,
+        set_help="How many GPUs.",
     )
     params_as: ParamsAs | None = option(
         None, "How a parameter with no placeholder is passed. Default: flags.", Flag("Sweeps")
@@ -75,14 +77,26 @@ class CommonOptions:
     shell: bool = option(False, "Run the command as a line of bash.", Flag("What it runs in"))
 
     gpu_type: str | None = option(
-        None, "Only GPUs with this in their name.", Flag("Where", "TEXT", in_shell=True), longest=200
+        None,
+        "Only GPUs with this in their name.",
+        Flag("Where", "TEXT", in_shell=True),
+        longest=200,
+        changeable=Changeable.WAITING,
     )
-    host: str | None = option(None, "Only this host may serve.", Flag("Where", "H"), longest=255)
+    host: str | None = option(
+        None, "Only this host may serve.", Flag("Where", "H"), longest=255, changeable=Changeable.WAITING
+    )
     cpus: int | None = option(
-        None, "The cores that it needs of its host.", Flag("Where", "N", in_shell=True), between=(1, 100_000)
+        None,
+        "The cores that it needs of its host.",
+        Flag("Where", "N", in_shell=True),
+        between=(1, 100_000),
+        changeable=Changeable.WAITING,
     )
 
-    preemptible: bool = option(False, "It gives way to a more deserving run, and is staged again.", Flag("When"))
+    preemptible: bool = option(
+        False, "It gives way to a more deserving run, and is staged again.", Flag("When"), changeable=Changeable.WAITING
+    )
 
     retries: int = option(
         0,

@@ -44,11 +44,15 @@ def freeze(spec: RunSpec, environment: Mapping[str, str]) -> Source:
         warnings.append(
             f"the snapshot leaves out {count(len(large), 'file')} over 1 MiB, read in place: {some(large, 3)}"
         )
-    if absolute := [word for word in spec.command if f"{root}/" in word and word.endswith(_SOURCE)]:
-        warnings.append(f"an absolute path leads past the snapshot, so make it relative: {some(absolute, 3)}")
+    warnings += about_absolute_paths(spec.command, str(root))
     source = state.inspect(cwd) or Source(str(root), "")
     text = base64.b64encode(archive).decode()
     return replace(source, archive=text, import_paths=tuple(inside), warnings=tuple(warnings))
+
+
+def about_absolute_paths(command: list[str], root: str) -> list[str]:
+    absolute = [word for word in command if f"{root}/" in word and word.endswith(_SOURCE)]
+    return [f"an absolute path leads past the snapshot, so make it relative: {some(absolute, 3)}"] if absolute else []
 
 
 def source_files(root: Path) -> Iterator[str]:

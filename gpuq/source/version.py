@@ -5,6 +5,7 @@ import re
 
 from gpuq.model import CodeVersion, StoredRun, StoredSource
 from gpuq.source.state import Fingerprint
+from gpuq.views import State
 
 ID_DIGITS = 8
 
@@ -15,8 +16,8 @@ def code_id_of(run: StoredRun) -> str | None:
 
 
 def version_of(run: StoredRun) -> CodeVersion:
-    """The code as the run's last attempt found it, or before its first attempt, as it was submitted."""
-    at_start = run.attempts[-1].code if run.attempts else None
+    """The code as the run's last attempt found it, or while it waits, as it was submitted or set."""
+    at_start = run.attempts[-1].code if run.attempts and run.state not in (State.STAGED, State.HELD) else None
     return at_start or submitted_version(run.submission.options.source)
 
 

@@ -19,7 +19,10 @@ KEPT_TIMELINE = 5000
 KEPT_INTERVENTIONS = 50  # of each run
 
 _LUA = Path(__file__).with_name("lua")
-_LIBRARIES = ("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage", "notices")
+_LIBRARIES = (
+    *("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage", "notices"),
+    "edits",
+)
 
 
 def _table(sets: Mapping[Any, frozenset[Any]]) -> str:

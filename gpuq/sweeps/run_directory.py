@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from gpuq.base.text import some
@@ -24,7 +25,7 @@ def identity_of(run: StoredRun) -> RunIdentity:
     if template is None:
         return RunIdentity(run.id, run.sweep, cwd and f"{cwd.rstrip('/')}/{RUN_DIRS}/{run.id}")
     try:
-        path = os.path.join(cwd or "", path_of(template, run.row, RunIdentity(run.id, run.sweep)))
+        path = os.path.join(cwd or "", _path_of(template, run.row, RunIdentity(run.id, run.sweep)))
     except InvalidRequest:  # no listing is to fail for it: `check` tells the run as it starts
         return RunIdentity(run.id, run.sweep)
     is_known = os.path.isabs(path) and not run.row.is_undrawn
@@ -33,7 +34,7 @@ def identity_of(run: StoredRun) -> RunIdentity:
 
 def check(run: StoredRun) -> None:
     """Raises InvalidRequest if its --run-dir can't take the run's own id or parameters."""
-    path_of(run.submission.options.run_dir or "", run.row, RunIdentity(run.id, run.sweep))
+    _path_of(run.submission.options.run_dir or "", run.row, RunIdentity(run.id, run.sweep))
 
 
 def can_recur(options: RunOptions) -> bool:
@@ -49,7 +50,7 @@ def recurring_path(options: RunOptions, row: Row, sweep: int | None) -> str | No
     if row.is_undrawn or not can_recur(options):
         return None
     try:
-        path = path_of(options.run_dir or "", row, RunIdentity(0, sweep))
+        path = _path_of(options.run_dir or "", row, RunIdentity(0, sweep))
     except InvalidRequest:  # the run says so as it starts
         return None
     return os.path.normpath(os.path.join(options.cwd or "", path))
@@ -59,7 +60,7 @@ def check_apart(template: str, rows: list[Row], drawn_later: SearchSpace | None)
     """Raises InvalidRequest if two of a submit's runs would, or could, have one directory."""
     placed, first_with = names_in([pieces_of(template)]), dict[str, Row]()
     for number, row in enumerate(rows, 1):
-        path = os.path.normpath(path_of(template, row, RunIdentity(number, 1)))
+        path = os.path.normpath(_path_of(template, row, RunIdentity(number, 1)))
         if (other := first_with.get(path)) is not None:
             differing = [name for name, value in row.params.items() if other.params.get(name) != value]
             raise InvalidRequest(_sharing_refusal(template, [name for name in differing if name not in placed]))
@@ -71,23 +72,34 @@ def check_apart(template: str, rows: list[Row], drawn_later: SearchSpace | None)
             raise InvalidRequest(_sharing_refusal(template, missing))
 
 
+def _path_of(template: str, row: Row, run: RunIdentity) -> str:
+    """Fills in a --run-dir. A run keeps its directory when `gpuq set` changes a parameter that names it."""
+    return path_of(template, replace(row, params=row.params | row.dir_params) if row.dir_params else row, run)
+
+
 def _sharing_refusal(template: str, missing: list[str]) -> str:
     advice = "add {gpuq.id} to it" + (f", or {some(f'{{{name}}}' for name in missing)}" if missing else "")
     return f"runs would share the --run-dir {template[:200]}, and overwrite each other's files: {advice}"
 
 
-def make(path: str, umask: int | None) -> None:
-    """Makes the directory. git is told to ignore the default parent, or outputs would be frozen in snapshots."""
+def make(path: str, umask: int | None) -> bool:
+    """Makes the directory, and returns whether it is new.
+
+    git is told to ignore the default parent, or outputs would be frozen in snapshots.
+    """
+    made = None
     missing = list(itertools.takewhile(lambda each: not os.path.isdir(each), (Path(path), *Path(path).parents)))
     for directory in reversed(missing):
         if directory.parent.name == RUN_DIRS:
             _write_gitignore(directory.parent)
         with contextlib.suppress(FileExistsError):
             directory.mkdir()
+            made = directory
             if umask is not None:
                 directory.chmod(directory.stat().st_mode & 0o7000 | 0o777 & ~umask)
         if not directory.is_dir():
             raise NotADirectoryError(f"{directory} is not a directory")
+    return made == Path(path)
 
 
 def _write_gitignore(directory: Path) -> None:

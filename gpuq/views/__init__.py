@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING
 _NAMES_BY_MODULE = {
     "cluster": "Cluster ClusterJob",
     "codes": "Cause Enforcement GpuState ReasonCode State",
+    "disk": "DirectoryFate DiskUse Removed SweepDiskUse",
     "logs": "LogPiece",
     "machines": "Confinement Gpu GpuList GpuProcess Host SchedulerInfo Status",
     "packing": "SweepPacking",
     "replies": "Changes RunPage Sweep Tally",
     "results": "Comparison FailureGroup Pruned Report RunCurve RunGroup Share Spread SweepSummary Usage",
-    "runs": "AdminAction Attempt Overview Run SlurmDetails SweepCounts",
+    "runs": "AdminAction Attempt Overview Run RunChange SlurmDetails SweepCounts",
 }
 
 if TYPE_CHECKING:
     # ruff: noqa: F403
     from gpuq.views.cluster import *
     from gpuq.views.codes import *
+    from gpuq.views.disk import *
     from gpuq.views.logs import *
     from gpuq.views.machines import *
     from gpuq.views.packing import *

@@ -50,6 +50,16 @@ class AdminAction:
 
 
 @dataclass(frozen=True)
+class RunChange:
+    """What `gpuq set` has changed: an option, `params.NAME`, `code`, or `env`, whose `new` names the variables."""
+
+    at: str
+    field: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
 class Run:
     """A command and what has become of it. The fields of an attempt are those of its current or last one."""
 
@@ -109,6 +119,7 @@ class Run:
     packing: str | None = None  # what `per_gpu` auto has found, or why it has measured nothing
     quiet_since: str | None = None  # of a running run that has gone quiet
     admin_actions: list[AdminAction] = field(default_factory=list)
+    changes: list[RunChange] = field(default_factory=list)  # the latest, oldest first
     redacted: bool = False  # it is somebody else's, so its details are left out
     request: dict[str, Any] | None = None  # the fields of its submit. Only a run that is asked for by its id has them
 

@@ -152,6 +152,7 @@ class RunSpec(CommonOptions, Body):
         "Only these GPUs may serve, by index or UUID.",
         Flag("Where", "0,2", "list", in_shell=True),
         read=_read_gpu_names,
+        changeable=Changeable.WAITING,
     )
     per_gpu: str | Whole | None = option(
         None,
@@ -159,6 +160,7 @@ class RunSpec(CommonOptions, Body):
         Flag("Where", "K|auto", in_shell=True),
         api_help="Share a GPU among this many runs at most, or auto: among as many as finish the sweep soonest.",
         read=_read_per_gpu,
+        changeable=Changeable.WAITING,
     )
     vram: str | Whole | None = option(
         None,
@@ -167,6 +169,7 @@ class RunSpec(CommonOptions, Body):
         api_help="Share a GPU by memory: 6G, a number of MiB, or auto.",
         read=_read_vram,
         stored_as="vram_mib",
+        changeable=Changeable.WAITING,
     )
     mem: str | Whole | None = option(
         None,
@@ -175,6 +178,7 @@ class RunSpec(CommonOptions, Body):
         api_help="The memory that it needs of its host: 32G, or a number of MiB.",
         read=units.mebibytes,
         stored_as="mem_mib",
+        changeable=Changeable.WAITING,
     )
     priority: int = option(
         0,
@@ -281,7 +285,7 @@ class RunSpec(CommonOptions, Body):
     def check(self) -> None:
         """Refuses what the fields' types and limits let through."""
         for name, value in vars(self).items():
-            _check_text(name, value)
+            check_text(name, value)
         for body in filter(None, (self, self.slurm)):
             check_lengths(body, declarations(type(body)))
         self._check_command()
@@ -351,6 +355,7 @@ class SweepSpec(RunSpec):
         "An axis of a grid.",
         Flag("Most used", "NAME=VALUES", "pairs", name="-p"),
         api_help="A grid: lists of values, or text like range[1:17].",
+        set_help="One new value for a parameter.",
     )
     rows: list[dict[str, Value]] = option(
         list,
@@ -386,7 +391,10 @@ class SweepSpec(RunSpec):
         None, "Add to this sweep, with its options.", Flag("Sweeps", "SWEEP"), between=(1, units.MAX_ID)
     )
     current_code: bool = option(
-        False, "With --extend: freeze the code as it is now, in place of the old.", Flag("Which runs")
+        False,
+        "With --extend: freeze the code as it is now, in place of the old.",
+        Flag("Which runs"),
+        set_help="Take the code as it is now.",
     )
     early_stop: int | None = option(
         None,
@@ -467,15 +475,15 @@ def check_lengths(body: Body, declared: Mapping[str, Declaration]) -> None:
             raise InvalidRequest(f"{name} is longer than {each.longest:,} characters")
 
 
-def _check_text(name: str, value: object) -> None:
+def check_text(name: str, value: object) -> None:
     """Refuses text, at any depth, that can't be a program's argument."""
     if isinstance(value, str):
         if found := _IMPOSSIBLE.search(value):
             raise InvalidRequest(f"{name} holds {'a NUL byte' if found[0] == chr(0) else 'invalid Unicode'}")
     elif isinstance(value, Body):
-        _check_text(name, list(vars(value).values()))
+        check_text(name, list(vars(value).values()))
     elif isinstance(value, dict):
-        _check_text(name, [*value, *value.values()])
+        check_text(name, [*value, *value.values()])
     elif isinstance(value, list | tuple):
         for item in value:
-            _check_text(name, item)
+            check_text(name, item)

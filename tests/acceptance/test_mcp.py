@@ -31,7 +31,10 @@ def converse(queue, conversation, *options, mode="auto"):
 
 def test_an_agent_runs_a_sweep_reads_its_results_and_cancels_a_run(queue):
     async def conversation(call, tools):
-        hints, run_commands = {name: tool.annotations for name, tool in tools.items()}, {"submit", "rerun", "release"}
+        hints, run_commands = (
+            {name: tool.annotations for name, tool in tools.items()},
+            {"submit", "rerun", "release", "set"},
+        )
         assert {name for name in hints if hints[name].destructive_hint} == {"cancel", "remove", *run_commands}
         assert {name for name in hints if hints[name].open_world_hint} == run_commands
         assert {"gpus", "time", "params", "early_stop"} < tools["submit"].input_schema["properties"].keys()
@@ -52,6 +55,12 @@ def test_an_agent_runs_a_sweep_reads_its_results_and_cancels_a_run(queue):
         assert (await call("cancel", name="long"))["run_ids"] == [run_id]
         await call("wait", timeout=60)
         assert [run["state"] for run in (await call("list_runs", runs="2-3"))["runs"]] == ["completed", "cancelled"]
+
+        (held,) = (await call("submit", command=["echo"], params={"n": 1}, hold=True))["run_ids"]
+        assert (await call("set", runs=held, params={"n": 2}, gpus=0))["run_ids"] == [held]
+        assert (await call("get_run", run_id=held))["command"] == ["echo", "--n", "2"]
+        assert (await call("du", sweep=sweep["id"]))["log_bytes"] == 19
+        assert (await call("remove", sweep=sweep["id"], keep_best=1, dry_run=True))["kept"] == [2]
 
     converse(queue.up(1), conversation)
 

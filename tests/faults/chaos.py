@@ -22,6 +22,7 @@ import click
 import psutil
 
 from tests.faults.chaos_audit import Audit, audit_durations, audit_ledger, audit_logs, read_ledger
+from tests.faults.chaos_changes import Changes, audit_changes
 from tests.faults.chaos_faults import Faults, comes_true
 from tests.faults.chaos_files import audit_outputs, watching
 from tests.faults.chaos_http import TIMEOUT_S, Stuck
@@ -73,6 +74,7 @@ class Chaos:
         self._long_freeze_s = long_freeze_s
         self._load = Load(queue, Random(f"load {seed}"))
         self._faults = Faults(queue, self._load, disks, Random(f"faults {seed}"), without)
+        self._changes = Changes(queue, self._load, Random(f"changes {seed}"))
         self._is_over = threading.Event()
         self._began = time.monotonic()
 
@@ -105,6 +107,7 @@ class Chaos:
                     load.wait_for_room()
                     load.submit(self._runs - len(load.staged))
                     load.meddle()
+                    self._changes.now_and_then()
                     on_progress(len(load.staged), faults.done.total())
                 saboteur.result()
                 faults.await_thaws()
@@ -129,6 +132,7 @@ class Chaos:
         result.attempts = sum(entry.event == "start" for entry in ledger)
         result.violations += Audit(runs, ledger, load.receipts, self._faults.shims_killed, damaged).violations()
         logs = {run_id: load.log(run_id) for run_id in runs if damaged.get(run_id) != "log"}
+        result.violations += audit_changes(self._changes.acknowledged, runs, ledger)
         result.violations += audit_logs(logs, ledger)
         result.violations += audit_outputs(load.project, runs, ledger)
         with_records = {run_id: run for run_id, run in runs.items() if damaged.get(run_id) != "record"}

@@ -17,6 +17,7 @@ is_taken() {
 
 note user "$UID:$EUID"
 note start "$CUDA_VISIBLE_DEVICES"
+note setting "${CHANGE:-0}:$OMP_NUM_THREADS"
 echo "attempt $GPUQ_ATTEMPT of run $GPUQ_RUN_ID" || note unlogged
 is_taken --exclusive "run-$GPUQ_RUN_ID" && note doubled
 for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do

@@ -4,6 +4,7 @@ import pytest
 
 from gpuq.model import Outcome, Row, RunOptions, Submission
 from gpuq.store.actions import Action, Settings
+from gpuq.store.edits import Edit
 from gpuq.store.staging import Batch, Key
 from gpuq.views import Cause, State
 from gpuq.wire.changes import Change
@@ -142,7 +143,8 @@ def test_an_idle_run_that_ends_before_its_stop_reaches_it_keeps_its_result(bench
 @pytest.mark.parametrize("before", [None, "https://before.example"])
 def test_events_follow_what_set_has_changed(bench, before):
     def change(runs, **options):
-        bench.store.actions.apply(Action.SET, runs, None, settings=Settings(changes=Change(**options).options(0)))
+        edits = {run.id: Edit(run.revision, "[]", {}) for run in bench.store.runs.read(runs)}
+        bench.store.actions.change(list(edits), None, Settings(changes=Change(**options).options(0), edits=edits))
 
     stage_sweep(bench, 2, notify=before)
     silenced = bench.stage(notify=HOOK)

@@ -23,8 +23,14 @@ REFUSED = {
     "POST /v1/runs/{run_id}/rerun": [(FAILED, None)],
     **{f"POST /v1/runs/{{run_id}}/{action}": [(HELD, None), (RUNNING, None)] for action in ACTIONS},
     "POST /v1/actions/{action}": [
-        (action, body) for action in (*ACTIONS, "remove") for body in (OF_ANN, {"sweep": SWEEP}, {"user": "ANN"})
+        (action, body) for action in ACTIONS for body in (OF_ANN, {"sweep": SWEEP}, {"user": "ANN"})
     ],
+    "POST /v1/actions/remove": [
+        (None, body | more)
+        for body in (OF_ANN, {"sweep": SWEEP}, {"user": "ANN"})
+        for more in ({}, {"keep_best": 1, "with_dirs": True, "dry_run": True})
+    ],
+    "POST /v1/du": [(None, OF_ANN), (None, {"sweep": SWEEP}), (None, {"user": "ANN"})],
     "POST /v1/actions/set": [(None, {**OF_ANN, "retries": 1}), (None, {"sweep": SWEEP, "max_parallel": 1})],
     "POST /v1/actions/rerun": [(None, OF_ANN), (None, {**OF_ANN, "command": ["env"]})],
     "POST /v1/prune": [(None, {"older_than": 0, "user": "ANN"}), (None, {"older_than": 0, "all_users": True})],

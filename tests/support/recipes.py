@@ -7,8 +7,8 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs/recipes.md"
 
 
-def code_of(title, language):
-    section = PAGE.read_text().partition(f"\n### {title}\n")[2].partition("\n### ")[0]
+def code_of(title, language, page=PAGE):
+    section = page.read_text().partition(f"\n### {title}\n")[2].partition("\n##")[0]
     (code,) = re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
     return code
 

@@ -13,7 +13,7 @@ from gpuq.source.version import version_of
 from gpuq.store import Store
 from gpuq.sweeps.run_directory import identity_of
 from gpuq.sweeps.template import name_of, shown_command_of
-from gpuq.views import AdminAction, Attempt, Run, State
+from gpuq.views import AdminAction, Attempt, Run, RunChange, State
 from gpuq.wire.requests import MAX_COMMAND_BYTES
 from gpuq_api.http.caller import Caller
 from gpuq_api.hub import Hub
@@ -32,7 +32,7 @@ def size_of(run: dict[str, Any]) -> int:
     """Estimates the characters in the fields of a run that can be large."""
     texts = [run.get("cwd") or "", run["dir"] or "", *run["command"], *run["params"].values(), *run.get("metrics", ())]
     texts += run.get("metrics_at_best", ())
-    return len("".join(texts)) + 500 * len(run.get("attempts", ()))
+    return len("".join(texts)) + 500 * len(run.get("attempts", ())) + 300 * len(run.get("changes", ()))
 
 
 class RunPresenter:
@@ -120,6 +120,7 @@ class RunPresenter:
             peak_host_memory_mib=(activity or outcome).peak_host_memory_mib,
             preemptible=options.preemptible,
             retries=options.retries,
+            changes=[RunChange(timestamp(each.at), each.field, each.old, each.new) for each in run.history],
             begin_at=optional_timestamp(options.begin_at),
             steps_per_s=now_or_last.steps_per_s,
             packing=self._packing.of_run(run, now_or_last.steps_per_s, shows_progress=shows_progress),

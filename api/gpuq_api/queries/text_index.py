@@ -50,13 +50,13 @@ class _PublicText(NamedTuple):
 
 
 class TextIndex:
-    """Follows only new and removed runs, since a run's text never changes once it has its parameters."""
+    """Follows new and removed runs. It is built anew when `gpuq set` has changed parameters, which is rare."""
 
     def __init__(self, store: Store, hub: Hub, home: Home, *, is_shared: bool) -> None:
         self._store, self._hub, self._is_shared = store, hub, is_shared
         self._path = home.path / "text-index.json"
         self._lock = threading.Lock()
-        self._connection = -1
+        self._built_for = (-1, 0)
         self._last_id = 0
         self._texts: dict[int, str] = {}
         self._public: dict[int, _PublicText] = {}
@@ -103,19 +103,20 @@ class TextIndex:
                 if not self._is_saved:
                     self._save()
 
-    def _stamp(self, last_id: int) -> list[object]:
+    def _stamp(self, last_id: int, params_revision: int) -> list[object]:
         """What a copy is good for. A store that has gone back in time has another run under the last id, or none."""
         submitted = [run.submitted_at for run in self._store.runs.read([last_id])]
-        return [__version__, self._store.id, self._is_shared, last_id, submitted]
+        return [__version__, self._store.id, self._is_shared, last_id, submitted, params_revision]
 
     def _save(self) -> None:
         public = [[run, *each] for run, each in self._public.items()]
         parts = [list(self._texts), list(self._texts.values()), public, list(self._not_cached)]
         last_id = max([0, *self._texts, *self._not_cached])
-        files.write_private(self._path, json.dumps([last_id, self._stamp(last_id), *parts, [*self._replaces.items()]]))
+        stamp = self._stamp(last_id, self._built_for[1])
+        files.write_private(self._path, json.dumps([last_id, stamp, *parts, [*self._replaces.items()]]))
         self._is_saved = True
 
-    def _load(self) -> None:
+    def _load(self, params_revision: int) -> None:
         """Takes up the copy if it is whole and fits the store, and else begins empty."""
         self._last_id, self._is_saved = 0, False
         self._texts, self._public, self._not_cached, self._replaces = {}, {}, set(), {}
@@ -123,17 +124,17 @@ class TextIndex:
             last_id, stamp, ids, texts, public, not_cached, replaces = json.loads(self._path.read_bytes())
         except (OSError, ValueError, TypeError):
             return
-        if stamp == self._stamp(last_id):
+        if stamp == self._stamp(last_id, params_revision):
             self._last_id, self._is_saved = last_id, True
             self._texts, self._not_cached = dict(zip(ids, texts, strict=True)), set(not_cached)
             self._public = {run: _PublicText(owner, sys.intern(text)) for run, owner, text in public}
             self._replaces = dict(replaces)
 
     def _catch_up(self) -> None:
-        runs, connection = self._store.runs, self._hub.connection_count
-        if self._connection != connection:  # a store that has gone back in time gives ids out again
-            self._load()
-            self._connection = connection
+        runs, built_for = self._store.runs, (self._hub.connection_count, self._store.runs.params_revision())
+        if self._built_for != built_for:  # a store that has gone back in time gives ids out again
+            self._load(built_for[1])
+            self._built_for = built_for
         self._add(runs.texts(runs.ids(Scope().between(self._last_id + 1))))
         indexed = Scope().between(1, self._last_id)
         if sum(runs.counts(indexed).values()) == len(self._texts) + len(self._not_cached):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gpuq.base import codec
 from gpuq.base.text import count
@@ -39,7 +39,13 @@ class SubmitQuota:
                 f"{limits.max_runs:,} (max_runs): {_MAKE_ROOM}"
             )
         if limits.max_stored_mib is not None:
-            added = self._added_bytes(member, batches)
+            texts = sum(len(codec.dumps(batch.submission)) + rows_size(batch.rows) for batch in batches)
+            self.check_stored(member, limits, {blob for batch in batches for blob in batch.blobs}, texts)
+
+    def check_stored(self, member: str, limits: Limits, blobs: Iterable[str], other_bytes: int) -> None:
+        """Raises InvalidRequest unless the member may store these blobs, and so many bytes beside them."""
+        if limits.max_stored_mib is not None:
+            kept, added = self._store.people.kept(member), self._added_bytes(member, blobs) + other_bytes
             if kept.stored_bytes + added > limits.max_stored_mib * 2**20:
                 raise InvalidRequest(
                     f"the commands, environments, snapshots and metrics of {member} take {kept.stored_bytes:,} bytes "
@@ -47,8 +53,7 @@ class SubmitQuota:
                     f"(max_stored): {_MAKE_ROOM}"
                 )
 
-    def _added_bytes(self, member: str, batches: Sequence[Batch]) -> int:
+    def _added_bytes(self, member: str, texts: Iterable[str]) -> int:
         """Counts the bytes to be stored. An environment or a snapshot that the member has there adds nothing."""
-        blobs = {blob_name(blob, member): len(blob) for blob in {blob for batch in batches for blob in batch.blobs}}
-        of_blobs = sum(blobs[name] for name in self._store.people.missing_blobs(list(blobs)))
-        return of_blobs + sum(len(codec.dumps(batch.submission)) + rows_size(batch.rows) for batch in batches)
+        blobs = {blob_name(blob, member): len(blob) for blob in texts}
+        return sum(blobs[name] for name in self._store.people.missing_blobs(list(blobs)))

@@ -94,7 +94,8 @@ def _stage(service: Context, planned: list[Rerun], key: str | None) -> Restaged:
 def _group_of(run: StoredRun) -> object:
     """Equal for the runs of one submission, unless `set` has changed how some of them run."""
     options = run.submission.options
-    return run.siblings, codec.replace(options, begin_at=None, minimize=None, maximize=None, rank_by="best")
+    options = codec.replace(options, begin_at=None, minimize=None, maximize=None, rank_by="best")
+    return run.siblings, run.submission.env_blob, run.submission.archive_blob, options
 
 
 def _key(text: str | None, first_id: int) -> Key:

@@ -10,7 +10,7 @@ from gpuq.store import Store
 
 
 class _SeedIndex:
-    """A sweep's runs by setting. A row never changes once it is drawn, so each is read once."""
+    """A sweep's runs by setting. Each row is read once it is drawn."""
 
     def __init__(self, store: Store, sweep: int) -> None:
         self._store, self._sweep = store, sweep
@@ -36,8 +36,8 @@ class _SeedIndex:
 
 
 @functools.lru_cache(maxsize=8)
-def _index(store: Store, store_id: str, sweep: int) -> _SeedIndex:
-    """The sweep's index. `store_id` is in the cache's key, since a store may be replaced."""
+def _index(store: Store, store_id: str, params_revision: int, sweep: int) -> _SeedIndex:
+    """The sweep's index. The cache's key has the rest, since a store may be replaced, and a row changed."""
     return _SeedIndex(store, sweep)
 
 
@@ -45,7 +45,7 @@ def seeds_of(store: Store, run: StoredRun) -> list[StoredRun]:
     """The runs of this run's setting as they are now, with the run itself. A seed that was run again counts once."""
     assert run.sweep
     setting = setting_of(run.submission.options, run.row)
-    others = _index(store, store.id, run.sweep).run_ids(setting) if setting else []
+    others = _index(store, store.id, store.runs.params_revision(), run.sweep).run_ids(setting) if setting else []
     runs = list(store.runs.read(sorted({run.id, *others})))
     latest = {_seed(each): each.id for each in runs}
     return [each for each in runs if not each.state.has_ended or latest[_seed(each)] == each.id]

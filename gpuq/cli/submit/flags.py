@@ -57,10 +57,12 @@ def shell_flags() -> Callable[[F], F]:
 
 
 def set_flags() -> Callable[[F], F]:
-    return _flags({name: each._replace(help=each.set_help) for name, each in CHANGEABLE.items()})
+    """The flags of the changeable options. A switch also has a form with --no, which turns it off."""
+    declared = {name: declarations(SweepSpec)[name] for name in ("params", "env", "current_code")} | CHANGEABLE
+    return _flags({name: each._replace(help=each.set_help) for name, each in declared.items()}, negatable=CHANGEABLE)
 
 
-def _flags(declared: dict[str, Declaration]) -> Callable[[F], F]:
+def _flags(declared: dict[str, Declaration], negatable: Container[str] = ()) -> Callable[[F], F]:
     """A decorator that gives a command a flag for each of these options that has one."""
 
     def decorate(command: F) -> F:
@@ -69,6 +71,8 @@ def _flags(declared: dict[str, Declaration]) -> Callable[[F], F]:
                 settings = _TAKES[flag.takes] if flag.takes else _settings_for_type(name, each)
                 settings = {"section": flag.section, "metavar": flag.metavar, "help": each.help, **settings}
                 spelling = flag.name or f"--{name.replace('_', '-')}"
+                if name in negatable and settings.get("is_flag"):
+                    spelling, settings["default"] = f"{spelling}/--no-{spelling[2:]}", None
                 command = click.option(spelling, name, cls=_DeclaredFlag, **settings)(command)
         return command
 

@@ -5,6 +5,7 @@ return each_run(function(run)
     call('SETBIT', 'gpuq:pruned', run.id, 1) -- for the hosts that are away
     call('HINCRBY', submission_key(run.submission), 'pruned', 1)
     release_logs(run)
+    prune_own_snapshot(run)
     prune_snapshot(run)
   end
   return true

@@ -35,7 +35,9 @@ def method_facts(name, method):
         return  # its signature says nothing: the routes have its options
     if "runs" in signature.parameters and "sweep" not in signature.parameters:
         parameters += keyword_parameters(name)
-    yield f"{title} returns {spelled(signature.return_annotation)}"
+    returned = signature.return_annotation
+    for kind in returned.__mro__[:-1] if dataclasses.is_dataclass(returned) else [returned]:  # a subclass will do
+        yield f"{title} returns {spelled(kind)}"
     for position, parameter in enumerate(parameters, 1):
         for accepted in members_of(parameter.annotation):
             yield f"{title} takes {parameter.name} as {spelled(accepted)}"

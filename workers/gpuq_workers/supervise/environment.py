@@ -12,8 +12,9 @@ from gpuq.attempt.record import MARKER
 from gpuq.base import launchers, settings
 from gpuq.devices import cuda_variables, mps
 from gpuq.errors import GpuqError, InvalidRequest
+from gpuq.linux.directories import identity_of
 from gpuq.linux.privileges import Account
-from gpuq.model import Lease, StoredGpu, StoredRun
+from gpuq.model import Lease, MadeDirectory, StoredGpu, StoredRun
 from gpuq.slurm.runtime import job as slurm
 from gpuq.slurm.runtime.environment import for_ordinary_run
 from gpuq.store import Store
@@ -80,7 +81,7 @@ def prepare(store: Store, attempt: LocalAttempt, confinement: "AttemptConfinemen
     if options.makes_run_dir and identity.dir:
         with owner.acting():
             if os.path.isdir(cwd):  # or else the shim names what is missing
-                _make_run_dir(identity.dir, options.umask)
+                attempt.made_directory = _make_run_dir(identity.dir, options.umask) or attempt.made_directory
     if attempt.tree:
         cwd = _enter_snapshot(store, run, attempt, cwd, env)
     with owner.acting():
@@ -130,10 +131,10 @@ def _is_authors(name: str, submitted: dict[str, str]) -> bool:
     return name in submitted and name not in submitted.get(CHOSEN, "").split()
 
 
-def _make_run_dir(path: str, umask: int | None) -> None:
-    """Makes the run's directory. That may be on any disk, so a failure is the run's own."""
+def _make_run_dir(path: str, umask: int | None) -> MadeDirectory | None:
+    """Makes the run's directory, unless it exists. That may be on any disk, so a failure is the run's own."""
     try:
-        run_directory.make(path, umask)
+        return MadeDirectory(settings.host(), *identity_of(path)) if run_directory.make(path, umask) else None
     except OSError as error:
         raise InvalidRequest(f"its directory {path} can't be made: {error.strerror or error}") from None
 

@@ -136,6 +136,9 @@ class Supervision:
                 tools.launcher.launch(attempt, command, descriptor, output, self.hold.locks)
             finally:
                 os.close(output)
+        if made := attempt.made_directory:  # only now, so that no start waits for this write
+            with contextlib.suppress(Unavailable):
+                store.runs.note_made_directory(attempt.lease.run, made)
         return True
 
     def _after_start(self, attempt: LocalAttempt) -> None:

@@ -111,7 +111,7 @@ local function conclude(run, at)
   if is_last then
     local shape, sweep = unpack(call('HMGET', key, 'shape', 'sweep'))
     if sweep and not has_open_runs(sweep) then
-      local group = cjson.decode(shape).group
+      local group = cjson.decode(shape).group or call('HGET', submission_key(submissions_of(sweep)()), 'group')
       if group and call('HDEL', 'gpuq:estimates', group) == 1 then note_board('estimates', group) end
       if group and call('HDEL', 'gpuq:packings', group) == 1 then note_board('packings', group) end
       if call('EXISTS', 'gpuq:dependants:' .. as_parent(sweep)) == 1 then
@@ -172,7 +172,10 @@ local function put_metrics(update)
   charge(submission, metrics_bytes(update.run) - bytes_before)
 end
 
-local ALIKE = {'submission', 'state', 'priority', 'reason', 'ended_at', 'shape', 'changes', 'is_pruned', 'interventions'}
+local ALIKE = {
+  'submission', 'state', 'priority', 'reason', 'ended_at', 'shape', 'changes', 'is_pruned', 'interventions',
+  'revision', 'history', 'overlay', 'made_directory',
+}
 
 -- The row of a run that differs from `other` in nothing else, as most of a waiting sweep do.
 local function row_if_like(other, id)
@@ -187,7 +190,7 @@ end
 -- The runs as Python's StoredRun reads them, with each submission once. Those that are like the run before them
 -- are in its `like_ids` and `like_rows`. Large ones end the reply early: `read` is how many of the ids it covers.
 local function read_runs(ids)
-  local runs, submissions, bytes = {}, {}, 0
+  local runs, submissions, overlays, bytes = {}, {}, {}, 0
   for position, id in ipairs(ids) do
     local before = runs[#runs]
     local row = row_if_like(before, id)
@@ -199,6 +202,11 @@ local function read_runs(ids)
     elseif run then
       run.id, runs[#runs + 1], bytes = id, run, bytes + #run.row + #(run.metrics or '')
       bytes = bytes + #(run['attempt:1'] or '') * (run.attempts or 0)
+      bytes = bytes + #(run.history or '') + #(run.changes or '')
+      if run.overlay and not overlays[run.overlay] then
+        overlays[run.overlay] = call('GET', 'gpuq:blob:' .. run.overlay)
+        bytes = bytes + #overlays[run.overlay]
+      end
       if not submissions[run.submission] then
         local submission = hash(submission_key(run.submission))
         submission.parents = call('SRANDMEMBER', 'gpuq:parents:' .. run.submission, 10)
@@ -210,7 +218,7 @@ local function read_runs(ids)
         submissions[run.submission], bytes = submission, bytes + #submission.submission
       end
     end
-    if bytes > REPLY_BYTES then return {runs = runs, submissions = submissions, read = position} end
+    if bytes > REPLY_BYTES then return {runs = runs, submissions = submissions, overlays = overlays, read = position} end
   end
-  return {runs = runs, submissions = submissions, read = #ids}
+  return {runs = runs, submissions = submissions, overlays = overlays, read = #ids}
 end
