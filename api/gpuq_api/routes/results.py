@@ -20,7 +20,7 @@ from gpuq.sweeps.template import own_params
 from gpuq.views import Comparison, RunCurve, State, SweepSummary
 from gpuq.views.codes import RankBy
 from gpuq.wire.requests import Selection
-from gpuq_api.context import Json, Service
+from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.runs import size_of
 from gpuq_api.presenters.sweeps import sweep_summary
@@ -93,6 +93,10 @@ def compare_runs(service: Service, request: Compare) -> Json:
 
     A single sweep comes with its reruns, and a run's metrics with those of its children that have completed.
     """
+    return Json(comparison_of(service, request))
+
+
+def comparison_of(service: Context, request: Compare) -> Comparison:
     store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, scores = {}, {}
     selection = replace(request, with_reruns=request.with_reruns or len(request.sweeps) == 1)
@@ -108,7 +112,7 @@ def compare_runs(service: Service, request: Compare) -> Json:
     runs = with_children(runs, _completed_descendants(service.store, ids))
     entries = [Entry(run.id, run.state, scores[run.id], run.metrics) for run in runs]
     layout = Layout(request.sort, request.over, request.reverse, request.at, request.top)
-    return Json(compare(runs, entries, templates, layout))
+    return compare(runs, entries, templates, layout)
 
 
 def _completed_descendants(store: Store, parents: list[int]) -> Iterator[Child]:
