@@ -117,6 +117,21 @@ def test_children_have_the_trials_that_a_search_draws_later(queue):
             assert queue.log(run.id).split() == [runs[run.parent].params["x"], runs[run.parent].dir]
 
 
+def test_children_follow_a_change_of_their_parent_and_later_ones_a_change_of_their_stage(queue):
+    client = queue.client
+    client.sweep(["true"], params={"n": [1]})
+    client.sweep(["echo $WORD {n} {k}"], shell=True, params={"k": ["a"]}, after_each=1)
+    client.sweep(["echo", "{n}", "{k}"], after_each=2)
+    client.set(1, params={"n": 5})
+    client.set(2, params={"k": "b"}, env={"WORD": "new"})
+    assert client.run(3).command == ["echo", "5", "b"]
+    with pytest.raises(InvalidRequest, match="change it there"):
+        client.set(2, params={"n": 6})
+    client.sweep(extend=1, params={"n": [7]})
+    settled(queue.up().client)
+    assert [queue.log(run_id) for run_id in (2, 3, 5, 6)] == ["new 5 b\n", "5 b\n", "new 7 b\n", "7 b\n"]
+
+
 def test_dependants_come_back_once_all_that_failed_is_rerun(queue):
     client, here = queue.up(2).client, {"cwd": queue.work}
     client.sweep(["test", "-e", "mended-{n}"], params={"n": [1, 2]}, **here)
