@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuq.model import Decision, RunOptions, Standing
 
-ONE_IN_AT_FIRST, ONE_IN_LATER = 4, 8  # goes on at a rung, by its rank alone
+FIRST_ETA, LATER_ETA = 4, 8  # one setting in so many goes on at a rung, by its rank alone
 MIN_AHEAD = 3  # no setting is stopped unless this many others are ahead of it
 LASTING_SHARE = 0.15  # of a run's pace, which is taken to last even where the pace is fading
 
@@ -21,16 +21,18 @@ class Schedule:
 
     @classmethod
     def of(cls, options: RunOptions) -> "Schedule | None":
+        """The schedule that a run was submitted with, or None if it is not stopped early."""
         if not (steps := options.early_stop):
             return None
         return cls(steps, tuple(sorted(set(options.early_stop_rungs))) or rungs(steps), options.early_stop_eta)
 
-    def one_in(self, rung: int) -> float:
-        return self.eta or (ONE_IN_AT_FIRST if rung == self.rungs[0] else ONE_IN_LATER)
+    def eta_at(self, rung: int) -> float:
+        """The reduction factor at a rung: one setting in so many goes on."""
+        return self.eta or (FIRST_ETA if rung == self.rungs[0] else LATER_ETA)
 
-    def end_after(self, rung: int) -> float:
+    def expected_end(self, rung: int) -> float:
         """The report that a run at this rung is expected to end at. A sweep file's rungs may go on past `steps`."""
-        return self.steps if rung < self.steps else rung * self.one_in(rung)
+        return self.steps if rung < self.steps else rung * self.eta_at(rung)
 
 
 def rungs(steps: int) -> tuple[int, ...]:
@@ -55,38 +57,38 @@ def decide(schedule: Schedule, rung: int, own: Standing, others: Sequence[Standi
     """
     losses = sorted(each.loss for each in (own, *others) if each.loss is not None)
     compared = len(others) + 1
-    places = max(MIN_AHEAD, math.ceil(compared / schedule.one_in(rung)))
-    threshold = losses[:places][-1] if losses else None
+    quota = max(MIN_AHEAD, math.ceil(compared / schedule.eta_at(rung)))
+    threshold = losses[:quota][-1] if losses else None
     if own.loss is None:
         return Decision(bool(losses), rung, len(losses) + 1, compared, None, threshold)
     rank = losses.index(own.loss) + 1
-    if rank <= places:
+    if rank <= quota:
         return Decision(False, rung, rank, compared, own.loss, threshold)
 
     best_so_far = min(loss for each in others for loss in (each.loss, each.latest) if loss is not None)
     has_caught_up = own.latest is not None and own.latest <= best_so_far
-    gain, fading = _pace(own.loss, own.earlier)
-    windows_left = (schedule.end_after(rung) - rung) / window(rung)
-    would_pass_the_leader = own.loss - _sum_of_gains(gain, fading, windows_left) < losses[0]
+    gain, decay = _last_gain(own.loss, own.earlier)
+    windows_left = (schedule.expected_end(rung) - rung) / window(rung)
+    would_pass_the_leader = own.loss - _remaining_gain(gain, decay, windows_left) < losses[0]
     would_end_best = own.loss - LASTING_SHARE * gain * windows_left < best_so_far
     stop = not (has_caught_up or would_pass_the_leader or would_end_best)
     return Decision(stop, rung, rank, compared, own.loss, threshold)
 
 
 def is_settled(decision: Decision) -> bool:
-    """A setting that goes on only because too few others have reached the rung is judged there again."""
+    """Whether a decision is final. A setting that goes on only because too few have come is judged again."""
     return decision.stop or decision.compared > MIN_AHEAD
 
 
-def _pace(loss: float, earlier: tuple[float, ...]) -> tuple[float, float]:
+def _last_gain(loss: float, earlier: tuple[float, ...]) -> tuple[float, float]:
     """The gain in the last window, and its ratio to the gain before. That is 1 unless the gains are seen to shrink."""
     gain = max(0, earlier[0] - loss) if earlier else 0
     gain_before = earlier[1] - earlier[0] if len(earlier) > 1 else gain
     return gain, gain / gain_before if gain_before > gain else 1
 
 
-def _sum_of_gains(gain: float, fading: float, windows: float) -> float:
-    """What is still to be gained, if each window gains `fading` times as much as the one before."""
-    if fading == 1:
+def _remaining_gain(gain: float, decay: float, windows: float) -> float:
+    """What is still to be gained, if each window gains `decay` times as much as the one before."""
+    if decay == 1:
         return gain * windows
-    return gain * fading * (1 - math.pow(fading, windows)) / (1 - fading)
+    return gain * decay * (1 - math.pow(decay, windows)) / (1 - decay)

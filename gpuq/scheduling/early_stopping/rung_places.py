@@ -21,13 +21,15 @@ class Axis(enum.Enum):
 
 
 class Position(NamedTuple):
-    """After the first fold only finished folds count, so there `within` is 0."""
+    """How far a run has come: its finished folds, then its position on an axis. After the first fold that is 0."""
 
     folds: int
     within: float
 
 
 class Sample(NamedTuple):
+    """One report of a run, with its position."""
+
     position: Position
     number: int
     loss: float | None
@@ -51,12 +53,13 @@ class Place:
         losses = [each.loss for each in arrived if each.loss is not None]
         if not losses:
             return Standing() if arrived else None
-        sound = [each for each in arrived if each.loss is not None]
-        latest = statistics.mean(each.latest for each in sound if each.latest is not None)
-        earlier = tuple(map(statistics.mean, zip(*(each.earlier for each in sound), strict=False)))
+        finite = [each for each in arrived if each.loss is not None]
+        latest = statistics.mean(each.latest for each in finite if each.latest is not None)
+        earlier = tuple(map(statistics.mean, zip(*(each.earlier for each in finite), strict=False)))
         return Standing(statistics.mean(losses), latest, earlier)
 
     def _standing_of_run(self, trace: Trace) -> Standing | None:
+        """One run's standing at the place. None if its reports end before it, or begin after it."""
         known = samples(trace, self.axis)
         if not known or not known[0].position <= self.position <= known[-1].position:
             return None
@@ -68,11 +71,14 @@ class Place:
 
 
 def place_of(rung: int, own: Trace, others: Collection[Trace]) -> Place | None:
-    """Where the run that reports least often made the rung's report. None until the own run can be placed there."""
+    """The place of a rung: where the run that reports least often made that report.
+
+    None until the own run can be placed there.
+    """
     axis = _common_axis(own, others)
-    if not (place := _place_in(own, rung, axis)):
+    if not (place := _place_in_run(own, rung, axis)):
         return None
-    places = [place, *filter(None, (_place_in(trace, rung, axis) for trace in others))]
+    places = [place, *filter(None, (_place_in_run(trace, rung, axis) for trace in others))]
     return max(places, key=lambda each: each.position)
 
 
@@ -81,27 +87,32 @@ def samples(trace: Trace, axis: Axis) -> list[Sample]:
     return [
         Sample(Position(folds, 0 if folds or within is None else round(within, 9)), number, loss)
         for number, folds, within, loss in zip(
-            trace.numbers, trace.folds, _column(trace, axis), trace.losses, strict=False
+            trace.numbers, trace.folds, _positions_on(trace, axis), trace.losses, strict=False
         )
         if folds or within is not None
     ]
 
 
-def _column(trace: Trace, axis: Axis) -> Sequence[float | None]:
+def _positions_on(trace: Trace, axis: Axis) -> Sequence[float | None]:
+    """Each report's position on the axis. It is empty if the run does not print that."""
     return {Axis.EPOCH: trace.epochs, Axis.STEP: trace.steps, Axis.REPORT: trace.numbers}[axis] or ()
 
 
 def _common_axis(own: Trace, others: Collection[Trace]) -> Axis:
-    """Epochs come first, since a smaller batch makes more steps of the same data. One that never rises is no use."""
+    """The axis on which to compare: epochs or steps if most runs print them and they rise, or else reports.
+
+    Epochs come first, since a smaller batch makes more steps of the same data.
+    """
     for axis in Axis.EPOCH, Axis.STEP:
-        columns = [column for trace in (own, *others) if (column := _column(trace, axis))]
-        is_common = _column(own, axis) and 2 * len(columns) > len(others)
+        columns = [column for trace in (own, *others) if (column := _positions_on(trace, axis))]
+        is_common = _positions_on(own, axis) and 2 * len(columns) > len(others)
         if is_common and any(position is not None for column in columns for position in column):
             return axis
     return Axis.REPORT
 
 
-def _place_in(trace: Trace, rung: int, axis: Axis) -> Place | None:
+def _place_in_run(trace: Trace, rung: int, axis: Axis) -> Place | None:
+    """Where one run made the rung's report. None if it has not yet."""
     known = samples(trace, axis)
     if not (at := next((each for each in known if each.number >= rung), None)):
         return None
@@ -113,7 +124,7 @@ def _place_in(trace: Trace, rung: int, axis: Axis) -> Place | None:
 
 
 def _loss_at(position: Position, curve: list[tuple[Position, float]]) -> float:
-    """Between two reports, it is on the line from one to the other."""
+    """The loss at a position, interpolated between the reports on either side."""
     index = bisect.bisect_left(curve, position, key=lambda point: point[0])
     after, loss_after = curve[index]
     if index == 0 or after == position:

@@ -53,7 +53,10 @@ def trace_of(reports: Sequence[Report], ranking: Ranking) -> Trace:
 
 
 def thinned(trace: Trace, rungs: Sequence[int]) -> Trace:
-    """With the reports at the rungs, each fold's first, and others at even ratios: a curve changes most early on."""
+    """A shorter trace for the store: the reports at the rungs, each fold's first, and others at even ratios.
+
+    Ratios keep more of the start, where a curve changes most.
+    """
     if len(trace.numbers) <= KEPT_REPORTS:
         return trace
     last = trace.numbers[-1]
@@ -77,11 +80,11 @@ def _positions(numbers: list[int], printed: list[float | None]) -> list[float | 
     ]
     if 2 * len(known) < len(printed) or any(before[1] > after[1] for before, after in itertools.pairwise(known)):
         return None
-    spread = dict(_spread(known))
+    spread = dict(_spread_over_epochs(known))
     return [spread.get(number) for number in numbers]
 
 
-def _spread(known: list[tuple[int, float]]) -> Iterable[tuple[int, float]]:
+def _spread_over_epochs(known: list[tuple[int, float]]) -> Iterable[tuple[int, float]]:
     """Spreads the reports that print one epoch evenly over it, so that the last of them stands at its end.
 
     The epoch that is under way is taken to have as many as the longest before it. In the first, that is not known.
