@@ -1,0 +1,1 @@
+"""Freezing and thawing one attempt on its own host. Nothing here knows the store."""
