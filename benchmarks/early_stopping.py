@@ -14,11 +14,13 @@ import optuna
 
 from benchmarks import synthetic_curves
 from benchmarks.synthetic_curves import Curve
+from benchmarks.waiting_replay import WaitingReplay
 from gpuq.model import Standing
 from gpuq.scheduling.early_stopping import rule as early_stopping
 
 RUNS, SLOTS = 64, 4
 # The form of gpuq's rule was chosen on these alone. Its shares were then adjusted on all.
+# Those for runs that wait frozen were chosen on the first two alone, with the form of the rule checked on all four.
 CHOSEN_ON = ("LSTM128", "IRNN64", "learning_rate", "noisy")
 
 
@@ -97,8 +99,18 @@ class Optuna:
         self._study.tell(self._trials[run], _best(values))
 
 
-POLICIES: dict[str, Callable[[int], Policy]] = {
+@dataclass(frozen=True)
+class Waiting:
+    """gpuq in a freezable sweep, on a host with room for so many frozen runs."""
+
+    room: int
+
+
+POLICIES: dict[str, Callable[[int], Policy] | Waiting] = {
     "gpuq": Gpuq,
+    "gpuq, with room to freeze all runs": Waiting(RUNS),
+    "gpuq, with room to freeze 16": Waiting(16),
+    "gpuq, with room to freeze 8": Waiting(8),
     "Plain halving": PlainHalving,
     "Optuna's MedianPruner": lambda steps: Optuna(optuna.pruners.MedianPruner()),
     "Optuna's SuccessiveHalvingPruner": lambda steps: Optuna(optuna.pruners.SuccessiveHalvingPruner()),
@@ -134,22 +146,28 @@ class Tally:
     kept: int = 0
     whole_steps: int = 0
     made_steps: int = 0
+    freezes: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(own + others for own, others in zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
         saving, share = self.whole_steps / self.made_steps, self.kept / self.sweeps
-        return f"{saving:.2f} times fewer steps, best run kept in {share:.1%}"
+        freezes = f", {self.freezes / self.sweeps:.0f} freezes a sweep" if self.freezes else ""
+        return f"{saving:.2f} times fewer steps, best run kept in {share:.1%}{freezes}"
 
 
-def tally(curves: list[Curve], policy: Callable[[int], Policy], sweeps: int, rng: random.Random) -> Tally:
+def tally(curves: list[Curve], policy: Callable[[int], Policy] | Waiting, sweeps: int, rng: random.Random) -> Tally:
     total = Tally()
     for _ in range(sweeps):
         sweep = rng.sample(curves, RUNS)
-        steps = replay(sweep, policy(len(sweep[0])))
+        if isinstance(policy, Waiting):
+            waiting = WaitingReplay(sweep, SLOTS, policy.room)
+            steps, freezes = waiting.run(), waiting.freezes
+        else:
+            steps, freezes = replay(sweep, policy(len(sweep[0]))), 0
         best = min(range(RUNS), key=lambda run: _best(sweep[run]))
-        total += Tally(1, steps[best] == len(sweep[best]), sum(map(len, sweep)), sum(steps))
+        total += Tally(1, steps[best] == len(sweep[best]), sum(map(len, sweep)), sum(steps), freezes)
     return total
 
 
@@ -174,14 +192,16 @@ def _compare(tasks: dict[str, list[Curve]], policies: list[str], sweeps: int, se
 @click.option("--sweeps", default=100, show_default=True, help="From each task.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--optuna/--no-optuna", "with_optuna", default=True, help="Its pruners take most of the time.")
-def main(directory: Path | None, sweeps: int, seed: int, with_optuna: bool) -> None:
+@click.option("--only", default="", help="Only the policies with these words in their name.")
+def main(directory: Path | None, sweeps: int, seed: int, with_optuna: bool, only: str) -> None:
     """Replays DIRECTORY's curves-*.csv, with a run to a row in the columns step1, step2..., or else made-up curves."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     if directory is None:
         tasks = synthetic_curves.tasks()
     elif not (tasks := {path.stem: _read(path) for path in sorted(directory.glob("curves-*.csv"))}):
         raise click.ClickException(f"{directory} has no curves-*.csv")
-    _compare(tasks, [name for name in POLICIES if with_optuna or "Optuna" not in name], sweeps, seed)
+    names = [name for name in POLICIES if only in name and (with_optuna or "Optuna" not in name)]
+    _compare(tasks, names, sweeps, seed)
 
 
 if __name__ == "__main__":

@@ -50,14 +50,17 @@ def window(rung: int) -> int:
     return max(1, round(rung / 3))
 
 
-def decide(schedule: Schedule, rung: int, own: Standing, others: Sequence[Standing]) -> Decision:
+def decide(
+    schedule: Schedule, rung: int, own: Standing, others: Sequence[Standing], quota: int | None = None
+) -> Decision:
     """Whether to stop a setting, given the others that have reached the rung, stopped there or not.
 
-    The decision's values are losses.
+    The best `quota` go on by their rank alone: by default, a share of those that have come. The decision's values
+    are losses.
     """
     losses = sorted(each.loss for each in (own, *others) if each.loss is not None)
     compared = len(others) + 1
-    quota = max(MIN_AHEAD, math.ceil(compared / schedule.eta_at(rung)))
+    quota = max(MIN_AHEAD, quota or math.ceil(compared / schedule.eta_at(rung)))
     threshold = losses[:quota][-1] if losses else None
     if own.loss is None:
         return Decision(bool(losses), rung, len(losses) + 1, compared, None, threshold)
