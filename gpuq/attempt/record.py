@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpuq.attempt.freezing import journal
 from gpuq.attempt.watchdog import time_limit_path
 from gpuq.base import codec, files
 from gpuq.base.settings import Home
@@ -48,6 +49,8 @@ class Record:
     timed_out: bool = False
     time_s: float | None = None  # the limit that it reached
     was_told_to_stop: bool = False
+    follows_freezing: bool = False  # its shim does. One that does not would count frozen time, so it is never frozen
+    lost_to_freezing: str | None = None  # why the driver could not bring it back
     cgroup: str | None = None  # its directory
     could_not_join: bool = False  # that cgroup, so the command did not start
     out_of_memory: bool = False  # by its own limit
@@ -171,7 +174,7 @@ class OpenRecord:
             os.close(descriptor)
 
     def delete(self) -> None:
-        for path in (self.path, time_limit_path(str(self.path))):
+        for path in (self.path, time_limit_path(str(self.path)), journal.path_of(str(self.path))):
             with contextlib.suppress(OSError):
                 os.unlink(path)
 

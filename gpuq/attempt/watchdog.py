@@ -7,12 +7,15 @@ import signal
 from collections.abc import Callable
 
 from gpuq.attempt import stopping
+from gpuq.attempt.freezing import journal
+from gpuq.attempt.freezing.journal import Step
 from gpuq.attempt.stopping import LINGER_S, Delivery, Detach, Stop
 from gpuq.linux import procs
 from gpuq.linux.memory import MemoryWatch
 from gpuq.linux.procs import Process
 
 KILL_AGAIN_S = 0.05
+FROZEN_POLL_S, FREEZER_POLL_S = 1.0, 0.05
 ALLOCATION_POLL_S = 0.2
 # The record gets a line each time that the peak has grown by this much.
 PEAK_STEP = 1.05
@@ -65,6 +68,7 @@ class Watchdog:
         self._stop: Stop | None = None
         self._noted_peak_mib = 0
         self.memory = MemoryWatch(rules.mem_mib)
+        self.freezing = journal.Entry()
 
     def command_has_ended(self) -> None:
         """Notes the command's end. If that follows the warning, it has timed out, whatever its exit code."""
@@ -77,20 +81,31 @@ class Watchdog:
 
     def step(self, *, should_stop: bool) -> float:
         """Does what is due. Returns when the next step is, in seconds since boot."""
-        self._watch_memory()
+        self.freezing = journal.read(self._record, self.freezing)
+        if self.freezing.step in (Step.RUNNING, Step.ENDING):
+            self._watch_memory()
+        else:  # its GPU memory is on the host, and counts neither towards its limit nor its peak
+            self.memory.look_at = procs.uptime() + FROZEN_POLL_S
         look_at = self._watch_allocation()
         if self._kill_at == math.inf:
             due_at = self._step_after_the_command() if self._ended_at < math.inf else self._step_running(should_stop)
-            if self._warning:
+            if self._warning and not self.freezing.is_paused:
                 due_at = min(due_at, self._warning.step())
         else:
             due_at = self._step_stopping()
         return min(due_at, look_at, self.memory.look_at)
 
     def _step_running(self, should_stop: bool) -> float:
+        if self.freezing.is_paused:  # a stop waits for the thaw, so that the run can save
+            return math.inf
+        if self.freezing.step in (Step.LOST, Step.ABANDONED):
+            self._note(was_told_to_stop=True, lost_to_freezing=self.freezing.why)
+            return self._ask_to_stop(self._rules.stop_signal)
         self._time_s, now = read_time_limit(self._record, self._time_s), procs.uptime()
-        limit_at = self._began + (self._time_s or math.inf)
+        limit_at = self._began + self.freezing.paused_s + (self._time_s or math.inf)
         if should_stop or now >= limit_at:
+            if not journal.begin_ending(self._record):
+                return now + FREEZER_POLL_S
             self._note(**{"was_told_to_stop": True} if should_stop else {"timed_out": True, "time_s": self._time_s})
             return self._ask_to_stop(self._rules.stop_signal)
         is_warning_due = 0 < (self._rules.warn_before_s or 0) < (self._time_s or 0) and self._warned_of != self._time_s

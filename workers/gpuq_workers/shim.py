@@ -82,6 +82,7 @@ class Shim:
     def start(self) -> None:
         plan, command = self.plan, self.plan["command"]
         self.record.note(shim=procs.identify(os.getpid()), boot=procs.boot_id(), began=self.began, **plan["facts"])
+        self.record.note(follows_freezing=True)
         if self.cgroup:
             self.record.note(cgroup=self.cgroup.path)
         if self.account:
@@ -157,12 +158,15 @@ class Shim:
         """Enforces the limits until no descendant is left. As a subreaper it inherits orphans, so none slips away."""
         while self.reap():
             self.keep_log_within_limit()
-            self.sleep_until(self.watchdog.step(should_stop=self.should_stop))
+            due_at = self.watchdog.step(should_stop=self.should_stop)
+            self.hold_gpus(self.watchdog.freezing.holds_gpus)
+            self.sleep_until(due_at)
         self.keep_log_within_limit()
         if self.is_in_slurm_job and self.command and self.command.returncode:
             select.select([], [], [], SLURMS_SIGNALS_S)
         memory = self.watchdog.memory
-        memory.note_largest_process(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+        if not self.watchdog.freezing.total_paused_s():  # or else the kernel's peak includes its GPU memory
+            memory.note_largest_process(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
         facts = {"peak_host_memory_mib": memory.peak_mib}
         if self.cgroup:
             facts |= self.cgroup.oom_facts()
@@ -170,6 +174,14 @@ class Shim:
         self.record.note(**facts, duration_s=procs.uptime() - self.began)
         self.record.repair()
         self.record.flush()
+
+    def hold_gpus(self, is_wanted: bool) -> None:
+        """Gives up its copy of the GPUs' locks for a freeze, and locks anew once the worker has won them back."""
+        while self.gpu_locks and not is_wanted:
+            self.gpu_locks.pop().close()
+        if is_wanted and not self.gpu_locks:
+            with contextlib.suppress(OSError):  # the next step tries again
+                self.gpu_locks = [ByteLock(path, offsets) for path, offsets in self.plan["gpu_locks"]]
 
     def keep_log_within_limit(self) -> None:
         most = self.plan["command"]["max_log_bytes"]
