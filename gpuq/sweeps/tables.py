@@ -26,7 +26,7 @@ class Table(NamedTuple):
 
 
 def read_commands(text: str) -> list[str]:
-    """One shell line for each run. Empty lines and comments are none, and a backslash continues a line."""
+    """Reads a shell line for each run. Empty lines and comments are none, and a backslash continues a line."""
     commands, pending = {}, ""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not pending and line.lstrip().startswith("#"):
@@ -79,7 +79,7 @@ def _spelled(value: Any) -> str:
 
 
 def read_json(text: str) -> list[dict[str, Value]]:
-    """An array of objects, or objects one after another."""
+    """Reads rows from an array of objects, or from objects one after another."""
     decoder = json.JSONDecoder(
         parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_object
     )
@@ -99,11 +99,8 @@ def read_json(text: str) -> list[dict[str, Value]]:
                 raise InvalidRequest(f'row {number} is not an object like {{"lr": 0.1, "seed": 1}}')
         if len(items) == 1 and "method" in items[0] and isinstance(items[0].get("parameters"), dict):
             raise InvalidRequest("it seems to be a sweep of Weights & Biases: use --sweep-file")
-        if (
-            len(items) == 1
-            and not text.lstrip().startswith("[")
-            and any(isinstance(v, list) for v in items[0].values())
-        ):
+        is_one_object = len(items) == 1 and not text.lstrip().startswith("[")
+        if is_one_object and any(isinstance(value, list) for value in items[0].values()):
             raise InvalidRequest("it is one object with lists in it: write an array of rows, or use -p for a grid")
         return [
             {name: str(value) if isinstance(value, str) else _spelled(value) for name, value in item.items()}
@@ -122,7 +119,7 @@ def _lines(text: str, separator: str, most: int) -> list[Line]:
     try:
         for cells in reader:
             cells = ["" if _UNNAMED.fullmatch(cell) else cell.strip() for cell in cells]
-            if any(cells):
+            if any(cells) and not cells[0].startswith("```"):  # a fence, as around a table that was copied
                 lines.append(Line(reader.line_num, cells))
             if len(lines) >= most:
                 break
@@ -179,7 +176,7 @@ def _find_header(text: str) -> tuple[str, int]:
 
 
 def _is_indexed_column(lines: list[Line]) -> bool:
-    """One name, and an index before it."""
+    """Whether the table is one named column with an index before it."""
     header, *body = (line.cells for line in lines)
     return len(header) == 2 and not header[0] and _is_header(header) and all(len(c) == 2 and c[0] for c in body)
 

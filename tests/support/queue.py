@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -15,15 +14,18 @@ from pathlib import Path
 
 import psutil
 
+from gpuq.base.settings import Home
 from gpuq.client import Client
+from gpuq.daemons import control
 
 GPUQ = [sys.executable, "-m", "gpuq"]
 TRAIN = str(Path(__file__).with_name("train.py"))
 # Every process that a test starts, however far down, has this variable. That is how they are found at the end.
 MARK = "GPUQ_TEST_DIRECTORY"
+WAIT_S = 120  # only a test that fails sits this out
 
 
-def eventually(check, timeout=60):
+def eventually(check, timeout=WAIT_S):
     """Returns the first true result of `check`."""
     deadline = time.monotonic() + timeout
     while not (result := check()):
@@ -64,7 +66,6 @@ def end_all(find):
 class Queue:
     command_timeout_s = 170
     members = ()  # of a shared queue
-    excused_error = None  # a pattern for the last line of a traceback that is no fault
 
     def __init__(self, directory, machine=None, python=sys.executable, **variables):
         """`python` is the interpreter in which the gpuq to be driven is installed."""
@@ -169,8 +170,15 @@ class Queue:
     def address(self):
         """The service's URL and token. `forget_address` after anything that restarts the service."""
         if self._address is None:
-            self._address = self.cli("url").stdout.strip(), (self.home / "token").read_text().strip()
+            self._address = self._url(), (self.home / "token").read_text().strip()
         return self._address
+
+    def _url(self):
+        """Starts the service unless it is up. If it is, this spares a `gpuq url`."""
+        if "GPUQ_URL" not in self.env and control.service_pid_file(Home(self.home)).is_ready():
+            with contextlib.suppress(OSError, ValueError):
+                return json.loads((self.home / "service.json").read_text())["url"]
+        return self.cli("url").stdout.strip()
 
     def forget_address(self):
         self._address = None
@@ -245,6 +253,4 @@ class Queue:
         """gpuq's own logs, if they show that something went wrong inside it."""
         logs = [self.home / "service.log", *self.home.glob("workers/*.log"), *self.directory.glob("output-*")]
         texts = (log.read_text(errors="replace") for log in logs if log.exists())
-        if self.excused_error:
-            texts = (re.sub(rf"Traceback.*\n(?: .*\n)+{self.excused_error}\n", "", text) for text in texts)
         return [text for text in texts if "Traceback" in text and "gpuq" in text]

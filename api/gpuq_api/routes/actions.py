@@ -15,10 +15,11 @@ from gpuq_api.changes.prune import prune
 from gpuq_api.changes.rerun import rerun
 from gpuq_api.changes.set_options import set_options
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written
 from gpuq_api.routes.submit import GivenFields, IdempotencyKey
 
-router = APIRouter(prefix="/v1", tags=["actions"])
+router = APIRouter(prefix="/v1", tags=["actions"], route_class=LazyRoute)
 
 # `set` has a body of its own. Removing one run is its DELETE.
 _BULK_ACTIONS = tuple(action.value for action in ACTIONS if action is not Action.SET)

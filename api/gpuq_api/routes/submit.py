@@ -12,10 +12,11 @@ from gpuq.sweeps.prepare import prepare
 from gpuq.views import Run, State, Sweep
 from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
+from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written, through_a_restart
 from gpuq_api.submit import intake, likeness, locks, run_dirs
 
-router = APIRouter(prefix="/v1", tags=["runs"])
+router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
 
 async def _given_fields(request: Request) -> set[str]:
@@ -84,7 +85,7 @@ def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotenc
 
 
 def _stage(service: Context, batch: Batch, key: Key) -> Staged:
-    with run_dirs.turn([batch]):
+    with run_dirs.locked([batch]):
         run_dirs.Check(service).add(batch, key)
         with service.writing():
             return run_dirs.stage(service, batch, key)

@@ -30,12 +30,9 @@ def _cells(pattern: re.Pattern[str], line: str) -> list[Cell]:
 class PrintedTable:
     columns: list[Cell] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.columns = [Cell(*column) for column in self.columns]  # JSON gives tuples back as lists
-
     @property
     def has_splits_as_columns(self) -> bool:
-        """Then each row is a metric, and begins with its name."""
+        """Whether the columns are splits. Then each row is a metric, and begins with its name."""
         return len(self.columns) > 1 and all(names.is_split(each.text) for each in self.columns[-2:])
 
     def read_header(self, line: str) -> bool:
@@ -43,21 +40,21 @@ class PrintedTable:
         cells = _cells(_WIDELY_SPACED, line)
         if len(cells) == 1:
             cells = _cells(_SPACED, line)
-            if not all(
-                names.is_position(text) or names.is_usual_metric(text) or names.is_no_metric(text) for text, *_ in cells
-            ):
+            kinds = names.is_position, names.is_usual_metric, names.is_no_metric
+            if not all(any(is_kind(cell.text) for is_kind in kinds) for cell in cells):
                 return False
         if not (2 <= len(cells) <= MAX_COLUMNS and all(_TITLE.fullmatch(cell.text) for cell in cells)):
             return False
         is_of_splits = all(names.is_split(cell.text) for cell in cells[-2:]) and len(cells) <= 4
-        if not (is_of_splits or any(names.is_headline(cell.text) and len(cell.text.split()) <= 3 for cell in cells)):
+        has_metric = any(names.is_loss_or_score(cell.text) and len(cell.text.split()) <= 3 for cell in cells)
+        if not (is_of_splits or has_metric):
             return False
         # Brackets may span several titles, as in "Box(P  R  mAP50)".
         self.columns = [cell if "(" in cell.text else cell._replace(text=cell.text.rstrip(")")) for cell in cells]
         return True
 
     def read_row(self, line: str) -> records.Fields | None:
-        """None if the line is no row of this table. Text that is under no title is in the field ""."""
+        """A row's fields; None if the line is no row of this table. Text under no title is in the field ""."""
         cells = _cells(_SPACED, line)
         values = [names.number_or_text(_OUT_OF.sub("", cell.text)) for cell in cells]
         words = sum(isinstance(value, str) and not value[0].isdigit() for value in values)
@@ -66,12 +63,9 @@ class PrintedTable:
             return None
         if self.has_splits_as_columns and isinstance(values[0], str):
             splits = [column.text for column in self.columns if names.is_split(column.text)]
-            is_row = len(values) == len(splits) + 1
-            return (
-                {f"{split} {values[0]}": value for split, value in zip(splits, values[1:], strict=True)}
-                if is_row
-                else None
-            )
+            if len(values) != len(splits) + 1:
+                return None
+            return {f"{split} {values[0]}": value for split, value in zip(splits, values[1:], strict=True)}
         if len(cells) == len(self.columns):
             fields = {column.text: value for column, value in zip(self.columns, values, strict=True)}
         else:
@@ -81,7 +75,7 @@ class PrintedTable:
         return fields if 2 * len(fields) > len(self.columns) else None
 
     def _by_alignment(self, cells: list[Cell], values: list[float | str]) -> dict[str, float | str]:
-        """For a row with empty cells, or with a label of its own."""
+        """Matches cells to the titles above them, for a row with empty cells or a label of its own."""
         fields: dict[str, float | str] = {}
         for cell, value in zip(cells, values, strict=True):
             above = [each.text for each in self.columns if each.start < cell.end and cell.start < each.end]
