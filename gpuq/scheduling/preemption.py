@@ -1,4 +1,4 @@
-"""Which runs to stop so that a more urgent one can start: a pure function of the board.
+"""Which runs to stop or freeze so that a more urgent one can start: a pure function of the board.
 
 A run gives way only to one that still ranks higher after the exchange, so no two take turns at it. Whether a stop is of
 any use is asked of `place` itself.
@@ -8,9 +8,11 @@ import bisect
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from gpuq.model import Board, Lease, Shape, StoredGpu
+from gpuq.model import Board, Lease, Phase, Shape, StoredGpu
+from gpuq.model.freezing import REFUSAL_LASTS_S
 from gpuq.scheduling.fairness import FairOrder
 from gpuq.scheduling.placement import Grant, place
+from gpuq.scheduling.thawing import as_frozen, with_thaws
 
 
 @dataclass(frozen=True)
@@ -18,19 +20,38 @@ class Preemption:
     run: int
     priority: int
     victims: tuple[Lease, ...]
+    by_freezing: frozenset[int] = frozenset()  # the ids of those that are frozen, and not stopped
 
 
 def preempt(board: Board) -> Preemption | None:
-    """Chooses victims for the first waiting run that they would help. Runs that are being stopped count as gone."""
-    candidates = [lease for lease in board.occupying_leases if lease.shape.preemptible and not lease.stop]
-    if not candidates:
+    """Chooses victims for the first waiting run that they would help.
+
+    One that may be both is frozen, and is stopped only if that is refused or would not help.
+    """
+    willing = [lease for lease in board.leases if lease.shape.preemptible or lease.shape.freezable]
+    if not willing:
         return None
+    board = with_thaws(board)
+    freezable = {lease.id for lease in willing if _can_be_frozen(lease, board.now)}
+    if preemption := _preempt(board, willing, freezable):
+        return preemption
+    both = {lease.id for lease in willing if lease.shape.preemptible} & freezable
+    return _preempt(board, willing, freezable - both) if both else None
+
+
+def _preempt(board: Board, willing: list[Lease], freezable: set[int]) -> Preemption | None:
+    """Runs that are being stopped or frozen count as gone."""
     online = {gpu.key for gpu in board.gpus if gpu.online}
-    candidates = [lease for lease in candidates if lease.worker in online and not _is_too_young(lease, board)]
+    candidates = [
+        lease
+        for lease in willing
+        if lease.worker in online and (lease.id in freezable or _can_be_stopped(lease, board))
+    ]
     candidates.sort(key=lambda lease: (lease.started_at, lease.id), reverse=True)
     if not candidates or not board.lanes:
         return None
-    after_stops = _without(board, [lease for lease in board.leases if lease.stop and lease.worker in online])
+    leaving = [lease for lease in board.leases if lease.worker in online and _is_leaving(lease)]
+    after_stops = _without(board, leaving, {lease.id for lease in leaving if not lease.stop})
     precedence = _Precedence(after_stops)
     choices = precedence.choices(candidates)
     if not choices:
@@ -41,15 +62,16 @@ def preempt(board: Board) -> Preemption | None:
     served = {grant.run for grant in plan.grants}
     for choice in choices:
         tried: set[tuple[Shape, int]] = set()
-        for grant in place(_without(after_stops, choice)).grants:
+        for grant in place(_without(after_stops, choice, freezable)).grants:
             shape = grant.bucket.shape
             if grant.run in served or (shape, grant.priority) in tried:
                 continue
             tried.add((shape, grant.priority))
             outranked = precedence.outranked(shape, grant.priority, choice, grant.gpu_share)
-            victims = _fewest_victims(after_stops, grant.run, outranked)
+            victims = _fewest_victims(after_stops, grant.run, outranked, freezable)
             if victims and precedence.is_fair(shape, victims, grant.gpu_share):
-                return Preemption(grant.run, grant.priority, victims)
+                by_freezing = frozenset(freezable.intersection(lease.id for lease in victims))
+                return Preemption(grant.run, grant.priority, victims, by_freezing)
     return None
 
 
@@ -116,15 +138,28 @@ class _Precedence:
                     yield lane.least, priority
 
 
-def _is_too_young(lease: Lease, board: Board) -> bool:
-    return board.now < lease.started_at + board.hosts[lease.host].preempt_after_s
+def _can_be_stopped(lease: Lease, board: Board) -> bool:
+    is_old_enough = lease.active_s(board.now) >= board.hosts[lease.host].preempt_after_s
+    return lease.shape.preemptible and lease.phase in (Phase.LEASED, Phase.CLAIMED) and is_old_enough
 
 
-def _fewest_victims(board: Board, run: int, candidates: list[Lease]) -> tuple[Lease, ...]:
+def _can_be_frozen(lease: Lease, now: float) -> bool:
+    """A freeze loses no work, so a young run is not spared."""
+    was_refused = lease.not_frozen and lease.not_frozen.is_within(REFUSAL_LASTS_S, now)
+    return lease.shape.freezable and lease.phase is Phase.CLAIMED and not was_refused
+
+
+def _is_leaving(lease: Lease) -> bool:
+    """A frozen run that is to end may first have to wait for a GPU."""
+    return lease.phase is Phase.FREEZING or (lease.stop is not None and lease.phase is not Phase.FROZEN)
+
+
+def _fewest_victims(board: Board, run: int, candidates: list[Lease], freezable: set[int]) -> tuple[Lease, ...]:
     """The most recently started candidates that let the run start, less any that it can do without."""
 
     def grant_after(victims: list[Lease]) -> Grant | None:
-        return next((grant for grant in place(_without(board, victims)).grants if grant.run == run), None)
+        grants = place(_without(board, victims, freezable)).grants
+        return next((grant for grant in grants if grant.run == run), None)
 
     if not candidates or not grant_after(candidates):
         return ()
@@ -141,11 +176,12 @@ def _fewest_victims(board: Board, run: int, candidates: list[Lease]) -> tuple[Le
     return tuple(victims)
 
 
-def _without(board: Board, leases: Collection[Lease]) -> Board:
-    """The board once these leases have ended, and readings have shown that all who left took their memory along."""
+def _without(board: Board, leases: Collection[Lease], freezable: Collection[int]) -> Board:
+    """The board once these leases have ended or are frozen, and readings have shown that their memory went too."""
     gone = {lease.id for lease in leases}
     staying = tuple(lease for lease in board.leases if lease.id not in gone)
-    present = {lease.id for lease in staying}
+    present = {lease.id for lease in staying if lease.phase is not Phase.FROZEN}
+    frozen = tuple(as_frozen(lease) for lease in leases if lease.id in freezable)
 
     def confirmed(gpu: StoredGpu) -> StoredGpu:
         if present.issuperset(gpu.condition.unexplained_under):
@@ -153,4 +189,4 @@ def _without(board: Board, leases: Collection[Lease]) -> Board:
         rest = tuple(each for each in gpu.condition.unexplained_under if each in present)
         return replace(gpu, condition=replace(gpu.condition, unexplained_under=rest))
 
-    return replace(board, leases=staying, gpus=tuple(map(confirmed, board.gpus)))
+    return replace(board, leases=staying + frozen, gpus=tuple(map(confirmed, board.gpus)))

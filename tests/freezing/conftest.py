@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from gpuq.attempt.freezing import journal
-from tests.support.cuda import TRAIN, Cuda, build_cuda_stand_in
+from tests.support.cuda import TRAIN, Cuda, build_cuda_stand_in, is_whole
 from tests.support.cuda_freezer import Freezer
 from tests.support.queue import eventually
 
@@ -50,8 +50,7 @@ class Attempt:
         """Stops a training, which has then printed each step once and found its weights right."""
         self.process.send_signal(signal.SIGTERM)
         assert self.process.wait(60) == 0, self.lines()[-5:]
-        *steps, last = self.lines()
-        return last == "whole" and steps == [f"step {number + 1}" for number in range(len(steps))]
+        return is_whole(self._log.read_text())
 
 
 @pytest.fixture(scope="session")

@@ -37,3 +37,9 @@ class Cuda:
         """The calls that have reached a process, but for those that only ask for its state."""
         path = self.directory / "calls"
         return [call for call in path.read_text().split() if call != "GetState"] if path.exists() else []
+
+
+def is_whole(log):
+    """Whether a training has printed each step once, and then found its weights right."""
+    *steps, last = log.splitlines()
+    return last == "whole" and steps == [f"step {number + 1}" for number in range(len(steps))]

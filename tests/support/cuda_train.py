@@ -22,6 +22,8 @@ parser.add_argument("--steps", type=int, help="by default it goes on until TERM"
 parser.add_argument("--step-s", type=float, default=0.02)
 parser.add_argument("--workers", type=int, default=0, help="data loaders, forked once it has its context")
 parser.add_argument("--managed", action="store_true")
+parser.add_argument("--loss", type=float, help="also print a loss at each step, which falls towards this")
+parser.add_argument("--gate", help="after its second step, wait until this file exists")
 options = parser.parse_args()
 
 
@@ -60,6 +62,10 @@ while made != options.steps and not stops:
     gpu.write(weights, hashlib.sha256(gpu.read(weights, 32) + data).digest())
     made += 1
     print(f"step {made}", flush=True)
+    if options.loss is not None:
+        print(f"epoch {made} val_loss {options.loss + 0.01 / made:.5f}", flush=True)
+    while made == 2 and options.gate and not os.path.exists(options.gate) and not stops:
+        time.sleep(0.02)
     time.sleep(options.step_s)
 
 expected = bytes(32)

@@ -1,1 +1,1 @@
-"""Freezing and thawing one attempt on its own host. Nothing here knows the store."""
+"""Freezing and thawing one attempt on its own host. Only `requests` knows the store."""

@@ -47,7 +47,8 @@ def inspect(target: Target, proof: Proof, booked_mib: int | None = None) -> Foot
         return Footprint()
     _check_kind(target, found)
     if proof.why_not:
-        raise NotFreezable(Obstacle.HOST, f"its host can't freeze GPU processes: {proof.why_not}")
+        advice = "`gpuq doctor` tests it" + (" once a GPU is idle" if proof.is_postponed else " again")
+        raise NotFreezable(Obstacle.HOST, f"its host can't freeze GPU processes: {proof.why_not}. {advice}")
     footprint = _footprint(found)
     process = found[0].process
     if procs.is_suspended(process):

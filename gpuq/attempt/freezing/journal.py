@@ -125,6 +125,14 @@ def locked(record: str) -> Iterator[Journal]:
         os.close(descriptor)
 
 
+def give_up_thaw(record: str) -> None:
+    """Lets the shim end a frozen attempt where it is. It does nothing to any other."""
+    if read(record).step is Step.FROZEN:
+        with contextlib.suppress(OSError), locked(record) as journal:
+            if journal.entry.step is Step.FROZEN:
+                journal.write(journal.entry.unpaused(Step.ABANDONED))
+
+
 def begin_ending(record: str) -> bool:
     """Rules out any later freeze, which would use up the run's grace. False if it is frozen, or about to be."""
     try:

@@ -12,7 +12,7 @@ from gpuq.scheduling.early_stopping.rule import Schedule, decide, is_settled
 from gpuq.scheduling.early_stopping.rung_places import Axis, Place, place_of, samples
 from gpuq.scheduling.early_stopping.seeds import setting_of
 from gpuq.store import Store
-from gpuq.store.rungs import KEPT_SEEDS, SettingKey
+from gpuq.store.rungs import KEPT_SEEDS, KEPT_SETTINGS, SettingKey
 from gpuq.views import State
 
 # Between rungs a trace is stored once it is this much longer, for runs whose rungs lie elsewhere.
@@ -30,12 +30,10 @@ class RungJudge:
 
     def judge(self, run: StoredRun, points: Sequence[Point], lease_id: int | None) -> None:
         """Judges the ranking metric's curve so far. Without a lease the run counts for others, and stops nothing."""
-        options = run.submission.options
-        schedule, ranking = Schedule.of(options), options.ranking
-        if not (run.sweep and schedule and schedule.rungs and ranking):
+        schedule, key = Schedule.of(run.submission.options), key_of(run)
+        if not (key and schedule and schedule.rungs):
             return
-        if self._judging is None or self._judging.key.ranking != ranking:
-            key = SettingKey(run.sweep, ranking, setting_of(options, run.row) or f"run-{run.id}")
+        if self._judging is None or self._judging.key.ranking != key.ranking:
             self._judging = _Judging(self._store, run, key, schedule)
         if lease_id is None:
             self._judging.count(points)
@@ -44,12 +42,16 @@ class RungJudge:
 
 
 @dataclass(frozen=True)
-class _Setting:
+class SettingRuns:
     """The runs of one setting as they are now, and the traces of those that have one."""
 
     runs: list[StoredRun]
     record: SettingRecord
     traces: dict[int, Trace]
+
+    @classmethod
+    def of(cls, runs: list[StoredRun], record: SettingRecord) -> "SettingRuns":
+        return cls(runs, record, {run.id: record.traces[run.id] for run in runs if run.id in record.traces})
 
     @property
     def open_ids(self) -> list[int]:
@@ -149,6 +151,9 @@ class _Judging:
             self.judged = due[-1]
             return
         self.judged = max(self.judged, setting.record.passed)
+        if _may_wait_at_rungs(self.store, self.run):
+            self._wait_at(due[-1], setting, lease_id)
+            return
         if setting.has_seed_under_way(self.places[due[-1]]):
             due = due[:-1]
         if not due or (rung := due[-1]) <= self.judged:
@@ -164,11 +169,18 @@ class _Judging:
             self.store.rungs.apply(self.key, lease_id, decision, setting.open_ids, setting.sound_ids)
         self.judged = rung
 
-    def _read_setting(self, record: SettingRecord) -> _Setting:
-        runs = seeds_of(self.store, self.run)
-        return _Setting(runs, record, {run.id: record.traces[run.id] for run in runs if run.id in record.traces})
+    def _wait_at(self, rung: int, setting: SettingRuns, lease_id: int) -> None:
+        """Leaves the decision to `rung_waits`, which has the run frozen meanwhile."""
+        if rung > self.judged:
+            others = self.store.rungs.other_records(self.key)
+            has_finished = self._has_finished_reporting(rung, self.places[rung], setting, others)
+            if has_finished or self.store.freezes.wait_at_rung(lease_id, rung):
+                self.judged = rung
 
-    def _decide(self, rung: int, place: Place, setting: _Setting, others: list[SettingRecord]) -> Decision | None:
+    def _read_setting(self, record: SettingRecord) -> SettingRuns:
+        return SettingRuns.of(seeds_of(self.store, self.run), record)
+
+    def _decide(self, rung: int, place: Place, setting: SettingRuns, others: list[SettingRecord]) -> Decision | None:
         """The decision at a rung. None where this run is to go on, and the setting is left to its other seeds."""
         arrivals = {run: arrival for run, trace in setting.traces.items() if (arrival := place.arrival(trace))}
         own = place.standing(setting.traces.values())
@@ -180,23 +192,11 @@ class _Judging:
         decision = decide(self.schedule, rung, own, standings)
         if decision.stop and self._has_finished_reporting(rung, place, setting, others):
             return None
-        ranking, (folds, within) = self.key.ranking, place.position
-        sign = -1 if ranking.maximize else 1
-        is_elsewhere = not folds and arrivals[self.run.id].number != rung
-        return replace(
-            decision,
-            value=decision.value and sign * decision.value,
-            threshold=decision.threshold and sign * decision.threshold,
-            metric=ranking.name,
-            rank_by=ranking.rank_by,
-            seeds=sum(arrival.loss is not None for arrival in arrivals.values()) or len(arrivals),
-            is_shared=len(setting.runs) > 1,
-            folds=folds,
-            epoch=within if is_elsewhere and place.axis is Axis.EPOCH else None,
-            step=within if is_elsewhere and place.axis is Axis.STEP else None,
-        )
+        return described(decision, self.key.ranking, place, setting, self.run.id)
 
-    def _has_finished_reporting(self, rung: int, place: Place, setting: _Setting, others: list[SettingRecord]) -> bool:
+    def _has_finished_reporting(
+        self, rung: int, place: Place, setting: SettingRuns, others: list[SettingRecord]
+    ) -> bool:
         """Whether a sound seed has made all of its reports, so that stopping it would only cost its result."""
         ends = []
         for trace in setting.traces.values():
@@ -218,3 +218,43 @@ class _Judging:
 
 def _all_traces(records: list[SettingRecord]) -> list[Trace]:
     return [trace for record in records for trace in record.traces.values()]
+
+
+def name_of(run: StoredRun) -> str:
+    """The name of the run's setting."""
+    return setting_of(run.submission.options, run.row) or f"run-{run.id}"
+
+
+def key_of(run: StoredRun) -> SettingKey | None:
+    ranking = run.submission.options.ranking
+    return SettingKey(run.sweep, ranking, name_of(run)) if run.sweep and ranking else None
+
+
+def described(decision: Decision, ranking: Ranking, place: Place, setting: SettingRuns, run_id: int) -> Decision:
+    """The decision in the metric's own sign, with what its reason tells of where it was made."""
+    arrivals = {run: arrival for run, trace in setting.traces.items() if (arrival := place.arrival(trace))}
+    sign, (folds, within) = -1 if ranking.maximize else 1, place.position
+    is_elsewhere = not folds and run_id in arrivals and arrivals[run_id].number != decision.rung
+    return replace(
+        decision,
+        value=decision.value and sign * decision.value,
+        threshold=decision.threshold and sign * decision.threshold,
+        metric=ranking.name,
+        rank_by=ranking.rank_by,
+        seeds=sum(arrival.loss is not None for arrival in arrivals.values()) or len(arrivals),
+        is_shared=len(setting.runs) > 1,
+        folds=folds,
+        epoch=within if is_elsewhere and place.axis is Axis.EPOCH else None,
+        step=within if is_elsewhere and place.axis is Axis.STEP else None,
+    )
+
+
+def _may_wait_at_rungs(store: Store, run: StoredRun) -> bool:
+    """Waiting needs the records of all settings, and TPE needs results to draw its later trials from."""
+    search = run.submission.search
+    if not run.submission.options.freezable or (search and search.is_tpe):
+        return False
+    ids = store.runs.first_ids(store.runs.sweep_scope(run.sweep or 0), KEPT_SETTINGS * KEPT_SEEDS + 1)
+    if len(ids) > KEPT_SETTINGS * KEPT_SEEDS:
+        return False
+    return len({setting_of(each.options, each.row) or each.id for each in store.runs.texts(ids)}) <= KEPT_SETTINGS

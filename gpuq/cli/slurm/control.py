@@ -26,7 +26,7 @@ from gpuq.slurm.runtime.job import JobDirectory
 from gpuq.views import Run, State
 from gpuq.views.codes import UNENDED_STATES
 
-_VERBS = "show config, show hostnames, show job, show partition, requeue, hold and release"
+_VERBS = "show config, show hostnames, show job, show partition, requeue, hold, release, suspend and resume"
 _CONFIGURATION = {
     "ClusterName": PARTITION,
     "KillWait": f"{RunOptions.grace_s:g} sec",
@@ -101,13 +101,14 @@ def _require_state(runs: list[Run], states: list[State], needs: str) -> list[Run
 @click.option("-o", "--oneliner", is_flag=True, help="One line for each job.")
 @click.option("-d", "--details", is_flag=True, expose_value=False, help="Has no effect here.")
 def scontrol(words: Words, oneliner: bool) -> None:
-    """Show, requeue, hold or release jobs.
+    """Show, requeue, hold or suspend jobs.
 
     \b
       gpuq scontrol show job [JOB]
       gpuq scontrol show hostnames [LIST]
       gpuq scontrol show config|partition
       gpuq scontrol requeue|hold|release JOBS
+      gpuq scontrol suspend|resume JOBS
     """
     verb, *rest = (part for word in words for part in word.split("=", 1))
     subject = rest[0].lower() if rest else ""
@@ -123,7 +124,7 @@ def scontrol(words: Words, oneliner: bool) -> None:
             say("\n".join(f"{name:<23} = {value}" for name, value in _CONFIGURATION.items()))
         case "show" if subject in ("partition", "partitions", "part"):
             say((" " if oneliner else "\n   ").join(_describe_partition(Client())))
-        case "requeue" | "hold" | "uhold" | "release":
+        case "requeue" | "hold" | "uhold" | "release" | "suspend" | "resume":
             if not (jobs := rest[1:] if subject in ("job", "jobid") else rest):
                 raise click.UsageError(f"name the jobs: scontrol {verb} 7")
             _change(verb.lower(), jobs)
@@ -155,6 +156,12 @@ def _change(verb: str, jobs: list[str]) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         changes = client.requeue(id_ranges(run.id for run in runs))
         why = "it has ended, or is being cancelled"
+    elif verb in ("suspend", "resume"):
+        runs = _require_state(runs, [State.RUNNING], "only a job that has started can be suspended or resumed")
+        changes = (client.freeze if verb == "suspend" else client.thaw)(id_ranges(run.id for run in runs))
+        why = "it is ending, or its worker is down" if verb == "suspend" else "it is not suspended"
+        for warning in changes.warnings:
+            remark(f"scontrol: {warning}")
     else:
         runs = _require_state(runs, waiting, "only a job that waits can be held or released")
         changes = (client.release if verb == "release" else client.hold)(id_ranges(run.id for run in runs))

@@ -26,6 +26,7 @@ POLL_S = 0.5
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @shell_flags()
+@click.option("--borrow", type=click.IntRange(1), metavar="RUN", help="Freeze that run of yours, and use its GPUs.")
 def shell(command: tuple[str, ...], **options: Any) -> None:
     """Wait for GPUs, then hold them for an interactive shell.
 
@@ -34,6 +35,7 @@ def shell(command: tuple[str, ...], **options: Any) -> None:
     \b
       gpuq shell --gpus 2
       gpuq shell --time 1h -- python
+      gpuq shell --borrow 7
     """
     argv = list(command) or [os.environ.get("SHELL") or "/bin/sh"]
     fields, _ = request_fields(options)

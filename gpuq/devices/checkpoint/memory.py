@@ -1,6 +1,7 @@
 """What can be known from outside of a process's GPU memory, and of the room to restore it."""
 
 import contextlib
+from collections.abc import Collection
 
 from gpuq.base.units import show_mib
 from gpuq.devices import nvml
@@ -30,7 +31,7 @@ def room_needed_mib(size_mib: int, free_beside_it_mib: int) -> int:
     return size_mib + min(MARGIN_MIB, free_beside_it_mib)
 
 
-def why_no_room(gpu: NvmlDevice, needed_mib: int, *, alone: bool) -> str | None:
+def why_no_room(gpu: NvmlDevice, needed_mib: int, *, alone: bool, but_for: Collection[int] = ()) -> str | None:
     """Reads the GPU now, and returns None only on evidence of room. `alone` asks that nobody else computes on it."""
     try:
         sample = nvml.sample(gpu)
@@ -41,6 +42,8 @@ def why_no_room(gpu: NvmlDevice, needed_mib: int, *, alone: bool) -> str | None:
     if sample.compute_mode == "prohibited":
         return f"GPU {gpu.index} is in the compute mode Prohibited"
     others = [each.pid for each in sample.processes if each.is_compute]
+    if alone and sample.compute_mode == "default":
+        others = [pid for pid in others if pid not in but_for]
     if others and (alone or sample.compute_mode != "default"):
         return f"process {others[0]} computes on GPU {gpu.index}"
     if alone and (sample.unexplained_mib or 0) > MARGIN_MIB:

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from gpuq.devices import nvml
@@ -15,6 +16,8 @@ from gpuq.linux.privileges import Account
 
 # A context alone takes some hundreds of MiB.
 ROOM_MIB = 1024
+# Beside a run, the test leaves it some GiB to grow into.
+ROOM_BESIDE_A_RUN_MIB = 4096
 # How long NVML gets to notice that a process has left.
 LEAVE_S, POLL_S = 5.0, 0.05
 
@@ -26,16 +29,17 @@ class Proof:
     context_uvm_kib: int = 0  # what a context with no managed memory maps of the unified memory device
 
 
-def prove(gpu: NvmlDevice, account: Account | None = None) -> Proof:
+def prove(gpu: NvmlDevice, account: Account | None = None, beside: Collection[int] = ()) -> Proof:
     """Tests one GPU, as `account` if that is given. The caller keeps runs from starting on it meanwhile.
 
     A GPU that anybody computes on is left alone: the probe's context could take memory that they are about to need.
+    The exception is the pids in `beside`, of a run that is to be frozen, if they leave plenty of room.
     """
     if ":" in gpu.index or gpu.instances is not None:
         return Proof("freezing is not known to work on a MIG instance")
     if gpu.uuid is None or gpu.memory_total_mib is None:
         return Proof(f"NVML does not tell the memory of GPU {gpu.index}, so the room for a thaw can't be known")
-    if why := memory.why_no_room(gpu, ROOM_MIB, alone=True):
+    if why := memory.why_no_room(gpu, ROOM_BESIDE_A_RUN_MIB if beside else ROOM_MIB, alone=True, but_for=beside):
         return Proof(f"it has not been tested yet, since {why}", is_postponed=True)
     try:
         with contextlib.closing(Child(probe.__name__, account, {"CUDA_VISIBLE_DEVICES": gpu.uuid})) as target:

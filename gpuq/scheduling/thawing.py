@@ -1,0 +1,81 @@
+"""Frozen runs in the backlog. Each that is to go on waits in its old place, for the GPUs that it had."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpuq.model import Board, Bucket, Lane, Lease, Phase, Shape, Stop, Waiting
+from gpuq.model.freezing import FreezeCause, Freezing
+
+RETRY_THAW_S = 3
+# An idle run stays out of the backlog for so long, since in its old place it would get its GPUs back at once.
+IDLE_STANDS_BACK_S = 10
+
+
+def with_thaws(board: Board) -> Board:
+    """The board with a lane for each frozen run that waits for room."""
+    waiting = [lease for lease in board.leases if lease.phase is Phase.FROZEN and waits_for_room(lease, board.now)]
+    if not waiting:
+        return board
+    staged = [lane for lane in board.lanes if not lane.buckets[0].head[0].frozen_lease]
+    return replace(board, lanes=(*staged, *(_lane_of(lease, board.now) for lease in waiting)))
+
+
+def waits_for_room(lease: Lease, now: float) -> bool:
+    """Whether a frozen attempt is to be thawed as soon as there is room."""
+    freezing = lease.freezing
+    if freezing is None or (freezing.not_thawed and freezing.not_thawed.is_within(RETRY_THAW_S, now)):
+        return False
+    if lease.stop:
+        return not ends_without_thaw(lease)
+    stands_back = freezing.cause is FreezeCause.IDLE and 0 <= now - lease.freezes[-1].frozen_at < IDLE_STANDS_BACK_S
+    return not (freezing.is_held or lease.at_rung or stands_back)
+
+
+def ends_without_thaw(lease: Lease) -> bool:
+    """Whether an attempt gets its signal where it is: nobody waits for what it would save, or it needs no GPU to."""
+    if lease.freezing is None or lease.stop is None:
+        return False
+    if lease.freezing.skips_thaw or lease.stop is Stop.ABANDON:
+        return True
+    return lease.phase is Phase.FROZEN and (lease.stop is Stop.EARLY or not lease.freezing.gpu_mib)
+
+
+def needs_of(lease: Lease, now: float) -> tuple[Shape, Waiting]:
+    """What a frozen attempt needs to go on, and its place. It has kept its host memory."""
+    shape, keys = lease.shape, lease.as_granted().gpu_keys or (lease.worker,)
+    span_s = max(shape.span_s - lease.active_s(now), shape.grace_s, 1) if shape.span_s else None
+    on = tuple(key.removeprefix(f"{lease.host}/") for key in keys)
+    shape = replace(shape, host=lease.host, on=on, gpu_type=None, mem_mib=None, span_s=span_s, borrow=None)
+    if lease.stop:  # it only saves
+        shape = replace(shape, span_s=max(shape.grace_s, 1), max_parallel=None)
+    return shape, Waiting(lease.run, lease.priority, shape.owner, lease.id)
+
+
+def as_frozen(lease: Lease) -> Lease:
+    """The lease once its attempt is frozen, if that stays out of the backlog."""
+    host_mib = (lease.freezing and lease.freezing.host_mib) or (lease.peak_mib or 0) * len(lease.gpu_keys)
+    freezing = Freezing(FreezeCause.ASKED, is_held=True, host_mib=host_mib)
+    return replace(lease, phase=Phase.FROZEN, freezing=freezing, gpu_keys=(), vacated_gpu_keys=lease.gpu_keys)
+
+
+def borrowers_first(board: Board) -> list[tuple[Lane, ...]]:
+    """The lanes in groups, each of which is served before the next: GPUs that are lent go to their borrower."""
+    borrowers = {lease.lent_to for lease in board.leases if lease.lent_to and lease.freezing}
+    if not borrowers:
+        return [board.lanes]
+    first = tuple(lane for lane in board.lanes if lane.least.borrow and lane.buckets[0].head[0].run in borrowers)
+    return [first, tuple(lane for lane in board.lanes if lane not in first)]
+
+
+def loans(board: Board) -> Iterator[tuple[Lease, int]]:
+    """Each attempt that is to be frozen for a borrower, and that run. No run is frozen twice for one borrower."""
+    borrowers = {lane.least.borrow: lane.buckets[0].head[0] for lane in board.lanes if lane.least.borrow}
+    for lease in board.leases if borrowers else ():
+        borrower = borrowers.get(lease.run)
+        if borrower and lease.phase is Phase.CLAIMED and borrower.run != lease.lent_to:
+            yield lease, borrower.run
+
+
+def _lane_of(lease: Lease, now: float) -> Lane:
+    shape, waiting = needs_of(lease, now)
+    return Lane(shape.lane, (Bucket(shape, 1, (waiting,)),))

@@ -1,0 +1,8 @@
+-- Lets frozen runs wait for room. In and out: as each_run.
+return each_run(function(run)
+  local lease = run.state == 'running' and get_lease(run.lease)
+  if not lease or not is_frozen_or_on_the_way(lease) then return false end
+  lease.freezing.is_held, lease.at_rung = false, nil
+  set_lease_and_wake(lease)
+  return true
+end)
