@@ -1,5 +1,6 @@
 """Frozen runs in the backlog. Each that is to go on waits in its old place, for the GPUs that it had."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -58,13 +59,18 @@ def as_frozen(lease: Lease) -> Lease:
     return replace(lease, phase=Phase.FROZEN, freezing=freezing, gpu_keys=(), vacated_gpu_keys=lease.gpu_keys)
 
 
-def borrowers_first(board: Board) -> list[tuple[Lane, ...]]:
-    """The lanes in groups, each of which is served before the next: GPUs that are lent go to their borrower."""
-    borrowers = {lease.lent_to for lease in board.leases if lease.lent_to and lease.freezing}
-    if not borrowers:
+def loans_first(board: Board) -> list[tuple[Lane, ...]]:
+    """The lanes in groups, each served before the next: GPUs that are lent go to their borrower, and then back."""
+    lenders = [lease for lease in board.leases if lease.freezing and lease.freezing.cause is FreezeCause.LENT]
+    if not lenders:
         return [board.lanes]
-    first = tuple(lane for lane in board.lanes if lane.least.borrow and lane.buckets[0].head[0].run in borrowers)
-    return [first, tuple(lane for lane in board.lanes if lane not in first)]
+    groups = {lease.lent_to: 0 for lease in lenders} | {each.run: 1 for each in lenders if _may_return(each, board.now)}
+    return [tuple(lane for lane in board.lanes if groups.get(lane.buckets[0].head[0].run, 2) == n) for n in range(3)]
+
+
+def _may_return(lender: Lease, now: float) -> bool:
+    """Once it has been frozen for its whole time limit it waits like any other, or loans could hold a GPU for ever."""
+    return now - lender.started_at - lender.active_s(now) < (lender.shape.time_s or math.inf)
 
 
 def loans(board: Board) -> Iterator[tuple[Lease, int]]:

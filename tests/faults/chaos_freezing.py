@@ -19,6 +19,7 @@ from gpuq.attempt import record
 from gpuq.attempt.freezing import journal
 from gpuq.attempt.freezing.journal import Step
 from gpuq.base.settings import Home
+from gpuq.devices.checkpoint import driver
 from tests.faults.chaos_processes import Processes, send
 from tests.support.cuda import TRAIN, Cuda, build_cuda_stand_in, is_whole
 from tests.support.machine import Machine, build_stand_in
@@ -115,9 +116,9 @@ class FreezingChaos:
     def _callers(self):
         """The processes that call the driver."""
         found = []
-        for process in self._queue.processes():
+        for worker in self._processes.with_role("worker"):
             with contextlib.suppress(psutil.Error):
-                found += [process] * ("gpuq.devices.checkpoint.driver" in process.cmdline())
+                found += [each for each in worker.children() if driver.__name__ in each.cmdline()]
         return found
 
     def _step(self):

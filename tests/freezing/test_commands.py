@@ -90,14 +90,15 @@ def test_a_freezable_run_gives_way_and_one_that_cannot_be_frozen_only_if_it_is_p
     assert queue.run(stopped)["attempts"][0]["cause"] == "preempted"
 
 
-def test_a_shell_borrows_the_gpu_ahead_of_those_who_wait(one_gpu):
+def test_a_borrowed_gpu_goes_to_the_shell_and_back_ahead_of_those_who_wait(one_gpu):
     queue = one_gpu
     run_id, waiting = training(queue), queue.post(queue.gated(), priority=5)
-    script = f"echo GPU $CUDA_VISIBLE_DEVICES; {sys.executable} -m gpuq show {run_id}; gpuq cancel {waiting}"
+    script = f"echo GPU $CUDA_VISIBLE_DEVICES; {sys.executable} -m gpuq show {run_id}"
     output = queue.cli("shell", "--borrow", run_id, "--", "sh", "-c", script).stdout
     assert output.startswith(f"GPU 0\nrun {run_id}: frozen")
-    assert not queue.run(waiting)["attempts"]
     goes_on(queue, run_id)
+    assert not queue.run(waiting)["attempts"]
+    queue.client.cancel(waiting)
     assert ends_whole(queue, run_id)
     assert "has no GPU to lend" in queue.cli("shell", "--borrow", run_id, "--", "true", status=1).stderr
 
@@ -178,25 +179,24 @@ def test_doctor_tests_the_host(one_gpu, cuda):
     assert "found its GPU memory changed" in one_gpu.cli("freeze", training(one_gpu), status=1).stderr
 
 
-def sweep_with_the_best_last(queue, **fields):
-    """Each run stands still at the first rung until the gate is open. Judged in haste, none would be stopped."""
-    command = [*TRAIN, "--steps", "20", "--gate", str(queue.directory / "gate-all")]
+def sweep(queue, losses, **fields):
+    """Each run stands still at the first rung until the gate of its loss is open."""
+    command = [*TRAIN, "--steps", "20", "--loss", "{loss}", "--gate", f"{queue.directory}/gate-{{loss}}"]
     options = {"freezable": True, "early_stop": 20, "minimize": "val_loss", "grace": 0, **fields}
-    return queue.client.sweep(command, params={"loss": [0.6, 0.5, 0.4, 0.3, 0.2, 0.1]}, **options).run_ids
+    return queue.http("POST", "/v1/sweeps", {"command": command, "params": {"loss": losses}, **options})[1]["run_ids"]
 
 
 @pytest.mark.slow
-def test_a_sweep_waits_frozen_at_a_rung_as_far_as_host_memory_allows(one_gpu, cuda):
+def test_a_sweep_waits_frozen_at_a_rung_as_far_as_host_memory_allows(one_gpu):
     queue = one_gpu
-    ids = sweep_with_the_best_last(queue, max_parallel=1)
-    assert [queue.ended(run_id)["reason_code"] for run_id in ids[:3]] == ["stopped_early"] * 3
-    assert cuda.calls().count("Restore") <= 2  # the host's test, and one of the best
-    queue.open_gate("all")
-    assert [queue.ended(run_id)["state"] for run_id in ids[3:]] == ["completed"] * 3
+    queue.open_gate(1, 2, 3)
+    ids = sweep(queue, [6, 5, 4, 3, 2, 1], max_parallel=1)  # judged in haste, none would be stopped
+    assert [queue.ended(run_id)["reason_code"] for run_id in ids] == ["stopped_early"] * 3 + ["completed"] * 3
+    spans = [span["run"] for span in queue.http("GET", "/v1/timeline")[1]["gpus"][0]["spans"]]
+    assert [spans.count(run_id) for run_id in ids[:3]] == [1, 1, 1]
 
-    (queue.directory / "gate-all").unlink()
-    first, *_ = sweep_with_the_best_last(queue, mem="1020M")
+    first, *_ = sweep(queue, [9, 8, 7, 3, 2, 1], mem="1020M")
     queue.until(first, lambda run: run["metrics"])
-    queue.open_gate("all")
+    queue.open_gate(9)
     run = queue.ended(first)
     assert (run["state"], run["attempts"][0]["frozen_s"]) == ("completed", 0)
