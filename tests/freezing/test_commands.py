@@ -148,7 +148,7 @@ def test_a_run_with_no_gpu_process_freezes_without_a_driver_and_outlasts_a_resta
     queue = make_queue()
     queue.cli("up", "--gpus", "0")
     script = "trap 'echo saved; exit' TERM; echo $$; while :; do sleep 0.05; done"
-    run_id = queue.post(["sh", "-c", script], time="1h")
+    run_id = queue.post(["sh", "-c", script], time="1h", stall="1h")
     shell = psutil.Process(int(eventually(lambda: queue.log(run_id))))
     queue.cli("scontrol", "suspend", run_id)
     assert queue.cli("squeue", "-h", "-o", "%t").stdout == "S\n"

@@ -1,7 +1,6 @@
 """What the shim makes of a freeze."""
 
 import os
-import signal
 
 import psutil
 import pytest
@@ -48,25 +47,26 @@ def test_a_run_that_is_lost_or_abandoned_is_ended(tmp_path):
     assert notes_after(Entry(Step.ABANDONED), tmp_path, should_stop=True)["was_told_to_stop"]
 
 
-def test_the_shim_gives_up_the_gpus_lock_for_a_freeze_and_keeps_a_stop_for_the_thaw(cuda, freezer, queue):
+def test_a_frozen_run_holds_no_gpus_lock_and_a_freeze_that_the_store_has_lost_is_undone(cuda, freezer, queue):
     queue.up(0)
-    run_id = queue.post(TRAIN)
+    run_id = queue.post(TRAIN, freezable=True)
     eventually(lambda: "step 2" in queue.log(run_id))
     ((path, facts),) = record.read_all(Home(queue.home))
-    shim = psutil.Process(facts.shim[0])
-    attempt = {"root": facts.command[0], "record": str(path), "gpu": queue.run(run_id)["gpus"][0]}
+    index = queue.run(run_id)["gpus"][0]
+    holders = [psutil.Process(pid) for pid in (facts.shim[0], queue.gpus()[index]["worker_pid"])]
 
-    def holds_lock():
-        return any(file.path.endswith(".lock") for file in shim.open_files())
+    def hold_lock():
+        return [any("gpuq-GPU-" in file.path for file in each.open_files()) for each in holders]
 
-    for is_stopped in False, True:
-        eventually(holds_lock)
-        assert freezer("freeze", **attempt)["step"] == "frozen"
-        if is_stopped:
-            shim.send_signal(signal.SIGUSR1)
-        eventually(lambda: not holds_lock())
-        assert psutil.Process(facts.command[0]).status() == psutil.STATUS_STOPPED
-        assert freezer("thaw", **attempt)["step"] == "running"
+    queue.client.freeze(run_id)
+    eventually(lambda: hold_lock() == [False, False])
+    queue.client.thaw(run_id)
+    queue.until(run_id, lambda run: not run["reason_code"])
+    eventually(lambda: hold_lock() == [True, True])
+
+    eventually(lambda: freezer("freeze", root=facts.command[0], record=str(path), gpu=index).get("step") == "frozen")
+    eventually(lambda: journal.read(str(path)).step is Step.RUNNING)
+    queue.client.cancel(run_id)
     queue.ended(run_id)
     assert queue.log(run_id).endswith("whole\n")
     eventually(lambda: not list(path.parent.iterdir()))
