@@ -15,6 +15,7 @@ def recovered(run):
     return eventually(lambda: run("recover").get("step"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("verb", "has_gpu", "steps"),
     [
