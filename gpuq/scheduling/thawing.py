@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gpuq.model import Board, Bucket, Lane, Lease, Phase, Shape, Stop, Waiting
 from gpuq.model.freezing import FreezeCause, Freezing
+from gpuq.scheduling.eligibility import serving
 
 RETRY_THAW_S = 3
 # An idle run stays out of the backlog for so long, since in its old place it would get its GPUs back at once.
@@ -64,8 +65,15 @@ def loans_first(board: Board) -> list[tuple[Lane, ...]]:
     lenders = [lease for lease in board.leases if lease.freezing and lease.freezing.cause is FreezeCause.LENT]
     if not lenders:
         return [board.lanes]
-    groups = {lease.lent_to: 0 for lease in lenders} | {each.run: 1 for each in lenders if _may_return(each, board.now)}
-    return [tuple(lane for lane in board.lanes if groups.get(lane.buckets[0].head[0].run, 2) == n) for n in range(3)]
+    by_run = {lane.buckets[0].head[0].run: lane for lane in board.lanes}
+    borrowing = [lane for each in lenders if (lane := by_run.get(each.lent_to or 0)) and _borrows(lane, each, board)]
+    returning = [by_run[each.run] for each in lenders if each.run in by_run and _may_return(each, board.now)]
+    return [(*borrowing,), (*returning,), tuple(lane for lane in board.lanes if lane not in borrowing + returning)]
+
+
+def _borrows(lane: Lane, lender: Lease, board: Board) -> bool:
+    """Whether a borrower still asks for the lender's GPUs alone, which `gpuq set` could have changed."""
+    return {gpu.key for gpu in serving(lane.least, board.gpus)} == set(lender.as_granted().gpu_keys)
 
 
 def _may_return(lender: Lease, now: float) -> bool:
