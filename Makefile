@@ -72,6 +72,7 @@ bench-cluster:
 
 chaos: setup-dev
 	$(BIN)/python -m tests.faults.chaos --seed $(SEED) --users $(USERS) --runs 2000 --faults 300
+	$(BIN)/python -m tests.faults.chaos_freezing
 
 setup:
 	@scripts/setup.sh

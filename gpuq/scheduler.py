@@ -13,8 +13,10 @@ import time
 
 from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.model import StoredGpu
+from gpuq.model.freezing import FreezeCause
 from gpuq.scheduling.placement import place
 from gpuq.scheduling.preemption import preempt
+from gpuq.scheduling.thawing import loans
 from gpuq.store import Store, bus
 from gpuq.store.election import Candidate
 from gpuq.store.jobs import Jobs
@@ -128,12 +130,16 @@ class Scheduler:
         board = self._store.board.read(check_workers=check_workers)
         is_clock_settled = self._watch_clock(board.now)
         plan, has_more = place(board, GRANTS_AT_ONCE), bool(board.chores)
-        if plan.grants:
-            leases = self._store.leases.grant(term, board, plan.grants)
+        if self._store.freezes.grant_thaws(term, board, plan.grants):
+            return True
+        if grants := [grant for grant in plan.grants if not grant.frozen_lease]:
+            leases = self._store.leases.grant(term, board, grants)
             if leases is None:
                 raise TermOver
             self._jobs.deliver(leases)
-            has_more |= plan.is_partial or len(leases) < len(plan.grants)
+            has_more |= plan.is_partial or len(leases) < len(grants)
+        if any(self._store.freezes.ask(lease.id, FreezeCause.LENT, borrower) for lease, borrower in loans(board)):
+            return True
         if is_clock_settled and (preemption := preempt(board)):
             has_more |= self._store.leases.preempt(term, preemption)
         if board.chores:

@@ -45,7 +45,9 @@ class Tool(BaseModel, extra="forbid"):
 class _SelectingTool(Tool):
     runs: int | str | list[int | str] | None = Field(None, description='An id, a range such as "9-12", or a list')
     sweep: int | list[int] | None = None
-    state: str | list[str] = Field([], description="staged, held, running, completed, failed, cancelled or stopped")
+    state: str | list[str] = Field(
+        [], description="staged, held, running, completed, failed, cancelled, frozen, stopped"
+    )
     where: str | list[str] = Field([], description="Such as lr=0.1 or val_loss<0.3")
     name: str | None = Field(None, description="A glob")
     user: str | None = None
@@ -239,6 +241,24 @@ class Set(_SetFields):  # type: ignore[misc]
         return client.set(**self.given())
 
 
+class Freeze(_SelectingTool):
+    """Pause running runs and free their GPUs, with no work lost. They stay frozen until they are thawed."""
+
+    effect: ClassVar[Effect] = Effect.CHANGES
+
+    def call(self, client: Client) -> object:
+        return client.freeze(**self.given())
+
+
+class Thaw(_SelectingTool):
+    """Let frozen runs go on where they were, once their GPUs have room."""
+
+    effect: ClassVar[Effect] = Effect.CHANGES
+
+    def call(self, client: Client) -> object:
+        return client.thaw(**self.given())
+
+
 class Cancel(_SelectingTool):
     """Cancel runs. One that runs is ended, and what it has not saved is lost."""
 
@@ -280,6 +300,8 @@ TOOLS: dict[str, type[Tool]] = {
     "wait": Wait,
     "hold": Hold,
     "release": Release,
+    "freeze": Freeze,
+    "thaw": Thaw,
     "rerun": Rerun,
     "set": Set,
     "du": DiskUse,

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from gpuq.attempt import record
+from gpuq.attempt.freezing import journal
 from gpuq.attempt.record import Record
 from gpuq.base.settings import Home
 from gpuq.linux import procs
@@ -31,6 +32,9 @@ def cut_off_runs(home: Home, *, job: int | None = None, meanwhile: Callable[[], 
         ]
         shims = [Process(*facts.shim) for facts in active if facts.shim and not facts.terminated]
         procs.send(shims, signal.SIGTERM, signal.SIGUSR1, signal.SIGCONT)
+        for path, facts in record.read_all(home):
+            if facts in active:  # a frozen one can't wait for a thaw
+                journal.give_up_thaw(str(path))
         meanwhile()
         if not active:
             return

@@ -27,6 +27,8 @@ def read_outcome(attempt: LocalAttempt) -> Outcome:
     outcome = _recorded_outcome(attempt, facts)
     if (allocation := attempt.claim.allocation) and _was_cut_off(attempt, facts):
         return replace(outcome, cause=Cause.LOST, loss=Loss.SHUTDOWN, evidence=None, cut_off_by_job=allocation.job)
+    if facts.lost_to_freezing:
+        return replace(outcome, cause=Cause.LOST, loss=Loss.FREEZING_FAILED, evidence=facts.lost_to_freezing)
     if facts.terminated and facts.was_told_to_stop:  # by a worker whose container is stopping
         return replace(outcome, cause=Cause.LOST, loss=Loss.SHUTDOWN, evidence=None, was_told_to_stop=True)
     return outcome

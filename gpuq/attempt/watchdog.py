@@ -113,7 +113,9 @@ class Watchdog:
                 return now + FREEZER_POLL_S
             self._note(**{"was_told_to_stop": True} if should_stop else {"timed_out": True, "time_s": self._time_s})
             return self._ask_to_stop(self._rules.stop_signal)
-        if self._stall and self._stall.has_stalled(now - self._began):
+        if self._stall and self._stall.has_stalled(now - self._began - self.freezing.paused_s):
+            if not journal.begin_ending(self._record):
+                return now + FREEZER_POLL_S
             self._note(timed_out=True, stalled=True, time_s=self._stall.limit_s)
             return self._ask_to_stop(self._rules.stop_signal)
         is_warning_due = 0 < (self._rules.warn_before_s or 0) < (self._time_s or 0) and self._warned_of != self._time_s

@@ -50,7 +50,7 @@ _SECTIONS = {
         **dict.fromkeys(["diff", "checkout"], "runs.code"),
     },
     "Change runs": {
-        **dict.fromkeys(["hold", "release"], "runs.actions"),
+        **dict.fromkeys(["hold", "release", "freeze", "thaw"], "runs.actions"),
         "set": "runs.set_options",
         **dict.fromkeys(["requeue", "abandon", "prune"], "runs.actions"),
         **dict.fromkeys(["rm", "du"], "runs.disk"),

@@ -19,6 +19,7 @@ STATE_COLOURS = {
     "failed": "red",
     "diverged": "red",
     "held": "yellow",
+    "frozen": "blue",
     "stopped": "bright_black",
     "cancelled": "bright_black",
     "free": "green",

@@ -15,6 +15,7 @@ _STATE_SPELLINGS = {
     **dict.fromkeys(["pending", "pd"], ("staged", "held")),
     **dict.fromkeys(["canceled", "ca"], ("cancelled",)),
     "stopped_early": ("stopped",),
+    **dict.fromkeys(["suspended", "s"], ("frozen",)),
     "r": ("running",),
     "cd": ("completed",),
     "f": ("failed",),
@@ -25,7 +26,7 @@ _PARTS_OF_STATES = {
     **dict.fromkeys(["completing", "cg"], "running"),
 }
 
-_STATE_NAMES = f"{', '.join(State)} or stopped"
+_STATE_NAMES = f"{', '.join(State)}, frozen or stopped"
 
 
 class Chosen(Filters, total=False):

@@ -211,6 +211,14 @@ class Client:
         """Stops running runs and stages them again under their own ids."""
         return self._act("requeue", selection(runs, filters))
 
+    def freeze(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
+        """Moves running runs' GPU memory to the host and frees their GPUs. Returns once that is done."""
+        return self._act("freeze", selection(runs, filters))
+
+    def thaw(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
+        """Lets frozen runs go on where they were, once their GPUs have room."""
+        return self._act("thaw", selection(runs, filters))
+
     def abandon(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
         """Gives up on runs whose host is unreachable."""
         return self._act("abandon", selection(runs, filters))

@@ -27,6 +27,7 @@ class Loss(enum.StrEnum):
     SNAPSHOT_DAMAGED = "snapshot_damaged"
     SHIM_KILLED = "shim_killed"
     GIVEN_UP = "given_up"
+    FREEZING_FAILED = "freezing_failed"
 
 
 @dataclass(frozen=True)
@@ -95,3 +96,4 @@ class TimelineEntry:
     ended_at: float
     state: State
     stop: Stop | None = None  # why gpuq ended it, if it did
+    freezes: tuple[Freeze, ...] = ()

@@ -17,6 +17,7 @@ class Waiting:
     run: int
     priority: int
     owner: str | None = None
+    frozen_lease: int | None = None  # set if it waits for its thaw
 
     @property
     def rank(self) -> tuple[int, int]:

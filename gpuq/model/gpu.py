@@ -75,6 +75,7 @@ class Condition:
     unattributed_mib: int = 0  # what its runs use together, where that can't be told for each
     waiting_since: int | None = None  # for its turn after that other queue
     is_exclusive_process: bool = False
+    can_freeze: bool = False  # its host has proved that
     # The leases under which unexplained memory appeared. Once one has ended, it takes a new reading to free the GPU.
     unexplained_under: tuple[int, ...] = ()
 

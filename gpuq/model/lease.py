@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from gpuq.model.attempt import Outcome, Stop
+from gpuq.model.freezing import Freezing, Setback
 from gpuq.model.gpu import Allocation, GpuHealth, StoredGpu
 from gpuq.model.intervals import Freeze, active_s
 from gpuq.model.metrics import Decision
@@ -53,6 +54,10 @@ class Lease:
     revision: int = 0  # grows with each change, so that a decision can name the facts that it was made on
     # The GPUs that it has given up, while it is frozen or returning its files. `gpu_keys` is empty meanwhile.
     vacated_gpu_keys: tuple[str, ...] | None = None
+    freezing: Freezing | None = None
+    not_frozen: Setback | None = None  # the refusal of its last freeze
+    lent_to: int | None = None  # the last run that has borrowed its GPUs
+    at_rung: int | None = None  # where it waits for the rest of its sweep
 
     def active_s(self, now: float) -> float:
         return active_s(self.started_at, self.freezes, now)

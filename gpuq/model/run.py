@@ -35,6 +35,8 @@ class Shape:
     mem_mib: int | None = None
     grace_s: float = 0
     preemptible: bool = False
+    freezable: bool = False
+    borrow: int | None = None  # the run whose GPUs it borrows
     owner: str | None = None  # None on a private queue
 
     @classmethod
@@ -62,7 +64,7 @@ class Shape:
         """The least that a run of its lane asks for. Runs of one lane differ only in time limit and sizes."""
         sizes: dict[str, Any] = {name: 1 for name in ("vram_mib", "cpus", "mem_mib") if getattr(self, name)}
         ignores_cap = self.preemptible and self.owner is not None
-        return replace(self, span_s=None, grace_s=0, preemptible=ignores_cap, **sizes)
+        return replace(self, span_s=None, grace_s=0, preemptible=ignores_cap, freezable=False, **sizes)
 
 
 @dataclass(frozen=True)

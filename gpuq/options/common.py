@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from gpuq.base.units import MAX_ID
 from gpuq.options.declaration import Changeable, Flag, option
 from gpuq.views.codes import ParamsAs, RankBy
 
@@ -97,6 +98,9 @@ class CommonOptions:
     preemptible: bool = option(
         False, "It gives way to a more deserving run, and is staged again.", Flag("When"), changeable=Changeable.WAITING
     )
+    freezable: bool = option(
+        False, "It gives way by being frozen, and goes on where it was.", Flag("When"), changeable=Changeable.WAITING
+    )
 
     retries: int = option(
         0,
@@ -115,6 +119,9 @@ class CommonOptions:
     )
     attach: str | None = option(
         None, "Internal: the socket of the terminal that waits for this run.", longest=4096, is_internal=True
+    )
+    borrow: int | None = option(
+        None, "With attach: a run of yours that is frozen to lend its GPUs.", between=(1, MAX_ID), is_internal=True
     )
     umask: int | None = option(
         None, "Default: the worker's; the client sends its own.", between=(0, 0o777), is_internal=True

@@ -93,6 +93,8 @@ def _loss(ended: Outcome, loss: Loss, host: str) -> str:
             return f"its exit status is unknown, because {ended.evidence} was deleted or damaged"
         case Loss.SNAPSHOT_DAMAGED:
             return f"{_exit_status(ended)}, but {ended.evidence}"
+        case Loss.FREEZING_FAILED:
+            return f"was lost in a freeze or thaw: {ended.evidence}"
         case Loss.SHIM_KILLED:
             return "its exit status is unknown, because the shim that watched over it was killed"
     event = f"{host} rebooted" if loss is Loss.REBOOT else "its host, container or allocation was shut down"

@@ -3,7 +3,7 @@
 from gpuq.base import moments
 from gpuq.base.text import count, some
 from gpuq.model import Lease, Phase, Reason, Stop, StoredGpu, StoredRun
-from gpuq.reasons import early_stop_words
+from gpuq.reasons import early_stop_words, freeze_words
 from gpuq.reasons.outcome_words import outcome
 from gpuq.views import ReasonCode, State
 
@@ -95,15 +95,18 @@ def running(lease: Lease, worker: StoredGpu | None, this_host: str) -> str | Non
         Stop.PREEMPT: f"it is being pre-empted for run {lease.preempted_for}, and will be staged again",
     }
     parts = [stopping[lease.stop]] if lease.stop in stopping else []
+    if about_freezing := freeze_words.in_words(lease):
+        parts.append(about_freezing)
     if lease.phase is Phase.RETURNING:
         parts.append("its command has ended, and its files are being read and moved back")
+    goes_on = "stays frozen" if lease.phase is Phase.FROZEN else "goes on"
     allocation = worker.worker.allocation if worker and not worker.online else None
     if allocation and lease.host != this_host:
         parts.append(
             f"its worker on {lease.host} is gone: it is settled once Slurm says that job {allocation.job} is over"
         )
     elif worker and not worker.online and lease.host == this_host and not worker.silent:
-        parts.append(f"GPU {worker.hardware.index} has no worker, and the command goes on: `gpuq up` adopts it")
+        parts.append(f"GPU {worker.hardware.index} has no worker, and the command {goes_on}: `gpuq up` adopts it")
     elif not worker or not worker.online:
         parts.append(
             f"its worker on {lease.host} is unreachable, and the command may still be running: "

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpuq.model import Board, Lease, Phase, Shape, StoredGpu
@@ -51,6 +51,7 @@ class Booking:
     lease: float = math.inf  # its id: one that is only planned is newer than all
     peak_mib: int = 0
     is_stopping: bool = False
+    is_frozen: bool = False  # so it does not count towards its sweep's limit
 
 
 def leased_bookings(board: Board) -> list[Booking]:
@@ -65,10 +66,17 @@ def _booking_of(lease: Lease, board: Board) -> Booking:
     shape = lease.shape
     if lease.phase is Phase.RETURNING:  # it only counts towards its sweep's limit
         return Booking(lease.run, shape, lease.host, lease.worker, board.now, lease=lease.id)
+    mem_mib = (shape.mem_mib or 0) + (lease.freezing.host_mib if lease.freezing else 0)
+    if lease.phase is Phase.FROZEN:  # it only holds host memory
+        return Booking(
+            lease.run, shape, lease.host, lease.worker, math.inf, mem_mib=mem_mib, lease=lease.id, is_frozen=True
+        )
+    if lease.phase is Phase.THAWING:  # a new neighbour could take the room, and a thaw without room is final
+        shape = replace(shape, alone=True)
     left_s = shape.span_s - lease.active_s(board.now) if shape.span_s else math.inf
-    ends_at = board.now if lease.stop else board.now + left_s
+    ends_at = board.now if lease.stop or lease.phase is Phase.FREEZING else board.now + left_s
     booking = Booking(lease.run, shape, lease.host, lease.worker, ends_at, lease.gpu_keys, lease.gpu_share)
-    booking.cpus, booking.mem_mib, booking.is_cpu_run = shape.cpus or 0, shape.mem_mib or 0, not shape.gpus
+    booking.cpus, booking.mem_mib, booking.is_cpu_run = shape.cpus or 0, mem_mib, not shape.gpus
     booking.lease, booking.peak_mib, booking.is_stopping = lease.id, lease.peak_mib or 0, lease.stop is not None
     if shape.group:
         booking.estimate_mib = board.estimates.get(shape.group)

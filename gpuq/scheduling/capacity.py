@@ -198,7 +198,7 @@ class Capacity:
             self._room.count(booking, 1)
 
     def _count(self, booking: Booking, change: int) -> None:
-        if booking.shape.group:
+        if booking.shape.group and not booking.is_frozen:
             self._runs_by_sweep[booking.shape.group] += change
         if booking.is_cpu_run:
             self._cpu_runs_by_host[booking.host] += change

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gpuq.model import Lease, Shape
+from gpuq.model import Lease, Phase, Shape
 
 # A run that has taken this many times as long as its siblings is not like them.
 OUTLIER_FACTOR = 2
@@ -24,6 +24,8 @@ class Durations:
 
         Its pace counts before both, unless it gives a time so short that it too must be that of a first epoch.
         """
+        if lease.phase is Phase.FROZEN:
+            return math.inf
         if lease.stop:
             return self.now
         mean_s, elapsed = self.mean_durations.get(lease.sweep or 0, 0), lease.active_s(self.now)

@@ -57,6 +57,8 @@ class HostLoad:
             return shortage
         if reservation is None or waiting.may_pass(reservation.waiting) or ends_at <= reservation.until < math.inf:
             return None
+        if waiting.frozen_lease and self.free.shortage(reservation.shape) is Obstacle.NO_HOST_MEMORY:
+            return None  # that may be waiting for this one's memory
         return self._free_beside(reservation, is_later_peer=waiting.is_peer_of(reservation.waiting)).shortage(shape)
 
     def without_stopping_runs(self) -> "HostLoad":

@@ -1,6 +1,7 @@
 """Which waiting runs start now, and where: a pure function of the board."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from gpuq.scheduling.capacity import Capacity, Survey
 from gpuq.scheduling.gpu_load import TEMPORARY_OBSTACLES, GpuLoad, Obstacle, Reservation, obstacle_of_worker
 from gpuq.scheduling.host_load import HostLoad, HostReservation, Resources
 from gpuq.scheduling.lanes import Contender, Room, contenders
+from gpuq.scheduling.thawing import loans_first, with_thaws
 from gpuq.scheduling.topology import hosts_with
 
 
@@ -23,15 +25,17 @@ class Grant:
     is_exclusive: bool = True
     priority: int = 0
     gpu_share: float = 1
+    frozen_lease: int | None = None  # set if it is a thaw
 
 
 def place(board: Board, most: float = math.inf) -> "Plan":
     """Offers room to the waiting runs in their order. After `most` grants, the plan ends as a partial one."""
+    board = with_thaws(board)
     plan = Plan(board)
     has_cpu_runs = any(not lane.least.gpus for lane in board.lanes)
     if not (plan.open_loads or has_cpu_runs):
         return plan
-    for contender in contenders(board.lanes, plan.order):
+    for contender in itertools.chain(*(contenders(lanes, plan.order) for lanes in loans_first(board))):
         if plan.is_partial or not (plan.open_loads or has_cpu_runs):
             break
         plan.offer(contender)
@@ -76,8 +80,9 @@ class Plan(Capacity):
         bucket, worker = contender.bucket, self.loads[booking.worker]
         gpus = tuple([self.loads[key].gpu for key in booking.gpu_keys])
         is_exclusive = not gpus or worker.bookings[booking].is_exclusive
+        priority, frozen_lease = contender.waiting.priority, contender.waiting.frozen_lease
         self.grants.append(
-            Grant(booking.run, bucket, worker.gpu, gpus, is_exclusive, contender.waiting.priority, booking.gpu_share)
+            Grant(booking.run, bucket, worker.gpu, gpus, is_exclusive, priority, booking.gpu_share, frozen_lease)
         )
         self.is_partial = contender.position + 1 == len(bucket.head) < bucket.size
         contender.lane.follow(contender)

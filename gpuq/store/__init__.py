@@ -6,6 +6,7 @@ from gpuq.store.board import BoardReader
 from gpuq.store.bus import Bus
 from gpuq.store.connection import Connection
 from gpuq.store.election import Election
+from gpuq.store.freezes import Freezes
 from gpuq.store.gpus import Gpus
 from gpuq.store.leases import Leases
 from gpuq.store.metrics import Metrics
@@ -28,6 +29,7 @@ class Store:
         self.backlog = Backlog(self.connection)
         self.election = Election(self.connection)
         self.leases = Leases(self.connection)
+        self.freezes = Freezes(self.connection)
         self.gpus = Gpus(self.connection)
         self.metrics = Metrics(self.connection)
         self.rungs = Rungs(self.connection)

@@ -19,6 +19,8 @@ class Action(enum.StrEnum):
     CANCEL = "cancel"
     REQUEUE = "requeue"
     ABANDON = "abandon"
+    FREEZE = "freeze"
+    THAW = "thaw"
     HOLD = "hold"
     RELEASE = "release"
     SET = "set"
@@ -82,6 +84,12 @@ class Actions:
             reason=reason,
             intervention=_intervention(Action.ABANDON, admin),
         )
+
+    def abandon_frozen(self, ids: list[int], request: str | None, admin: str | None = None) -> list[int]:
+        intervention = _intervention(Action.ABANDON, admin)
+        return [
+            run for chunk in chunks(ids) for run in self._run("skip_thaw", chunk, request, intervention=intervention)
+        ]
 
     def note_rerun(self, ids: Iterable[int], request: str | None, admin: str) -> None:
         for chunk in chunks(ids):

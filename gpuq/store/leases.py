@@ -36,8 +36,9 @@ class Leases:
         return None if reply is None else [codec.loads(Lease, text) for text in reply]
 
     def preempt(self, term: str, preemption: Preemption) -> bool:
-        """Has the victims stopped. Returns whether the facts still held."""
-        run, victims = preemption.run, [lease.id for lease in preemption.victims]
+        """Has the victims stopped or frozen. Returns whether the facts still held."""
+        run = preemption.run
+        victims = [{"id": lease.id, "is_frozen": lease.id in preemption.by_freezing} for lease in preemption.victims]
         return bool(self._connection.run("preempt", term=term, run=run, priority=preemption.priority, victims=victims))
 
     def claim(self, lease_id: int, claim: Claim, neighbours: Iterable[int] = ()) -> tuple[Assignment, set[int]] | None:

@@ -42,11 +42,15 @@ class Rungs:
 
     def other_records(self, setting: SettingKey) -> list[SettingRecord]:
         """The records of the sweep's other settings, under the same ranking."""
+        return [record for name, record in self.records(setting).items() if name != setting.name]
+
+    def records(self, setting: SettingKey) -> dict[str, SettingRecord]:
+        """The records of all of the sweep's settings under that ranking, by name."""
         key, ranking = f"gpuq:rungs:{setting.sweep}", setting.ranking_digest
         with self._connection.redis() as client:
             names = json.loads(client.hget(key, ranking) or "[]")
-            fields = [f"{ranking} {name}" for name in names if name != setting.name]
-            return [_record(text) for text in client.hmget(key, fields) if text] if fields else []
+            texts = client.hmget(key, [f"{ranking} {name}" for name in names]) if names else []
+        return {name: _record(text) for name, text in zip(names, texts, strict=True) if text}
 
     def apply(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpuq.model.freezing import REFUSAL_LASTS_S
 from gpuq.model.people import HALF_LIFE_S
 from gpuq.model.phases import NEXT_PHASES
 from gpuq.model.transitions import SATISFIED_BY, TRANSITIONS
@@ -22,6 +23,7 @@ _LUA = Path(__file__).with_name("lua")
 _LIBRARIES = (
     *("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage", "notices"),
     "edits",
+    "freezing",
 )
 
 
@@ -41,6 +43,7 @@ def sources() -> dict[str, str]:
         "KEPT_CHANGES": KEPT_CHANGES,
         "KEPT_TIMELINE": KEPT_TIMELINE,
         "KEPT_INTERVENTIONS": KEPT_INTERVENTIONS,
+        "REFUSAL_LASTS_S": REFUSAL_LASTS_S,
         "HALF_LIFE_S": HALF_LIFE_S,
         "DEFAULT_NOTIFY_ON": f"{{{', '.join(map(repr, DEFAULT_NOTIFY_ON))}}}",
         "TRANSITIONS": _table(TRANSITIONS),

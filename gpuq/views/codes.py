@@ -70,6 +70,9 @@ class ReasonCode(enum.StrEnum):
     REQUEUEING = "requeueing"
     PREEMPTING = "preempting"
     BACKED_OFF = "backed_off"
+    FREEZING = "freezing"
+    FROZEN = "frozen"
+    THAWING = "thawing"
     RETURNING_FILES = "returning_files"
     QUIET = "quiet"
     UNREACHABLE = "unreachable"  # also a GPU

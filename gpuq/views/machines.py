@@ -72,6 +72,7 @@ class Host:
     confinement: Confinement
     slurm_job: int | None = None
     ends_at: str | None = None  # when its runs have to be gone, just ahead of that job's time limit
+    freezing: str = "no"  # yes, once it has proved that it can freeze GPU processes
 
 
 @dataclass(frozen=True)

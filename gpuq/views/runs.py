@@ -23,6 +23,7 @@ class Attempt:
     peak_memory_mib: int | None
     mean_utilization: float | None
     peak_host_memory_mib: int | None = None
+    frozen_s: float = 0  # of the time between its start and its end
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,9 @@ class Run:
     mem_mib: int | None = None
     peak_host_memory_mib: int | None = None
     preemptible: bool = False
+    freezable: bool = False
+    frozen_at: str | None = None  # while it is frozen
+    frozen_mib: int | None = None  # the host memory that is booked for that, besides `mem_mib`
     retries: int = 0
     begin_at: str | None = None
     expected_start_at: str | None = None  # an estimate

@@ -48,6 +48,7 @@ def fields_of(options: RunOptions) -> dict[str, Any]:
         "signal": stopping.spell_signal(options.stop_signal, before_s) if options.stop_signal else None,
         "after_sweep": [],
         "source": None,
+        "borrow": None,
     }
 
 

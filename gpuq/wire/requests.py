@@ -321,6 +321,8 @@ class RunSpec(CommonOptions, Body):
             raise InvalidRequest("time must be above 0: leave it out for no limit")
         if self.preemptible and self.attach:
             raise InvalidRequest("a run that is attached to a terminal can't be preemptible")
+        if self.borrow and (not self.attach or self.gpus != 1 or self.on or self.gpu_type):
+            raise InvalidRequest("borrow is for `gpuq shell`, and takes that run's GPUs: give no gpus, on or gpu_type")
         if self.signal is None:
             return
         if self.slurm:

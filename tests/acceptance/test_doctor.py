@@ -49,7 +49,19 @@ def test_a_well_machine_passes_every_check(queue):
     result = Result(queue.up(2))
     assert result.counts == [2, 0, 2]
     checks = {each["check"] for each in result.json["findings"]} - {"logout"}  # only under systemd
-    assert checks == {"driver", "devices", "mask", "mps", "disk", "service", "redis", "workers", "cgroups", "pytorch"}
+    assert checks == {
+        "driver",
+        "devices",
+        "mask",
+        "mps",
+        "disk",
+        "service",
+        "redis",
+        "workers",
+        "cgroups",
+        "freezing",
+        "pytorch",
+    }
     assert "syncs every write" in result.said("redis", "ok")
     assert "2 workers" in result.said("workers", "ok")
 

@@ -10,7 +10,7 @@ from tests.support.queue import eventually
 SECRET = "s3cret"
 FAILED, HELD, RUNNING, SWEEP = 1, 2, 3, 1
 OF_ANN = {"runs": ["1-3"]}
-ACTIONS = ("cancel", "hold", "release", "requeue", "abandon")
+ACTIONS = ("cancel", "hold", "release", "requeue", "abandon", "freeze", "thaw")
 
 # Each with the requests to try: what stands for the path's parameter, and the body.
 REFUSED = {

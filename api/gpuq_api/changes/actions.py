@@ -14,6 +14,7 @@ from gpuq.store.runs import chunks
 from gpuq.store.scope import Scope
 from gpuq.views import Changes, State
 from gpuq.wire.requests import Selection
+from gpuq_api.changes import freezing
 from gpuq_api.changes.selected_runs import request_name, select_runs
 from gpuq_api.context import Context
 
@@ -38,7 +39,8 @@ def apply(service: Context, action: Action, selection: Selection, key: str | Non
     with service.writing():
         done = handler.perform(service, ActionRequest(action, eligible, name))
     follow_up(service, done)
-    return Changes(sorted(done), sorted(set(selected) - done))
+    changes = Changes(sorted(done), sorted(set(selected) - done))
+    return handler.conclude(service, changes) if handler.conclude else changes
 
 
 def follow_up(service: Context, changed: set[int]) -> None:
@@ -69,7 +71,7 @@ def _abandon(service: Context, request: ActionRequest) -> set[int]:
     for lease in store.board.read().leases:
         if lease.run in wanted:
             done.update(store.actions.abandon(lease, give_up(lease), request.name, service.caller.admin))
-    return done
+    return done.union(store.actions.abandon_frozen(request.ids, request.name, service.caller.admin))
 
 
 def remove_with_logs(service: Context, request: ActionRequest) -> set[int]:
@@ -90,6 +92,7 @@ class ActionHandler:
     requirement: str  # the refusal, where the one run that was asked for is in the wrong state
     perform: Callable[[Context, ActionRequest], set[int]] = _run_script  # returns the runs that it has changed
     eligible: Callable[[Store, list[int]], list[int]] | None = None  # narrows or refuses, before anything is written
+    conclude: Callable[[Context, Changes], Changes] | None = None  # waits for what the workers make of it
 
 
 ACTIONS = {
@@ -99,6 +102,12 @@ ACTIONS = {
     Action.REQUEUE: ActionHandler(
         "only a running run can be requeued, and not once it is being cancelled", eligible=_without_interactive
     ),
+    Action.FREEZE: ActionHandler(
+        "only a running run can be frozen, and not while it is ending or its worker is down",
+        eligible=freezing.once_claimed,
+        conclude=freezing.await_freezes,
+    ),
+    Action.THAW: ActionHandler("only a frozen run can be thawed"),
     Action.ABANDON: ActionHandler("only a running run whose worker is unreachable can be given up", _abandon),
     Action.REMOVE: ActionHandler("cancel it first, and wait until it has stopped", remove_with_logs),
 }

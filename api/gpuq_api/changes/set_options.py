@@ -52,7 +52,7 @@ def set_options(
     leases = through_a_restart(store.board.read).leases
     done = _edit(service, selection, change, settings, name, now)
     warnings = [] if change.begin is None else about_begin(change.begin, now)
-    older = {lease.run for lease in leases if now - lease.started_at > (time_s or math.inf)}
+    older = {lease.run for lease in leases if lease.active_s(now) > (time_s or math.inf)}
     if overdue := older.intersection(done.run_ids):
         warnings.append(f"the new time limit has passed, so this stops: {some(id_ranges(overdue))}")
     return replace(done, warnings=[*done.warnings, *warnings])

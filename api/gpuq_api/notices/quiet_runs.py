@@ -2,6 +2,7 @@
 
 from gpuq.base import settings
 from gpuq.model import Lease
+from gpuq.model.freezing import FreezeCause
 from gpuq.reasons import quiet_words
 from gpuq.scheduling.hangs import Patience, Signs, is_past_max_idle, quiet_mark
 from gpuq_api.context import Context
@@ -23,8 +24,9 @@ def check_quiet_runs(service: Context) -> None:
 
 
 def _take_gpus_from(service: Context, lease: Lease) -> None:
-    """Acts on an attempt that is past `max_idle`."""
-    service.store.notices.stop_as_idle(lease)
+    """Acts on an attempt that is past `max_idle`. One that can't be frozen is stopped, freezable or not."""
+    if not service.store.freezes.ask(lease.id, FreezeCause.IDLE):
+        service.store.notices.stop_as_idle(lease)
 
 
 def _signs(hub: Hub, lease: Lease) -> Signs:

@@ -9,6 +9,7 @@ from gpuq_api.presenters.timestamps import optional_timestamp
 def hosts(board: Board) -> list[Host]:
     loads, online = Capacity(board).hosts, {gpu.host for gpu in board.gpus if gpu.online}
     jobs = {gpu.host: gpu.worker.allocation for gpu in board.gpus if gpu.worker.allocation}
+    proved = {gpu.host for gpu in board.gpus if gpu.condition.can_freeze}
     return [
         Host(
             name=load.host.name,
@@ -20,6 +21,7 @@ def hosts(board: Board) -> list[Host]:
             confinement=Confinement(load.host.memory_confinement, load.host.device_confinement),
             slurm_job=job.job if (job := jobs.get(load.host.name)) else None,
             ends_at=optional_timestamp(job.ends_at if job else None),
+            freezing="yes" if load.host.name in proved else "no",
         )
         for load in (loads[name] for name in dict.fromkeys(gpu.host for gpu in board.gpus))
     ]

@@ -13,7 +13,7 @@ _PUBLIC_RUN_FIELDS = (
     *("id", "name", "owner", "state", "reason", "reason_code", "attempt", "priority", "sweep", "preemptible"),
     *("host", "gpus", "gpus_requested", "cpus", "mem_mib", "peak_memory_mib", "mean_utilization", "admin_actions"),
     *("submitted_at", "started_at", "ended_at", "elapsed_s", "time_limit_s", "time_left_s", "begin_at"),
-    *("expected_start_at", "expected_end_at", "quiet_since"),
+    *("expected_start_at", "expected_end_at", "quiet_since", "freezable", "frozen_at", "frozen_mib"),
     *("command", "slurm"),  # as `row_fields` has left them
 )
 _PUBLIC_ATTEMPT_FIELDS = (
@@ -22,6 +22,7 @@ _PUBLIC_ATTEMPT_FIELDS = (
     "gpus",
     "started_at",
     "ended_at",
+    "frozen_s",
     "cause",
     "peak_memory_mib",
     "mean_utilization",

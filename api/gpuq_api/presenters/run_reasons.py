@@ -74,11 +74,15 @@ class RunReasons:
     def _why_running(self, lease: Lease) -> Why:
         worker = self._gpus.get(lease.worker)
         code = _STOPPING.get(lease.stop) if lease.stop else None
+        if code is None and lease.phase is Phase.FROZEN:
+            code = ReasonCode.FROZEN
         if code is None and not (worker and worker.online):
             is_stopped_here = worker and not worker.silent and lease.host == settings.host()
             code = ReasonCode.NO_WORKER if is_stopped_here else ReasonCode.UNREACHABLE
         if code is None and lease.phase is Phase.RETURNING:
             code = ReasonCode.RETURNING_FILES
+        if code is None and lease.phase in (Phase.FREEZING, Phase.THAWING):
+            code = ReasonCode(lease.phase)
         activity = self._hub.activity(lease.worker, lease.run, lease.attempt)
         if code is None and activity and activity.is_paused:
             return Why(ReasonCode.BACKED_OFF, packing_words.PAUSED)

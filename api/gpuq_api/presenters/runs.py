@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from gpuq.base.text import MAX_SHOWN_COMMAND, shown_params
-from gpuq.model import Outcome, StoredAttempt, StoredRun
+from gpuq.model import Outcome, Phase, StoredAttempt, StoredRun
 from gpuq.reasons import metric_warnings, outcome_words
 from gpuq.slurm.runtime.job import details_of
 from gpuq.source.version import version_of
@@ -68,6 +68,7 @@ class RunPresenter:
         last = run.attempts[-1] if run.attempts and not is_waiting else None
         outcome = (last and last.outcome) or _NO_OUTCOME
         lease = self._leases.get(run.lease or 0)
+        frozen = lease if lease and lease.phase is Phase.FROZEN else None
         activity = self._hub.activity(lease.worker, run.id, lease.attempt) if lease else None
         metrics, score, code = run.metrics, run.score, version_of(run)
         about_metrics = metric_warnings.warnings_of(run)
@@ -82,14 +83,14 @@ class RunPresenter:
             signal=outcome.signal,
             attempt=len(run.attempts),
             host=last.host if last else None,
-            gpus=list(last.gpus) if last else [],
+            gpus=list(last.gpus) if last and not frozen else [],
             gpus_requested=options.gpus,
             priority=run.priority,
             time_limit_s=options.time_s,
             sweep=run.sweep,
             progress=activity.progress if activity else outcome.progress,
             time_left_s=activity.time_left_s if activity else None,
-            elapsed_s=round(max(0, (last.ended_at or self.board.now) - last.started_at), 3) if last else None,
+            elapsed_s=round(last.active_s(self.board.now), 3) if last else None,
             peak_memory_mib=lease.peak_mib if lease else outcome.peak_memory_mib,
             mean_utilization=outcome.mean_utilization,
             code=code.id,
@@ -105,7 +106,7 @@ class RunPresenter:
             submitted_at=timestamp(run.submitted_at),
             started_at=timestamp(last.started_at) if last else None,
             ended_at=optional_timestamp(run.ended_at),
-            attempts=[_attempt(number, attempt) for number, attempt in enumerate(run.attempts, 1)],
+            attempts=[_attempt(number, attempt, self.board.now) for number, attempt in enumerate(run.attempts, 1)],
             metrics=metrics.latest if metrics else {},
             minimize=options.minimize,
             maximize=options.maximize,
@@ -119,6 +120,9 @@ class RunPresenter:
             mem_mib=options.mem_mib,
             peak_host_memory_mib=(activity or outcome).peak_host_memory_mib,
             preemptible=options.preemptible,
+            freezable=options.freezable,
+            frozen_at=timestamp(frozen.freezes[-1].frozen_at) if frozen else None,
+            frozen_mib=frozen.freezing.host_mib if frozen and frozen.freezing else None,
             retries=options.retries,
             changes=[RunChange(timestamp(each.at), each.field, each.old, each.new) for each in run.history],
             begin_at=optional_timestamp(options.begin_at),
@@ -162,7 +166,7 @@ def _are_alike(run: StoredRun, other: StoredRun) -> bool:
     return _compared(run) == _compared(other) and not (run.attempts or run.warnings or run.metrics)
 
 
-def _attempt(number: int, attempt: StoredAttempt) -> Attempt:
+def _attempt(number: int, attempt: StoredAttempt, now: float) -> Attempt:
     outcome = attempt.outcome or _NO_OUTCOME
     return Attempt(
         attempt=number,
@@ -178,4 +182,5 @@ def _attempt(number: int, attempt: StoredAttempt) -> Attempt:
         peak_memory_mib=outcome.peak_memory_mib,
         mean_utilization=outcome.mean_utilization,
         peak_host_memory_mib=outcome.peak_host_memory_mib,
+        frozen_s=round(max(0, (attempt.ended_at or now) - attempt.started_at - attempt.active_s(now)), 3),
     )

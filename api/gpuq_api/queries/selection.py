@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from gpuq.base import units
 from gpuq.errors import Forbidden, InvalidRequest, NotFound
 from gpuq.metrics.results.conditions import CODE, RunCondition
-from gpuq.model import MetricSummary
+from gpuq.model import MetricSummary, Phase
 from gpuq.source.version import code_id_of
 from gpuq.store.runs import RunText
 from gpuq.store.scope import Scope
@@ -16,7 +16,7 @@ from gpuq.views import State
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Context
 
-STOPPED = "stopped"
+STOPPED, FROZEN = "stopped", "frozen"
 MAX_SWEEPS = 1000
 
 
@@ -104,13 +104,20 @@ def indexed_scope_of(service: Context, selection: Selection) -> Scope:
 
 
 def _in_states(service: Context, scope: Scope, words: list[str]) -> Scope:
-    """Narrows a scope to these states, where `stopped` means the cancelled runs that were stopped early."""
-    states = [_state(word) for word in words if word.strip().lower() != STOPPED]
-    if len(states) == len(words) or State.CANCELLED in states:
+    """Narrows a scope to these states, where `stopped` means the cancelled runs that were stopped early.
+
+    `frozen` means the running runs that are frozen.
+    """
+    parts = {word.strip().lower() for word in words} & {STOPPED, FROZEN}
+    states = [_state(word) for word in words if word.strip().lower() not in parts]
+    wholes = {State.CANCELLED if part == STOPPED else State.RUNNING for part in parts}
+    if wholes.issubset(states):
         return scope.only(*states)
     runs = service.store.runs
-    ids = [*runs.stopped_early(scope), *(runs.ids(scope.only(*states)) if states else ())]
-    return Scope.of_ids(ids).of(scope.owner).only(State.CANCELLED, *states)
+    ids = [*(runs.stopped_early(scope) if STOPPED in parts else ()), *(runs.ids(scope.only(*states)) if states else ())]
+    if FROZEN in parts:
+        ids += [lease.run for lease in service.store.board.read().leases if lease.phase is Phase.FROZEN]
+    return scope.within(Scope.of_ids(ids)).only(*wholes, *states)
 
 
 def matching(service: Context, selection: Selection, ids: Iterable[int]) -> Iterator[int]:
@@ -155,4 +162,6 @@ def _state(name: str) -> State:
     try:
         return State(name.strip().lower())
     except ValueError:
-        raise InvalidRequest(f"{name[:40]!r} is not a state: there are {', '.join([*State, STOPPED])}") from None
+        raise InvalidRequest(
+            f"{name[:40]!r} is not a state: there are {', '.join([*State, FROZEN, STOPPED])}"
+        ) from None

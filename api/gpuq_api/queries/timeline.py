@@ -4,9 +4,10 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gpuq.model import Board, GpuEvent, Stop, StoredGpu, TimelineEntry
+from gpuq.model import Board, GpuEvent, Phase, Stop, StoredGpu, TimelineEntry
+from gpuq.model.intervals import intervals_on_gpus
 from gpuq.store.scripts import KEPT_TIMELINE
 from gpuq.views import State
 from gpuq_api.presenters.timestamps import timestamp
@@ -55,9 +56,13 @@ class Timeline:
 def timeline(board: Board, ended: list[TimelineEntry], events: dict[str, list[GpuEvent]], seconds: float) -> Timeline:
     """Builds the timeline as far back as the record goes, so that what has been forgotten is not shown as idle."""
     running = [
-        TimelineEntry(each.run, each.gpu_keys, each.started_at, board.now, State.RUNNING) for each in board.leases
+        TimelineEntry(
+            each.run, each.as_granted().gpu_keys, each.started_at, board.now, State.RUNNING, None, each.freezes
+        )
+        for each in board.leases
+        if each.phase is not Phase.RETURNING
     ]
-    entries = [entry for entry in [*ended, *running] if entry.gpu_keys]
+    entries = [part for entry in [*ended, *running] if entry.gpu_keys for part in _on_gpus(entry)]
     known_since = min((entry.started_at for entry in entries), default=board.now)
     since = max(board.now - seconds, ended[-1].ended_at if len(ended) >= KEPT_TIMELINE else known_since)
     of_gpu = defaultdict[str, list[TimelineEntry]](list)
@@ -72,13 +77,21 @@ def timeline(board: Board, ended: list[TimelineEntry], events: dict[str, list[Gp
         out_of_service = _uncovered(window, [*_in_service(gpu, own_events, busy), *busy])
         gaps = _uncovered(window, [*out_of_service, *busy, *_paused(gpu, own_events)])
         paused = _uncovered(window, [*out_of_service, *busy, *gaps])
-        spans = [_span(entry) for entry in own if entry.ended_at >= since]
+        spans = [_span(entry, board.now) for entry in own if entry.ended_at >= since]
         gpus.append(GpuTimeline(gpu.host, gpu.hardware.index, spans, *map(_shown, (gaps, out_of_service, paused))))
     return Timeline(timestamp(since), timestamp(board.now), gpus)
 
 
-def _span(entry: TimelineEntry) -> Span:
-    ended_at = None if entry.state is State.RUNNING else timestamp(entry.ended_at)
+def _on_gpus(entry: TimelineEntry) -> list[TimelineEntry]:
+    """An entry for each time between its freezes."""
+    if not entry.freezes:
+        return [entry]
+    intervals = intervals_on_gpus(entry.started_at, entry.freezes, entry.ended_at)
+    return [replace(entry, started_at=start, ended_at=end) for start, end in intervals]
+
+
+def _span(entry: TimelineEntry, now: float) -> Span:
+    ended_at = None if entry.state is State.RUNNING and entry.ended_at >= now else timestamp(entry.ended_at)
     return Span(entry.run, entry.state, timestamp(entry.started_at), ended_at, entry.stop)
 
 

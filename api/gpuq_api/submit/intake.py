@@ -27,6 +27,7 @@ from gpuq_api.context import Context
 from gpuq_api.notices.checks import check_urls
 from gpuq_api.recovery import through_a_restart
 from gpuq_api.shared import admission
+from gpuq_api.submit.borrowing import on_lenders_gpus
 from gpuq_api.submit.duplicates import find_duplicates
 
 READ_CODE_S = 50
@@ -70,7 +71,7 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
     archive = spec.source.archive if spec.source and spec.snapshot else None
     script = spec.slurm.script if spec.slurm else None
     options = with_job(options_of(spec), spec.slurm) if spec.slurm else options_of(spec)
-    options = admission.within_limits(options, service.limits_of(member))
+    options = admission.within_limits(on_lenders_gpus(service, options), service.limits_of(member))
     check_urls(service, options.notify)
     remarks = [*prepared.remarks, *_stopping_warnings(options)]
     if spec.begin is not None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from gpuq.attempt import lifecycle, record
+from gpuq.attempt.freezing.requests import settle_without_worker
 from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.recovery import restore_leases
 from gpuq.attempt.start_times import correct_start_times
@@ -92,13 +93,14 @@ class Orphans:
             attempt.stop()
         if lease.new_time_s is not None:
             attempt.set_time_limit(lease.new_time_s)
-        self._settle(attempt)
+        self._settle(attempt, lease)
 
-    def _settle(self, attempt: LocalAttempt) -> None:
+    def _settle(self, attempt: LocalAttempt, lease: Lease) -> None:
         """Finishes the attempt on a thread, which is left to itself if it takes long, as on a disk that hangs."""
 
         def settle() -> None:
             with contextlib.suppress(Unavailable, WrongStore), self._logging_errors(attempt.lease):
+                settle_without_worker(attempt, lease)
                 lifecycle.settle(attempt, wait=False)
 
         thread = self._settling[attempt.lease.id] = threading.Thread(target=settle, daemon=True)

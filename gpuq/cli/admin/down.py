@@ -7,6 +7,7 @@ import os
 import click
 
 from gpuq.attempt import record
+from gpuq.attempt.freezing import journal
 from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count, id_ranges, some
@@ -101,6 +102,8 @@ def _cancel_running(home: Home) -> None:
         within(CANCEL_S, lambda: client.cancel(running))
     except TimeoutError:
         raise GpuqError(f"the service did not answer, so {names} may not have been cancelled") from None
+    for path in record.paths(home):  # no worker is left to thaw a frozen one
+        journal.give_up_thaw(str(path))
     try:
         client.wait(running, timeout=QUIET_WAIT_S)
     except TimeoutError:

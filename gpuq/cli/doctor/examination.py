@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuq.base import settings
 from gpuq.cli.admin.processes import local_home
-from gpuq.cli.doctor import confinement, devices, disk, installation, logout, pytorch, sharing
+from gpuq.cli.doctor import confinement, devices, disk, freezing, installation, logout, pytorch, sharing
 from gpuq.cli.doctor.findings import Finding, Level
 from gpuq.daemons import shared_queue
 from gpuq.devices.inventory import Inventory
@@ -60,3 +60,4 @@ def _check_queue(inventory: Inventory) -> Iterator[Finding]:
     yield from installation.check_queue(inventory)
     yield from logout.check_logout()
     yield from confinement.check_confinement(inventory)
+    yield from freezing.check_freezing(inventory)

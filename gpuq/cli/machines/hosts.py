@@ -18,7 +18,7 @@ _NO_HOST = "No host has a worker. `gpuq up` starts them, or on a Slurm login nod
 def hosts(as_json: bool) -> None:
     """Show each host's cores, memory and confinement.
 
-    What is reserved is what its running runs declared with --cpus and --mem.
+    What is reserved is what its running runs declared with --cpus and --mem, and the GPU memory of frozen runs.
 
     \b
       gpuq hosts
@@ -34,10 +34,11 @@ def hosts(as_json: bool) -> None:
             f"{host.cpus_reserved} of {host.cpus}",
             f"{show_mib(host.memory_reserved_mib)} of {show_mib(host.memory_mib)}",
             f"memory {host.confinement.memory}, devices {host.confinement.devices}",
+            host.freezing,
         ]
         for host in found
     ]
-    header = ["HOST", "STATE", "CORES", "MEMORY", "CONFINEMENT"]
+    header = ["HOST", "STATE", "CORES", "MEMORY", "CONFINEMENT", "FREEZING"]
     say("\n".join(render(header, rows, flexible="HOST")) if rows else _NO_HOST)
 
 

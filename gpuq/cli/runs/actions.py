@@ -32,6 +32,8 @@ def _command(name: str, method: Callable[..., Changes], done: str, needs: str, t
     @json_option
     def command(chosen: Chosen, as_json: bool) -> None:
         report_changes(changes := method(Client(), **chosen), done, needs)
+        for warning in changes.warnings:
+            remark(f"warning: {warning}")
         if as_json:
             print_json(changes)
 
@@ -67,13 +69,30 @@ requeue = _command(
     "only a running run can be requeued, and not once it is being cancelled",
     "Stop running runs and stage them again.\n\nThey keep their ids, and spend no retry.\n\n\b\n  gpuq requeue 7",
 )
+freeze = _command(
+    "freeze",
+    Client.freeze,
+    "froze",
+    "only a running run can be frozen, and not while it is ending or its worker is down",
+    "Pause runs, and free their GPUs.\n\nTheir GPU memory moves to the host, and no work is lost.\n\n"
+    "\b\n  gpuq freeze 7",
+)
+thaw = _command(
+    "thaw",
+    Client.thaw,
+    "will thaw",
+    "only a frozen run can be thawed",
+    "Let frozen runs go on where they were.\n\nThey wait for their GPUs in their old place.\n\n"
+    "\b\n  gpuq thaw --state frozen",
+)
 abandon = _command(
     "abandon",
     Client.abandon,
     "gave up",
     "only a running run whose worker is unreachable can be given up",
     "Give up on runs whose host is unreachable.\n\nThey fail, or are staged again if they were requeued first. "
-    "Should the host come back, their commands are ended and their results ignored.\n\n\b\n  gpuq abandon 7",
+    "Should the host come back, their commands are ended and their results ignored. "
+    "A frozen run is cancelled without its thaw.\n\n\b\n  gpuq abandon 7",
 )
 
 

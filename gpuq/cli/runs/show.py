@@ -27,7 +27,8 @@ def show(run_id: int, as_json: bool) -> None:
     if as_json:
         print_json(run)
         return
-    say(f"run {run.id}: {click.style(run.state, fg=STATE_COLOURS.get(run.state))}")
+    state = "frozen" if run.frozen_at else run.state
+    say(f"run {run.id}: {click.style(state, fg=STATE_COLOURS.get(state))}")
     for label, value in _facts(run):
         if value:
             first, *rest = table.wrap(value, " " * 12, table.terminal_width()) or [""]
@@ -70,6 +71,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("replaces", None if run.replaces is None else f"run {run.replaces}"),
         ("priority", str(run.priority) if run.priority else None),
         ("gives way", "to a more deserving run" if run.preemptible else None),
+        ("freezable", "yes" if run.freezable else None),
         ("limit", units.show_seconds(run.time_limit_s) if run.time_limit_s else None),
         ("submitted", f"{_local_time(run.submitted_at)} by {run.owner}"),
         ("time", None if run.elapsed_s is None else units.show_seconds(run.elapsed_s)),

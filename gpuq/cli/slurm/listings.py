@@ -65,7 +65,7 @@ class Filter:
 
     @property
     def wants_ended(self) -> bool:
-        return bool(self._states() - {"PENDING", "RUNNING", "COMPLETING"})
+        return bool(self._states() - {"PENDING", "RUNNING", "SUSPENDED", "COMPLETING"})
 
     def _states(self) -> set[str]:
         codes, found = columns.STATE_CODES | columns.OTHER_STATE_CODES, set()

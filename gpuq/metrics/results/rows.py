@@ -11,7 +11,9 @@ def metrics_of(run: Run, at: str | None) -> Mapping[str, float | None]:
 
 
 def shown_state(run: Run) -> str:
-    """The run's state as tables show it, with `stopped` and `diverged`."""
+    """The run's state as tables show it, with `frozen`, `stopped` and `diverged`."""
+    if run.frozen_at:
+        return "frozen"
     if run.reason_code == ReasonCode.STOPPED_EARLY:
         return "stopped"
     return "diverged" if run.diverged and run.state is State.COMPLETED else run.state

@@ -16,6 +16,7 @@ from gpuq.views import Cause, Gpu, GpuState, ReasonCode, Run, State
 STATE_CODES = {
     "PENDING": "PD",
     "RUNNING": "R",
+    "SUSPENDED": "S",
     "COMPLETING": "CG",
     "COMPLETED": "CD",
     "CANCELLED": "CA",
@@ -27,7 +28,6 @@ STATE_CODES = {
 # No job is ever in these, but scripts name them in filters.
 OTHER_STATE_CODES = {
     "CONFIGURING": "CF",
-    "SUSPENDED": "S",
     "PREEMPTED": "PR",
     "REQUEUED": "RQ",
     "BOOT_FAIL": "BF",
@@ -52,6 +52,8 @@ def state(run: Run) -> str:
         return "PENDING"
     if run.reason_code in _COMPLETING:
         return "COMPLETING"
+    if run.frozen_at:
+        return "SUSPENDED"
     cause = run.attempts[-1].cause if run.state is State.FAILED and run.attempts else None
     return _FAILURES.get(cause, run.state.upper())
 
@@ -89,7 +91,8 @@ def format_time(timestamp: str | None, unknown: str, plus_s: float = 0) -> str:
 def end(run: Run, unknown: str) -> str:
     if run.ended_at or not run.time_limit_s:
         return format_time(run.ended_at, unknown)
-    return format_time(run.started_at, unknown, run.time_limit_s)
+    frozen_s = run.attempts[-1].frozen_s if run.attempts else 0
+    return format_time(run.started_at, unknown, run.time_limit_s + frozen_s)
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,13 @@ class Job:
     def total_s(self) -> float:
         """The time of all of its attempts."""
         run = self.run
-        earlier = (each for each in (run.attempts[:-1] if run.started_at else run.attempts) if each.ended_at)
+        earlier = [each for each in (run.attempts[:-1] if run.started_at else run.attempts) if each.ended_at]
         spans = (
             datetime.fromisoformat(str(each.ended_at)) - datetime.fromisoformat(each.started_at) for each in earlier
         )
-        return sum(span.total_seconds() for span in spans) + (run.elapsed_s or 0)
+        return (
+            sum(span.total_seconds() for span in spans) - sum(each.frozen_s for each in earlier) + (run.elapsed_s or 0)
+        )
 
     @property
     def tres(self) -> str:

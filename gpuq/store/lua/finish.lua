@@ -60,7 +60,7 @@ if #granted_keys(lease) > 0 then
   call('LPUSH', 'gpuq:timeline', cjson.encode({
     run = run.id, gpu_keys = granted_keys(lease), started_at = attempt.started_at, ended_at = attempt.ended_at,
     state = has_ended(verdict.state) and verdict.state or lease.stop and 'cancelled' or 'failed',
-    stop = lease.stop,
+    stop = lease.stop, freezes = attempt.freezes,
   }))
   call('LTRIM', 'gpuq:timeline', 0, KEPT_TIMELINE - 1)
 end

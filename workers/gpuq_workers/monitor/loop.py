@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gpuq.attempt import record
+from gpuq.attempt.freezing.host_proof import HostProof
 from gpuq.attempt.gpu_lock import GpuLock
 from gpuq.attempt.recovery import restore_leases
 from gpuq.attempt.start_times import correct_start_times
@@ -57,6 +58,7 @@ class Monitor:
         self._silences = Silences(supervisor)
         self._sampler = Sampler(device, home, self._wake.set) if device.uuid else None
         self._turns = TurnTaker(GpuLock(device.uuid, store.id), gpu) if device.uuid else None
+        self._host_proof = HostProof(home) if device.uuid else None
         self._stored: GpuLeases | None = None
         self._read_at = self._compared_clocks_at = -float("inf")
         self._has_changed = self._has_reconnected = True
@@ -185,6 +187,8 @@ class Monitor:
                 self._supervisor.stop(lease.id)
             if lease.new_time_s is not None:
                 self._supervisor.set_time_limit(lease.id, lease.new_time_s)
+            if not self._pacing.is_paused(lease):  # that ends first, or its end would continue a frozen run
+                self._supervisor.follow_freezing(lease)
 
     def _assess(self, leases: list[Lease]) -> Assessment:
         if self._sampler:
@@ -192,6 +196,8 @@ class Monitor:
         else:
             assessment = Assessment(Condition(outside_mib=None), Reading(self._gpu.key))
         condition = replace(assessment.condition, host_error=self._supervisor.tools.host_check.trouble())
+        if self._host_proof and self._host_proof.is_proved:
+            condition = replace(condition, can_freeze=True)
         if self._turns:
             try:
                 self._turns.update(self._store.board.read)

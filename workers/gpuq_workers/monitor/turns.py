@@ -71,7 +71,7 @@ class TurnTaker:
         wanted |= {grant.run: grant.bucket.shape for grant in plan.grants if any(gpu.key == key for gpu in grant.gpus)}
         granted = {grant.run for grant in plan.grants}
         fleeting = (Obstacle.FOREIGN,) if time.monotonic() - self._taken_at < AFTERIMAGE_S else ()
-        for bucket in (bucket for lane in board.lanes for bucket in lane.buckets[:BUCKETS_LOOKED_AT]):
+        for bucket in (bucket for lane in plan.board.lanes for bucket in lane.buckets[:BUCKETS_LOOKED_AT]):
             shape, waiting = bucket.shape, next((each for each in bucket.head if each.run not in granted), None)
             if waiting is None or plan.is_at_max_parallel(shape) or plan.order.is_held_back(shape):
                 continue

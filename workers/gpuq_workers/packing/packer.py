@@ -168,6 +168,7 @@ class Packer:
                 run.host_mib = max(run.host_mib, outcome.peak_host_memory_mib or 0)
                 run.gpu_mib = None if outcome.peak_memory_mib else run.gpu_mib
                 duration = self._observer.histories.get(lease_id, History()).duration(outcome.duration_s or 0)
+                duration = None if run.lease.freezes else duration  # that includes its frozen time
                 self._update(
                     run.lease, [functools.partial(Evidence.with_duration, new=duration)] if duration else [], run
                 )

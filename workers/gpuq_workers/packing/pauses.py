@@ -21,7 +21,7 @@ class Pauses:
 
     def keep(self, working: int, on_gpu: Sequence[Lease], attempts: Mapping[int, LocalAttempt]) -> None:
         """Leaves so many of the GPU's runs working, the oldest, and pauses those of the others that can be."""
-        oldest_first = sorted(lease.id for lease in on_gpu if lease.id in attempts and not lease.stop)
+        oldest_first = sorted(lease.id for lease in on_gpu if lease.id in attempts and lease.phase is Phase.CLAIMED)
         excess = oldest_first[working:]
         if excess and not all(attempts[each].progress.is_advancing for each in oldest_first[:working]):
             self._stalls |= {each: self._stalls.get(each, 0) + 1 for each in excess if each in self}
@@ -33,7 +33,6 @@ class Pauses:
                 self._pause(lease, attempts[lease.id])
 
     def forget_all_but(self, leases: Sequence[Lease]) -> None:
-        """One that was frozen while paused stays paused, since continuing it would thaw it by halves."""
         present = {lease.id for lease in leases if lease.phase is not Phase.RETURNING}
         for lease_id in self.suspensions.keys() - present:
             self._resume(lease_id)
@@ -46,6 +45,8 @@ class Pauses:
         """Pauses a run, unless it would hang other MPS clients, miss its warning signal or seem to have stalled."""
         rules = attempt.stop_rules
         if rules.mps_directory or rules.stall or attempt.options.warning_signal or not lease.shape.is_packed:
+            return
+        if lease.shape.freezable:  # it must be ready to give way
             return
         # One that is starting up may well hold a lock on a cache, and shows no stall.
         facts = attempt.record.read()

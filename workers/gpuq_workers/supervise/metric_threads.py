@@ -4,6 +4,7 @@ import contextlib
 import time
 
 from gpuq.attempt.metrics.leftovers import read_leftovers
+from gpuq.attempt.metrics.rung_waits import RungWaits
 from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.errors import Unavailable
@@ -19,6 +20,7 @@ BEHIND_INTERVAL_S = 0.2
 
 
 def follow_running(supervisor: Supervisor) -> None:
+    rung_waits = RungWaits(supervisor.tools.store)
     while True:
         started = [each.attempt for each in list(supervisor.supervisions.values()) if each.attempt and each.has_started]
         interval_s = EARLY_STOP_INTERVAL_S if any(attempt.options.early_stop for attempt in started) else INTERVAL_S
@@ -26,6 +28,7 @@ def follow_running(supervisor: Supervisor) -> None:
             interval_s = min(interval_s, look_interval_s(settings.steady_seconds()))
         with contextlib.suppress(Unavailable):
             have_caught_up = [attempt.poll_metrics() for attempt in started]
+            rung_waits.tend([each.lease.id for each in started if each.options.early_stop and each.options.freezable])
             if not all(have_caught_up):
                 interval_s = BEHIND_INTERVAL_S
         if supervisor.tools.early_stopping_began.wait(interval_s):

@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gpuq.attempt.freezing.requests import FreezeRequests
 from gpuq.attempt.local import LocalAttempt
 from gpuq.attempt.outcome import not_started
 from gpuq.attempt.retrying import RETRY_S, retry
@@ -35,6 +36,7 @@ class Supervision:
         self.cwd, self.allocation = tools.cwd, tools.allocation
         self.hold = GpuHold(tools.store.id)
         self.attempt: LocalAttempt | None = None
+        self.freezing: FreezeRequests | None = None
         self.has_started = False
         self._should_stop = False
         self._confinement: AttemptConfinement | None = None
@@ -44,7 +46,7 @@ class Supervision:
         self._tools.request_readings()
 
     def follow(self, attempt: LocalAttempt) -> None:
-        self.attempt = attempt
+        self.attempt, self.freezing = attempt, FreezeRequests(attempt, self._tools.home, self.hold)
         if self._should_stop or attempt.lease.stop:
             attempt.should_stop = True
 
@@ -100,6 +102,8 @@ class Supervision:
         return self._tools.on_end(self.attempt, outcome) if self.attempt else outcome
 
     def close(self) -> None:
+        if self.freezing:
+            self.freezing.close()
         self.hold.close()
         if self._confinement and self._confinement.cgroup and not self.has_started:
             self._confinement.cgroup.remove()
@@ -120,6 +124,8 @@ class Supervision:
             if not self.hold.acquire(attempt.gpus):
                 tools.request_readings(attempt.gpus)
                 return False
+            if self.freezing:
+                self.freezing.prove_host()
             if (search := attempt.run.submission.search) and search.is_tpe:
                 from gpuq_workers.supervise import search_draws  # with its mathematics it takes a megabyte
 

@@ -8,6 +8,7 @@ from gpuq.attempt import lifecycle
 from gpuq.attempt.local import LocalAttempt
 from gpuq.base.text import printable
 from gpuq.errors import Unavailable
+from gpuq.model import Lease
 from gpuq.reasons import outcome_words
 from gpuq_workers.supervise.start_tools import StartTools
 from gpuq_workers.supervise.supervision import Supervision
@@ -62,6 +63,10 @@ class Supervisor:
         with self._mutex:
             if attempt := self._attempt(lease_id):
                 attempt.set_time_limit(time_s)
+
+    def follow_freezing(self, lease: Lease) -> None:
+        if (supervision := self.supervisions.get(lease.id)) and supervision.freezing and supervision.has_started:
+            supervision.freezing.follow(lease)
 
     def peak_host_memory_mib(self, lease_id: int) -> int | None:
         with self._mutex:

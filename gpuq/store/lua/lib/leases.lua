@@ -98,7 +98,7 @@ end
 local function set_times(attempt, age_s, duration_s)
   local started_at = age_s and now - age_s or math.min(attempt.started_at, now - (duration_s or 0))
   attempt.ended_at = duration_s and started_at + duration_s or math.max(started_at, attempt.ended_at or now)
-  attempt.started_at = started_at
+  move_start(attempt, started_at)
 end
 
 -- Returns the attempt as it is now stored.
