@@ -52,6 +52,7 @@ class _SelectingTool(Tool):
     name: str | None = Field(None, description="A glob")
     user: str | None = None
     mine: bool = False
+    with_reruns: bool = False
 
 
 def _brief(run: Run) -> dict[str, Any]:
@@ -227,6 +228,7 @@ class Rerun(_SelectingTool):
 
     effect: ClassVar[Effect] = Effect.RUNS_COMMANDS
     current_code: bool = Field(False, description="In place of a snapshot's code, the code as it is now")
+    dry_run: bool = Field(False, description="Only list the commands")
 
     def call(self, client: Client) -> object:
         return client.rerun(**self.given())

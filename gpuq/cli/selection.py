@@ -41,6 +41,7 @@ def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.argument("runs", nargs=-1)
         @click.option("--sweep", type=click.IntRange(0), multiple=True, metavar="ID", help="The runs of these sweeps.")
+        @click.option("--with-reruns", is_flag=True, help="With --sweep: also the runs of its reruns.")
         @click.option("--state", multiple=True, metavar="STATE", help=f"The runs that are {_STATE_NAMES}.")
         @click.option("--where", multiple=True, metavar="EXPR", help="The runs with lr=0.1, or 'val_loss<0.3'.")
         @click.option("--name", metavar="GLOB", help="The runs whose name matches, such as 'resnet*'.")
@@ -63,6 +64,8 @@ def selects_runs(*, required: bool) -> Callable[[Callable[..., None]], Callable[
 def _chosen(flags: dict[str, Any]) -> dict[str, Any]:
     chosen = {name: value for name, value in flags.items() if value not in (None, False, ())}
     chosen |= {name: read(chosen[name]) for name, read in _READERS.items() if name in chosen}
+    if "with_reruns" in chosen and "sweep" not in chosen:
+        raise click.UsageError("--with-reruns is for --sweep")
     if [] in chosen.values():  # as from an empty shell variable
         raise click.UsageError("RUNS or --state is empty")
     return chosen

@@ -198,14 +198,25 @@ class Client:
         return self._act("release", selection(runs, filters))
 
     def rerun(
-        self, runs: Ids | None = None, *, current_code: bool = False, new_name: str | None = None, **options: Any
+        self,
+        runs: Ids | None = None,
+        *,
+        current_code: bool = False,
+        new_name: str | None = None,
+        dry_run: bool = False,
+        **options: Any,
     ) -> views.Changes:
         """Stages new runs like those that have ended, and returns their ids. Fields of `SweepSpec` replace theirs."""
         from gpuq.client.bodies import given_fields
 
         filters, options = split_filters(options)
         own = {name: value for name, value in (("current_code", current_code), ("new_name", new_name)) if value}
-        return self._act("rerun", selection(runs, filters) | given_fields(options) | own)
+        body = selection(runs, filters) | given_fields(options) | own
+        if dry_run:
+            return codec.load(
+                views.RerunPreview, self._transport.call("POST", "/v1/actions/rerun", body | {"dry_run": True})
+            )
+        return self._act("rerun", body)
 
     def requeue(self, runs: Ids | None = None, **filters: Unpack[Filters]) -> views.Changes:
         """Stops running runs and stages them again under their own ids."""

@@ -85,7 +85,7 @@ def _as_json(spec: RunSpec) -> RunSpec:
 
 def _plain(name: str, value: Any) -> Any:
     """An argument as JSON has it: paths as text, and ranges and tuples as lists."""
-    if name.startswith("after") and isinstance(value, int | str):
+    if name.startswith("after") and name != "after_each" and isinstance(value, int | str):
         return [value]
     if value is None or isinstance(value, str | int | float | Body):
         return value

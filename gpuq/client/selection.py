@@ -21,6 +21,7 @@ class Filters(TypedDict, total=False):
     name: str | None
     user: str | None
     mine: bool
+    with_reruns: bool
 
 
 def selection(runs: Ids | None, filters: Mapping[str, Any]) -> dict[str, Any]:

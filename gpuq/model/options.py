@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuq.base import codec
+from gpuq.base import codec, units
 from gpuq.model.metrics import Ranking
 from gpuq.options.common import CommonOptions
 from gpuq.options.declaration import Changeable
@@ -85,6 +85,8 @@ class RunOptions(CommonOptions):
     begin_at: float | None = None
     parents: dict[str, Dependency] = field(default_factory=dict)  # by id or range of ids
     after_sweep: tuple[int, ...] = ()
+    after_stages: tuple[int, ...] = ()  # of those, the ones whose runs must all complete
+    after_each: int | None = None
     time_s: float | None = None
     grace_s: float = 30
     retry_on: tuple[str, ...] = ()  # exit codes and causes. Empty: any failure
@@ -106,6 +108,11 @@ class RunOptions(CommonOptions):
         loaded = {name: value for name, value in vars(codec.load(RunOptions, given)).items() if name in given}
         cleared = [name for name, value in loaded.items() if not value and getattr(RunOptions, name, ()) is None]
         return codec.replace(self, **loaded | dict.fromkeys(cleared))
+
+    def awaited(self) -> dict[int, Dependency]:
+        """Its `parents`, one by one."""
+        spans = {units.id_range(ids): kind for ids, kind in self.parents.items()}
+        return {run: kind for (first, last), kind in spans.items() for run in range(first, last + 1)}
 
     @property
     def ranking_metric(self) -> str | None:

@@ -90,6 +90,9 @@ class Row:
     is_undrawn: bool | None = None  # true of a trial whose parameters are drawn when it starts
     replaces: int | None = None  # the run that it is a rerun of
     dir_params: dict[str, str] | None = None  # the values that name its directory, where `gpuq set` gave it others
+    parent: int | None = None  # of a child: the run that --after-each has staged it for
+    parent_dir: str | None = None
+    inherited: list[str] | None = None  # those of its `params` that are its parent's
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,9 @@ def _common_fields(first: str, fields: dict[str, Any]) -> dict[str, Any]:
 
 def _decode_run(run: dict[str, Any], submission: Submission, common: dict[str, Any]) -> StoredRun:
     attempts = (run[f"attempt:{number + 1}"] for number in range(int(run.get("attempts", 0))))
+    if "awaits" in run:  # a child, whose parent has not completed yet
+        held_parent = int(run["awaits"]) if "is_parent_held" in run else common["held_parent"]
+        common = common | {"parents": (int(run["awaits"]), *common["parents"]), "held_parent": held_parent}
     return StoredRun(
         **({**common, "shape": read_shape(run["shape"])} if "shape" in run else common),
         id=run["id"],

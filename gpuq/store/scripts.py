@@ -21,9 +21,8 @@ KEPT_INTERVENTIONS = 50  # of each run
 
 _LUA = Path(__file__).with_name("lua")
 _LIBRARIES = (
-    *("base", "gpus", "people", "runs", "chores", "intervals", "leases", "board", "history", "usage", "notices"),
-    "edits",
-    "freezing",
+    *("base", "gpus", "people", "runs", "stages", "chores", "intervals", "leases", "board", "history", "usage"),
+    *("notices", "edits", "freezing"),
 )
 
 

@@ -16,6 +16,7 @@ from gpuq.sweeps.template import (
     env_templates_of,
     is_shell,
     names_in,
+    own_params,
     values_of,
     words_of,
 )
@@ -94,7 +95,7 @@ def check(template: Template, rows: list[Row], env: Mapping[str, str], run: RunI
     name_pieces = pieces_of(template.name or "")
     for number, row in enumerate(rows, 1):
         command, values = command_for(row.line), values_of(template, row, run)
-        unplaced = {name: value for name, value in row.params.items() if name not in command.placed}
+        unplaced = {name: value for name, value in own_params(row).items() if name not in command.placed}
         try:
             command.check(values, passing.arguments(unplaced, template.params_as))
             environment.check(values, unplaced if template.params_as == "env" else {})

@@ -22,8 +22,11 @@ _WORD_BYTES = 16
 
 
 def rows_size(rows: Iterable[Row]) -> int:
-    """Counts the characters of the rows' parameters and lines."""
-    return sum(len(row.line or "") + sum(map(len, row.params)) + sum(map(len, row.params.values())) for row in rows)
+    """Counts the characters of the rows' parameters and lines, and of their parents' directories."""
+    return sum(
+        len(row.line or "") + len(row.parent_dir or "") + sum(map(len, row.params)) + sum(map(len, row.params.values()))
+        for row in rows
+    )
 
 
 def check_rows(count: int, size: int) -> None:

@@ -16,7 +16,7 @@ _NAMES_BY_MODULE = {
     "logs": "LogPiece",
     "machines": "Confinement Gpu GpuList GpuProcess Host SchedulerInfo Status",
     "packing": "SweepPacking",
-    "replies": "Changes RunPage Sweep Tally",
+    "replies": "Changes RerunPreview RunPage Sweep Tally",
     "results": "Comparison FailureGroup Pruned Report RunCurve RunGroup Share Spread SweepSummary Usage",
     "runs": "AdminAction Attempt Overview Run RunChange SlurmDetails SweepCounts",
 }

@@ -54,3 +54,10 @@ class Changes:
     run_ids: list[int]
     skipped: list[int]
     warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RerunPreview(Changes):
+    """What a rerun would stage. It has no `run_ids`."""
+
+    commands: list[str] = field(default_factory=list)

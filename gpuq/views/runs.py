@@ -108,6 +108,7 @@ class Run:
     metric_warnings: list[str] = field(default_factory=list)  # those of its `warnings` that are about its metrics
     code: str | None = None  # a short id of the code that it ran, equal for equal code
     replaces: int | None = None  # the run that it is a rerun of
+    parent: int | None = None  # the run that --after-each has staged it for
     cpus: int | None = None
     mem_mib: int | None = None
     peak_host_memory_mib: int | None = None

@@ -392,6 +392,12 @@ class SweepSpec(RunSpec):
     extend: int | None = option(
         None, "Add to this sweep, with its options.", Flag("Sweeps", "SWEEP"), between=(1, units.MAX_ID)
     )
+    after_each: int | None = option(
+        None,
+        "A run for each run of this sweep, once that has completed.",
+        Flag("When", "SWEEP"),
+        between=(1, units.MAX_ID),
+    )
     current_code: bool = option(
         False,
         "With --extend: freeze the code as it is now, in place of the old.",
@@ -439,6 +445,7 @@ class Selection(Body):
     name: str | None = option(None, "A glob that the run's name matches", longest=1000)
     user: str | None = option(None, "The runs' owner", longest=200)
     mine: bool = option(False, "The caller's runs")
+    with_reruns: bool = option(False, "With sweep: also the runs of its reruns")
 
     @property
     def sweeps(self) -> list[int]:

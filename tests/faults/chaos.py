@@ -23,6 +23,7 @@ import psutil
 
 from tests.faults.chaos_audit import Audit, audit_durations, audit_ledger, audit_logs, read_ledger
 from tests.faults.chaos_changes import Changes, audit_changes
+from tests.faults.chaos_children import Pipelines
 from tests.faults.chaos_faults import Faults, comes_true
 from tests.faults.chaos_files import audit_outputs, watching
 from tests.faults.chaos_http import TIMEOUT_S, Stuck
@@ -75,6 +76,7 @@ class Chaos:
         self._load = Load(queue, Random(f"load {seed}"))
         self._faults = Faults(queue, self._load, disks, Random(f"faults {seed}"), without)
         self._changes = Changes(queue, self._load, Random(f"changes {seed}"))
+        self._pipelines = Pipelines(queue, self._load.receipts, Random(f"pipelines {seed}"))
         self._is_over = threading.Event()
         self._began = time.monotonic()
 
@@ -108,6 +110,7 @@ class Chaos:
                     load.submit(self._runs - len(load.staged))
                     load.meddle()
                     self._changes.now_and_then()
+                    self._pipelines.step()
                     on_progress(len(load.staged), faults.done.total())
                 saboteur.result()
                 faults.await_thaws()
@@ -130,6 +133,7 @@ class Chaos:
         result.causes.update(each["cause"] or "none" for run in runs.values() for each in run["attempts"])
         result.answers.update(answer["outcome"] for answer in load.receipts.answers)
         result.attempts = sum(entry.event == "start" for entry in ledger)
+        result.violations += self._pipelines.audit(runs)
         result.violations += Audit(runs, ledger, load.receipts, self._faults.shims_killed, damaged).violations()
         logs = {run_id: load.log(run_id) for run_id in runs if damaged.get(run_id) != "log"}
         result.violations += audit_changes(self._changes.acknowledged, runs, ledger)

@@ -35,7 +35,7 @@ def test_every_field_of_a_request_is_declared_and_stored():
 def test_commands_have_the_declared_flags():
     with_flag = {name for name, each in DECLARED.items() if each.flag}
     assert with_flag <= flags_of("submit")
-    assert with_flag - flags_of("rerun") == {"extend"}
+    assert with_flag - flags_of("rerun") == {"extend", "after_each"}
     assert {"gpus", "mem", "time"} <= flags_of("shell") <= {"command", "borrow", *with_flag}
     assert CHANGEABLE.keys() <= flags_of("set")
 

@@ -33,6 +33,8 @@ def applied(run: StoredRun, params: dict[str, str]) -> Row:
         raise InvalidRequest("its command takes no parameters")
     for name in params.keys() - row.params.keys():
         raise InvalidRequest(f"run {run.id} has no parameter {name[:100]!r}: it has {some(row.params) or 'none'}")
+    for name in params.keys() & set(row.inherited or ()):
+        raise InvalidRequest(f"run {run.id} has {name!r} from run {row.parent}: change it there")
     in_directory = params.keys() & names_in([pieces_of(options.run_dir)]) if options.run_dir else ()
     first_values = {name: row.params[name] for name in in_directory} | (row.dir_params or {})
     changed = row.params | params

@@ -78,6 +78,7 @@ def _edit(
             settings = replace(settings, edits=plan.edits, blobs=plan.blobs)
             # A sweep's limit is set even if all of its runs have ended.
             done = set(store.actions.change(candidates or others[:1], name, settings, service.caller.admin))
+            store.staging.stages.pass_down(done if change.params else ())
     follow_up(service, done)
     warnings = plan.warnings()
     with contextlib.suppress(Unavailable):

@@ -72,6 +72,8 @@ def _paths_named_by(store: Store, run: StoredRun) -> Iterator[_Named]:
     """Its working directory, and whatever in its command, parameters and variables may be a path."""
     options, identity, cwd = run.submission.options, identity_of(run), working_directory(run) or "/"
     yield _Named(cwd, "")
+    if run.row.parent_dir:
+        yield _Named(run.row.parent_dir)
     for text in (*shown_command_of(options, run.row, identity, MAX_COMMAND_BYTES), *run.row.params.values()):
         yield from _paths_in(text, cwd)
     with contextlib.suppress(Conflict, InvalidRequest):  # it has just been removed, or can't ever start

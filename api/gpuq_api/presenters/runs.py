@@ -143,6 +143,7 @@ class RunPresenter:
                 "params": shown_params(run.row.params, max_characters),
                 "dir": identity.dir,
                 "replaces": run.row.replaces,
+                "parent": run.row.parent,
                 "slurm": slurm,
             }
         else:

@@ -94,7 +94,9 @@ def indexed_scope_of(service: Context, selection: Selection) -> Scope:
     if len(selection.sweeps) > MAX_SWEEPS:
         raise InvalidRequest(f"one request takes {MAX_SWEEPS:,} sweeps at most")
     if selection.sweep is not None:
-        ranges = (span for sweep in selection.sweeps for span in store.runs.sweep_scope(sweep).ranges)
+        ranges = [span for sweep in selection.sweeps for span in store.runs.sweep_scope(sweep).ranges]
+        for sweep in selection.sweeps if selection.with_reruns else ():
+            ranges += store.staging.stages.scope_with_reruns(sweep).ranges
         scope = scope.within(Scope.of_spans(ranges))
     if service.members:
         scope = scope.of(_user_of(service, selection))

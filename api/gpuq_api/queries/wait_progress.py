@@ -24,16 +24,22 @@ def wait_progress(store: Store, scope: Scope, lists_ended_runs: bool = False) ->
 def _only_wait_for_held_runs(store: Store, scope: Scope) -> bool:
     """Whether none of the staged runs, and none of their ancestors, can get on without a release."""
     store.actions.finish_chores()
-    seen: set[int] = set()
+    if not store.runs.first_ids(Scope().only(State.HELD), 1):
+        return False
+    stages = store.staging.stages
+    seen: set[Scope] = set()
     pending = [scope]
     while pending:
-        for run in _one_of_each_submission(store, pending.pop().only(State.STAGED)):
-            if run.siblings[0] in seen:
+        staged = pending.pop().only(State.STAGED)
+        for run in _one_of_each_submission(store, staged):
+            own = staged.between(*run.siblings)
+            if own in seen:
                 continue
-            seen.add(run.siblings[0])
+            seen.add(own)
             parents = store.runs.parents(run)
-            of_sweeps = [span for sweep in parents.sweeps for span in store.runs.sweep_scope(sweep).ranges]
-            ancestors = Scope.of_spans([*Scope.of_ids(parents.runs).ranges, *of_sweeps])
+            of_sweeps = [span for sweep in parents.sweeps for span in stages.scope_with_reruns(sweep).ranges]
+            of_children = stages.awaited_parents(own) if run.row.parent else None
+            ancestors = Scope.of_spans([*Scope.of_ids([*parents.runs, *(of_children or ())]).ranges, *of_sweeps])
             counts = store.runs.counts(ancestors)
             if counts[State.RUNNING] or not (counts[State.STAGED] or counts[State.HELD]):
                 return False

@@ -7,12 +7,12 @@ from fastapi import APIRouter
 
 from gpuq.errors import Conflict, InvalidRequest
 from gpuq.store.actions import Action
-from gpuq.views import Changes, DiskUse, Pruned, Removed, Run
+from gpuq.views import Changes, DiskUse, Pruned, Removed, RerunPreview, Run
 from gpuq.wire.changes import Change, ChangeMany, Prune, Removal
 from gpuq.wire.requests import Selection, SweepSpec
 from gpuq_api.changes.actions import ACTIONS, apply
 from gpuq_api.changes.prune import prune
-from gpuq_api.changes.rerun import rerun
+from gpuq_api.changes.rerun import preview_rerun, rerun
 from gpuq_api.changes.set_options import set_options
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.disk.disk_use import disk_use
@@ -38,6 +38,7 @@ else:
 class RerunSpec(Selection, SweepSpec):
     current_code: bool = field(default=False, metadata={"strict": True, "description": "Freeze a snapshot anew"})
     new_name: str | None = None
+    dry_run: bool = field(default=False, metadata={"strict": True, "description": "Only answer with the commands"})
 
 
 @router.post("/actions/set", response_model=Changes)
@@ -64,7 +65,7 @@ def prune_runs(service: Service, request: Prune, idempotency_key: IdempotencyKey
     return Json(prune(service, request, idempotency_key))
 
 
-@router.post("/actions/rerun", status_code=201, response_model=Changes)
+@router.post("/actions/rerun", status_code=201, response_model=Changes, responses={200: {"model": RerunPreview}})
 def rerun_runs(service: Service, spec: RerunSpec, given: GivenFields, idempotency_key: IdempotencyKey) -> Json:
     """Stages new runs like those that have ended, and answers with the new ids.
 
@@ -72,12 +73,12 @@ def rerun_runs(service: Service, spec: RerunSpec, given: GivenFields, idempotenc
     """
     if spec.extend is not None:
         raise InvalidRequest("a rerun makes a sweep of its own: to add runs to one, submit them with extend")
-    selection = Selection(
-        spec.runs, spec.sweep, spec.states, where=spec.where, name=spec.name, user=spec.user, mine=spec.mine
-    )
+    selection = Selection(**{name: getattr(spec, name) for name in Selection.__dataclass_fields__})
     fields = {name: getattr(spec, name) for name in (given & SweepSpec.__dataclass_fields__.keys()) - {"name"}}
     if "new_name" in given:
         fields["name"] = spec.new_name
+    if spec.dry_run:
+        return Json(preview_rerun(service, selection, fields, current_code=spec.current_code))
     return Json(rerun(service, selection, idempotency_key, fields, current_code=spec.current_code), 201)
 
 

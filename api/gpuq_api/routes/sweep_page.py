@@ -156,7 +156,7 @@ def _request_of(service: Context, wanted: Wanted) -> Compare:
     name = wanted.sort.partition(".")[2] or None
     is_reversed = name is not None and wanted.sort.startswith("-")
     request = Compare(sweep=sweeps, where=wanted.where or [], over=wanted.over, sort=name, reverse=is_reversed)
-    runs, scope = service.store.runs, own_scope_of(service, Selection(sweep=sweeps))
+    runs, scope = service.store.runs, own_scope_of(service, Selection(sweep=sweeps, with_reruns=len(sweeps) == 1))
     if sum(runs.counts(scope).values()) <= MAX_PLOTTED:
         return request
     ended, _ = read_results(service.store, scope.only(State.COMPLETED, State.FAILED, State.CANCELLED))

@@ -11,6 +11,7 @@ from gpuq_api.context import Context
 from gpuq_api.notices import quiet_runs
 from gpuq_api.notices.delivery import Delivery
 from gpuq_api.shared import directory_quota
+from gpuq_api.submit import stages
 from gpuq_api.tasks.earlier_jobs import EarlierJobs
 from gpuq_api.tasks.rescoring import rescore_pending_runs
 from gpuq_api.tasks.silent_workers import SilenceCheck
@@ -25,6 +26,7 @@ def start(service: Context) -> None:
     _repeat(service, TEND_EVERY_S, lambda: _reconcile_queue(service))
     _repeat(service, SILENCE_CHECK_EVERY_S, SilenceCheck(service).run)
     _repeat(service, 0.5, service.logs.collect)
+    _repeat(service, 2, lambda: stages.catch_up(service))
     _repeat(service, 5, lambda: read_leftovers(service.store, service.home))
     _repeat(service, 2, lambda: rescore_pending_runs(service.store, service.home, 5))
     _repeat(service, 5, service.logs.forget_absent_services)

@@ -68,6 +68,7 @@ def _facts(run: Run) -> list[tuple[str, str | None]]:
         ("errors", run.slurm.error if run.slurm and run.slurm.error != run.slurm.output else None),
         ("code", ", ".join(each for each in code if each)),
         ("sweep", None if run.sweep is None else " ".join([str(run.sweep), *map("=".join, run.params.items())])),
+        ("parent", None if run.parent is None else f"run {run.parent}"),
         ("replaces", None if run.replaces is None else f"run {run.replaces}"),
         ("priority", str(run.priority) if run.priority else None),
         ("gives way", "to a more deserving run" if run.preemptible else None),

@@ -7,6 +7,7 @@ local function leave_sweep(sweep, id)
   if #others > 0 then return call('HSET', 'gpuq:sweeps', sweep, table.concat(others, ' ')) end
   call('HDEL', 'gpuq:sweeps', sweep)
   call('HDEL', 'gpuq:paces', sweep)
+  forget_sweep(sweep)
   call('UNLINK', 'gpuq:rungs:' .. sweep, 'gpuq:packing:' .. sweep)
 end
 
@@ -52,6 +53,7 @@ return each_run(function(run)
   leave_directory(run)
   set_own_blobs(run, '')
   charge(run.submission, -own_bytes(run) - metrics_bytes(run.id))
+  forget_child(run.id)
   call('DEL', run_key(run.id), 'gpuq:curves:' .. run.id)
   note_run(run.id)
   if call('HINCRBY', submission, 'kept', -1) == 0 then remove_submission(run.submission) else prune_snapshot(run) end

@@ -22,7 +22,7 @@ def about(sample: Sample) -> Iterator[str]:
     texts = [sample.text, spec.name or "", *template.env_templates_of(spec, spec.env).values()]
     found = {match[0]: match for text in texts for match in itertools.islice(_BRACES.finditer(text), 50 * _MAX_BRACES)}
     for match in itertools.islice(found.values(), _MAX_BRACES):
-        is_known = match["name"] in sample.values or match["name"] in template.OWN_NAMES
+        is_known = match["name"] in sample.values or match["name"] in (*template.OWN_NAMES, *template.PARENT_NAMES)
         if remark := _about_known(match, sample) if is_known else _about_unknown(match, sample):
             yield remark
     if not isinstance(spec, SweepSpec) and any("{gpuq.sweep" in text for text in texts):

@@ -15,7 +15,7 @@ from gpuq.attempt.retrying import RETRY_S, retry
 from gpuq.base import files
 from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.model import Outcome
-from gpuq_workers.supervise import environment
+from gpuq_workers.supervise import environment, inheritance
 from gpuq_workers.supervise.gpu_hold import GpuHold
 from gpuq_workers.supervise.host_check import prepare_directory, require_spare_descriptors
 from gpuq_workers.supervise.start_tools import StartTools
@@ -130,6 +130,8 @@ class Supervision:
                 from gpuq_workers.supervise import search_draws  # with its mathematics it takes a megabyte
 
                 attempt.run = retry(functools.partial(search_draws.with_parameters, store, attempt.run))
+            if attempt.run.row.parent:
+                attempt.run = retry(functools.partial(inheritance.with_inheritance, store, attempt.run))
             tools.code_check.before_start(attempt)
             confinement = self._confinement = tools.launcher.confine(attempt)
             command = retry(lambda: environment.prepare(store, attempt, confinement))

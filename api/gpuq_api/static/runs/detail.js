@@ -78,6 +78,7 @@ function render(run) {
     "Peak host memory": run.peak_host_memory_mib !== null && memory(run.peak_host_memory_mib),
     Priority: run.priority !== 0 && run.priority,
     Code: run.code,
+    Parent: run.parent !== null && runLink(run.parent),
     Replaces: run.replaces !== null && runLink(run.replaces),
     Commit: run.git_commit && `${run.git_commit.slice(0, 10)}${run.git_dirty ? ", with changes" : ""}`,
     Submitted: moment(run.submitted_at),
