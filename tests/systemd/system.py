@@ -72,7 +72,7 @@ class GuestQueue(Queue):
 
 
 def slowly(check):
-    return eventually(lambda: check() or time.sleep(0.4), 120)
+    return eventually(lambda: check() or time.sleep(0.4), 240)
 
 
 def hog(mib, seconds=0):

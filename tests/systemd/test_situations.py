@@ -10,7 +10,7 @@ from tests.systemd.system import CGROUPS, cgroup_of, cgroups_of_attempts
 
 TRY = """
 import subprocess
-from gpuq.host import cgroup_parent
+from gpuq.daemons import cgroup_parent
 try:
     with cgroup_parent.start(lambda prefix: subprocess.Popen([*prefix, "cat"], stdin=subprocess.PIPE))[0]:
         print("a cgroup was had")
@@ -19,7 +19,8 @@ except cgroup_parent.NoCgroups as error:
 """
 HOG = """
 import subprocess
-from gpuq.host import cgroup, cgroup_parent, device_filter
+from gpuq.daemons import cgroup_parent
+from gpuq.linux import cgroup, device_filter
 process, parent = cgroup_parent.start(lambda prefix: subprocess.Popen([*prefix, "true"]))
 own = cgroup.Cgroup(f"{parent}/gpuq-run1")
 own.create(20)

@@ -13,7 +13,7 @@ from gpuq_api.context import Context
 
 CLAIM_S, POLL_S = 2, 0.02
 # Less than the time for which a client waits for an answer.
-FREEZE_S, LOOK_AGAIN_S = 100, 1
+FREEZE_S, LOOK_AGAIN_S = 50, 1
 MAX_WARNINGS = 20
 
 

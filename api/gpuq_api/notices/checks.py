@@ -46,7 +46,7 @@ def _check_with_apprise(home: Home, member: str | None, url: str) -> None:
     scheme = f"{scheme_of(url)}://"
     if not apprise_process.is_installed():
         raise InvalidRequest(
-            f"notify takes {scheme} only through Apprise: where the service runs, `pip install 'gpuq[notify]'`"
+            f"notify takes {scheme} only through Apprise: install gpuq with its extra [notify] where the service runs"
         )
     try:
         why = Owner.named(home, member).calling(apprise_process.check, CHECK_S)(url)
