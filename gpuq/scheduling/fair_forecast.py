@@ -16,7 +16,7 @@ from gpuq.scheduling.booking import Booking
 from gpuq.scheduling.capacity import Capacity
 from gpuq.scheduling.durations import Durations
 from gpuq.scheduling.fairness import Turn
-from gpuq.scheduling.forecast import Forecast, position_in
+from gpuq.scheduling.forecast import Forecast, duration_of, position_in
 from gpuq.scheduling.topology import hosts_with
 
 # How often room is looked for, which bounds the cost. Most looks start a run.
@@ -51,7 +51,7 @@ class FairForecast:
         self._waiting: dict[str | None, list[_Line]] = defaultdict(list)  # each person's lines that have runs left
         for segment in sorted(segments, key=lambda segment: segment.rank):
             shape = segment.shape
-            duration = durations.of_waiting(shape, segment.sweep, board.leases)
+            duration = duration_of(segment, durations, board)
             self._lines.append(_Line(segment, duration, shape.gpus / (shape.per_gpu or 1)))
             self._waiting[shape.owner].append(self._lines[-1])
         self._has_cpu_runs = any(not line.segment.shape.gpus for line in self._lines)

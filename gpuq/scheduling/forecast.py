@@ -5,19 +5,54 @@ people wait, `fair_forecast` takes its place. Infinity stands for "not known".
 """
 
 import bisect
+import heapq
 import itertools
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from gpuq.model import Board, Segment, Shape, Waiting
+from gpuq.model import Board, Lease, Phase, Segment, Shape, Waiting
+from gpuq.model.freezing import FreezeCause
 from gpuq.scheduling.booking import Booking
 from gpuq.scheduling.capacity import Capacity
 from gpuq.scheduling.durations import Durations
 from gpuq.scheduling.flow import Flow
+from gpuq.scheduling.thawing import is_due_a_thaw, may_return, needs_of
 
 MAX_RUNS_PER_GPU = 64
+MAX_THAWS = 100
 _ANY_RUN = Waiting(0, 0)  # only a reservation tells runs of one shape apart
+
+
+@dataclass(frozen=True)
+class _Thaw(Segment):
+    """A frozen run that waits for room. It is of no submission and no sweep, so no question is answered with it."""
+
+    left_s: float = math.inf
+
+
+def with_pending_thaws(board: Board, durations: Durations, segments: Iterable[Segment]) -> list[Segment]:
+    """The segments, in their order, with each frozen run that will go on by itself in its old place."""
+    due = (lease for lease in board.leases if lease.phase is Phase.FROZEN and is_due_a_thaw(lease))
+    thaws = sorted((_thaw_of(lease, durations) for lease in due), key=lambda thaw: thaw.rank)[:MAX_THAWS]
+    return list(heapq.merge(segments, thaws, key=lambda segment: segment.rank))
+
+
+def duration_of(segment: Segment, durations: Durations, board: Board) -> float:
+    """How long each run of a segment should take."""
+    if isinstance(segment, _Thaw):
+        return segment.left_s
+    return durations.of_waiting(segment.shape, segment.sweep, board.leases)
+
+
+def _thaw_of(lease: Lease, durations: Durations) -> _Thaw:
+    now = durations.now
+    goes_first = lease.freezing and lease.freezing.cause is FreezeCause.LENT and may_return(lease, now)
+    priority = sys.maxsize if goes_first else lease.priority
+    left_s = durations.end_of(replace(lease, phase=Phase.THAWING)) - now
+    return _Thaw(needs_of(lease, now)[0], 0, priority, lease.run, lease.run, 1, left_s=left_s)
 
 
 class Forecast:
@@ -61,7 +96,7 @@ class Forecast:
         slots = self._take_slots(shape, sum(segment.count for segment in segments))
         free_at = list(slots.values())
         for segment in segments:
-            flow = Flow(free_at, self._durations.of_waiting(shape, segment.sweep, self._board.leases), segment.count)
+            flow = Flow(free_at, duration_of(segment, self._durations, self._board), segment.count)
             self._flows[segment.submission].append((segment, flow))
             free_at = flow.free_afterwards
         for number, (booking, opens_at) in enumerate(slots.items()):

@@ -60,11 +60,13 @@ def _preempt(board: Board, willing: list[Lease], freezable: set[int]) -> Preempt
     if plan.is_partial:  # more may start than the board shows
         return None
     served = {grant.run for grant in plan.grants}
+    # What kept a run from its thaw may still be there, and victim after victim would then give way for nothing.
+    kept_off = {lease.run for lease in board.leases if lease.freezing and lease.freezing.not_thawed}
     for choice in choices:
         tried: set[tuple[Shape, int]] = set()
         for grant in place(_without(after_stops, choice, freezable)).grants:
             shape = grant.bucket.shape
-            if grant.run in served or (shape, grant.priority) in tried:
+            if grant.run in served or grant.run in kept_off or (shape, grant.priority) in tried:
                 continue
             tried.add((shape, grant.priority))
             outranked = precedence.outranked(shape, grant.priority, choice, grant.gpu_share)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpuq.model import Board, Bucket, Lane, Lease, Phase, Shape, Stop, Waiting
 from gpuq.model.freezing import FreezeCause, Freezing
-from gpuq.scheduling.eligibility import serving
+from gpuq.scheduling.eligibility import LEAST_RUN_S, serving
 
 RETRY_THAW_S = 3
 # An idle run stays out of the backlog for so long, since in its old place it would get its GPUs back at once.
@@ -27,10 +27,15 @@ def waits_for_room(lease: Lease, now: float) -> bool:
     freezing = lease.freezing
     if freezing is None or (freezing.not_thawed and freezing.not_thawed.is_within(RETRY_THAW_S, now)):
         return False
+    stands_back = freezing.cause is FreezeCause.IDLE and 0 <= now - lease.freezes[-1].frozen_at < IDLE_STANDS_BACK_S
+    return is_due_a_thaw(lease) and (lease.stop is not None or not stands_back)
+
+
+def is_due_a_thaw(lease: Lease) -> bool:
+    """Whether a frozen attempt will be thawed without a word from its owner or its sweep."""
     if lease.stop:
         return not ends_without_thaw(lease)
-    stands_back = freezing.cause is FreezeCause.IDLE and 0 <= now - lease.freezes[-1].frozen_at < IDLE_STANDS_BACK_S
-    return not (freezing.is_held or lease.at_rung or stands_back)
+    return lease.freezing is not None and not (lease.freezing.is_held or lease.at_rung)
 
 
 def ends_without_thaw(lease: Lease) -> bool:
@@ -45,12 +50,19 @@ def ends_without_thaw(lease: Lease) -> bool:
 def needs_of(lease: Lease, now: float) -> tuple[Shape, Waiting]:
     """What a frozen attempt needs to go on, and its place. It has kept its host memory."""
     shape, keys = lease.shape, lease.as_granted().gpu_keys or (lease.worker,)
-    span_s = max(shape.span_s - lease.active_s(now), shape.grace_s, 1) if shape.span_s else None
+    span_s = max(_span_left_s(lease, shape.span_s, now), shape.grace_s, 1) if shape.span_s else None
     on = tuple(key.removeprefix(f"{lease.host}/") for key in keys)
     shape = replace(shape, host=lease.host, on=on, gpu_type=None, mem_mib=None, span_s=span_s, borrow=None)
     if lease.stop:  # it only saves
         shape = replace(shape, span_s=max(shape.grace_s, 1), max_parallel=None)
     return shape, Waiting(lease.run, lease.priority, shape.owner, lease.id)
+
+
+def _span_left_s(lease: Lease, span_s: float, now: float) -> float:
+    """It can't move to another Slurm job, so it takes what is left of its own, even if that is less than its limit."""
+    allocation = lease.claim.allocation if lease.claim else None
+    ends_at = allocation.ends_at if allocation and allocation.ends_at else math.inf
+    return min(span_s - lease.active_s(now), ends_at - now - LEAST_RUN_S)
 
 
 def as_frozen(lease: Lease) -> Lease:
@@ -67,7 +79,7 @@ def loans_first(board: Board) -> list[tuple[Lane, ...]]:
         return [board.lanes]
     by_run = {lane.buckets[0].head[0].run: lane for lane in board.lanes}
     borrowing = [lane for each in lenders if (lane := by_run.get(each.lent_to or 0)) and _borrows(lane, each, board)]
-    returning = [by_run[each.run] for each in lenders if each.run in by_run and _may_return(each, board.now)]
+    returning = [by_run[each.run] for each in lenders if each.run in by_run and may_return(each, board.now)]
     return [(*borrowing,), (*returning,), tuple(lane for lane in board.lanes if lane not in borrowing + returning)]
 
 
@@ -76,7 +88,7 @@ def _borrows(lane: Lane, lender: Lease, board: Board) -> bool:
     return {gpu.key for gpu in serving(lane.least, board.gpus)} == set(lender.as_granted().gpu_keys)
 
 
-def _may_return(lender: Lease, now: float) -> bool:
+def may_return(lender: Lease, now: float) -> bool:
     """Once it has been frozen for its whole time limit it waits like any other, or loans could hold a GPU for ever."""
     return now - lender.started_at - lender.active_s(now) < (lender.shape.time_s or math.inf)
 

@@ -1,12 +1,16 @@
 """`freeze`, `thaw`, `shell --borrow` and `--freezable` on a whole queue."""
 
+import subprocess
 import sys
 
 import psutil
 import pytest
 
+from gpuq.attempt import record
+from gpuq.base.settings import Home
+from gpuq.devices.checkpoint import driver
 from tests.support.cuda import TRAIN, is_whole
-from tests.support.queue import eventually
+from tests.support.queue import eventually, is_alive
 
 
 @pytest.fixture
@@ -48,6 +52,8 @@ def test_a_frozen_run_lends_its_gpu_and_goes_on_in_its_old_place(one_gpu):
     assert run["frozen_at"] > run["started_at"]
     assert queue.started(second)["mask"] == "0"
     assert "frozen" in next(line for line in queue.cli("ls").stdout.splitlines() if line.split()[0] == str(first))
+    for command in ["ls"], ["ls", "--all"], ["top"]:
+        assert "1 running, 1 frozen, 1 staged" in queue.cli(*command).stdout
     assert [each.id for each in queue.client.runs(state="frozen")] == [first]
     assert [each.id for each in queue.client.runs(state=["frozen", "staged"])] == [first, third]
     host = eventually(lambda: (host := queue.client.hosts()[0]).freezing == "yes" and host)
@@ -141,6 +147,57 @@ def test_a_frozen_run_can_be_ended_without_a_thaw_and_one_that_the_driver_loses_
     left = training(queue, grace=0)
     queue.client.freeze(left)
     assert queue.json("down", "--cancel")["still_running"] == []
+
+
+@pytest.mark.slow
+def test_a_thaw_keeps_its_turn_while_the_last_process_leaves_the_gpu(one_gpu, machine):
+    queue = one_gpu
+    run_id = training(queue, freezable=True)
+    urgent = queue.post(queue.gated(), priority=5)
+    queue.started(urgent)
+    later, leaving = queue.post(queue.gated()), queue.spawn("sleep", 600)
+    machine.put_process(0, leaving.pid, 20)
+    queue.open_gate(urgent)
+    queue.until(run_id, lambda run: run["reason_code"] == "thawing")
+    leaving.kill()
+    leaving.wait()
+    goes_on(queue, run_id)
+    assert not queue.run(later)["attempts"]
+
+
+@pytest.mark.slow
+def test_a_run_that_ends_just_as_it_is_to_give_way_gets_no_warning(one_gpu, cuda):
+    queue = one_gpu
+    run_id = training(queue, freezable=True)
+    ((_, facts),) = record.read_all(Home(queue.home))
+    cuda.set(hang_Init=1)
+    urgent = queue.post(["true"], priority=5)
+    worker, shim = psutil.Process(queue.gpus()["0"]["worker_pid"]), psutil.Process(facts.shim[0])
+    (caller,) = eventually(lambda: [each for each in worker.children() if driver.__name__ in each.cmdline()])
+    shim.suspend()  # so that the refusal comes before the end
+    command = psutil.Process(facts.command[0])
+    command.terminate()
+    eventually(lambda: command.status() == psutil.STATUS_ZOMBIE)
+    cuda.set(hang_Init=0)
+    eventually(lambda: not is_alive(caller.pid))
+    shim.resume()
+    queue.ended(urgent)
+    assert queue.ended(run_id)["warnings"] == []
+
+
+@pytest.mark.slow
+def test_down_cancels_a_run_whose_freeze_ends_only_after_its_worker(one_gpu, cuda):
+    queue = one_gpu
+    training(queue, freezable=True, grace=0)
+    copies = cuda.calls().count("Checkpoint")
+    cuda.set(hang_Checkpoint=1)
+    queue.post(["true"], priority=5)
+    eventually(lambda: cuda.calls().count("Checkpoint") > copies)
+    down = queue.spawn(sys.executable, "-m", "gpuq", "down", "--cancel", stderr=subprocess.PIPE)
+    assert b"waiting for the processes" in down.stderr.readline()
+    cuda.set(hang_Checkpoint=0)
+    down.communicate(timeout=60)
+    assert down.returncode == 0
 
 
 @pytest.mark.slow

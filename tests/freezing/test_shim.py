@@ -1,6 +1,8 @@
 """What the shim makes of a freeze."""
 
 import os
+import threading
+from unittest import mock
 
 import psutil
 import pytest
@@ -40,6 +42,37 @@ def notes_after(entry, directory, *, began_s_ago=0, should_stop=False):
 )
 def test_frozen_time_does_not_count_towards_the_time_limit(tmp_path, entry, is_over):
     assert ("timed_out" in notes_after(entry, tmp_path, began_s_ago=5000)) == is_over
+
+
+@pytest.mark.parametrize(("paused_s", "has_stalled"), [(0, True), (4500, False)])
+def test_frozen_time_does_not_count_towards_a_stall(tmp_path, paused_s, has_stalled):
+    path, log, notes = str(tmp_path / "record"), tmp_path / "log", {}
+    log.touch()
+    rules = StopRules(None, 30, None, None, None, stall=(1000, str(log), ([], [], str(tmp_path), None)))
+    watchdog = Watchdog(rules, path, 0, notes.update, list, list, list)
+
+    def look_until_scanned():
+        for _ in range(2):
+            before = set(threading.enumerate())
+            watchdog.step(should_stop=False)
+            for scan in set(threading.enumerate()) - before:
+                scan.join()
+
+    with mock.patch.object(procs, "uptime", return_value=100) as uptime:
+        look_until_scanned()
+        with journal.locked(path) as steps:
+            steps.write(Entry(paused_s=paused_s))
+        uptime.return_value = 5000
+        look_until_scanned()
+    assert ("stalled" in notes) == has_stalled
+
+
+def test_no_freeze_can_take_the_grace_of_a_run_whose_slurm_job_is_ending(tmp_path):
+    path, notes = str(tmp_path / "record"), {}
+    rules = StopRules(None, 3600, None, None, None, deadline=procs.uptime() + 1800)
+    Watchdog(rules, path, procs.uptime(), notes.update, list, list, list).step(should_stop=False)
+    assert notes["cut_off"]
+    assert journal.read(path).step is Step.ENDING
 
 
 def test_a_run_that_is_lost_or_abandoned_is_ended(tmp_path):

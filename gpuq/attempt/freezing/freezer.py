@@ -15,6 +15,7 @@ from gpuq.attempt.freezing import checks, journal, suspending
 from gpuq.attempt.freezing.checks import Footprint
 from gpuq.attempt.freezing.journal import FINAL_STEPS, SETTLED_STEPS, Entry, Journal, Step
 from gpuq.attempt.freezing.target import Lost, NotFreezable, NotThawed, Obstacle, Target, Unsettled
+from gpuq.base.waiting import retry
 from gpuq.devices.checkpoint import driver, memory, proof
 from gpuq.devices.checkpoint.driver import Driver
 from gpuq.devices.checkpoint.libcuda import NOT_READY, CudaError, ProcessState
@@ -30,12 +31,13 @@ def freeze(target: Target, host: Proof, booked_mib: int | None = None) -> Entry:
         return freezer.entry
 
 
-def thaw(target: Target) -> Entry:
+def thaw(target: Target, patience_s: float = 0) -> Entry:
     """Returns once the attempt runs, which it may already. Raises NotThawed, Unsettled or Lost.
 
-    The caller has booked its GPUs and taken their locks.
+    The caller has booked its GPUs and taken their locks. It waits for room on them for up to `patience_s`.
     """
     with _freezer(target) as freezer:
+        freezer.await_room(patience_s)
         freezer.thaw()
         return freezer.entry
 
@@ -99,6 +101,10 @@ class _Freezer:
         if self.entry.is_paused:
             self._journal.advance(Step.RESUMING)
             self.settle()
+
+    def await_room(self, timeout_s: float) -> None:
+        if timeout_s and self.entry.step is Step.FROZEN and self._live_gpu_process():
+            retry(lambda: self._require_room(alone=self._target.is_exclusive), NotThawed, timeout_s, proof.POLL_S)
 
     def abandon(self) -> None:
         if self.entry.step is Step.FROZEN:

@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 START_S, POLL_S = 60, 0.02
 ENDING_S, ROOM_POLL_S = 2, 0.1
+# NVML may still show the run that has just left. A thaw that is refused for that would lose its turn to the next run.
+LAST_RUN_LEAVES_S = 3
 # A run's GPU memory may grow between the booking and the pause of its work.
 BOOKING_MARGIN = 1.1
 _NO_GPU = Proof("it has no GPU")
@@ -127,6 +129,8 @@ class FreezeRequests:
         except (NotFreezable, Unsettled) as error:
             if lease.phase is Phase.FROZEN or journal.read(self._record).is_paused:
                 raise
+            if _has_ended_instead(lease, target, error):
+                return
             log.info("run %d can't be frozen: %s", lease.run, error)
             self._freezes.report_running(lease, str(error))
         else:
@@ -139,7 +143,7 @@ class FreezeRequests:
             if entry.step is Step.FROZEN:
                 self._take_hold()
                 is_alone = not entry.size_mib or self._await_steady_neighbours(lease)
-                freezer.thaw(self._target(is_exclusive=is_alone))
+                freezer.thaw(self._target(is_exclusive=is_alone), LAST_RUN_LEAVES_S)
                 log.info("run %d is thawed", lease.run)
         except NotThawed as error:
             if lease.phase is not Phase.THAWING:
@@ -262,6 +266,13 @@ def settle_without_worker(attempt: LocalAttempt, lease: Lease) -> None:
             freezer.abandon(target)
         elif step not in SETTLED_STEPS:
             freezer.recover(target)
+
+
+def _has_ended_instead(lease: Lease, target: Target, error: GpuqError) -> bool:
+    """Whether a freeze failed because the run was just ending. That frees its GPUs too, and is worth no warning."""
+    is_awaited = lease.freezing is not None and lease.freezing.cause is FreezeCause.ASKED
+    may_be_ending = isinstance(error, NotFreezable) and error.obstacle in (Obstacle.ENDING, Obstacle.DRIVER)
+    return may_be_ending and not is_awaited and wait_until(lambda: not target.processes(), ENDING_S, ROOM_POLL_S)
 
 
 def _processes(attempt: LocalAttempt) -> list[Process]:

@@ -5,9 +5,9 @@ import sys
 import click
 
 from gpuq.base.text import count
-from gpuq.cli.common import say, summary
+from gpuq.cli.common import say
 from gpuq.cli.machines.gpus import brief_gpu_lines, gpu_lines
-from gpuq.cli.runs.run_table import overview_lines, run_lines
+from gpuq.cli.runs.run_table import overview_lines, run_lines, totals
 from gpuq.client import Client
 from gpuq.views import Gpu, Overview
 
@@ -40,7 +40,8 @@ def top() -> None:
 
 def top_lines(gpus: list[Gpu], overview: Overview, height: int) -> list[str]:
     working = sum(bool(gpu.runs) for gpu in gpus)
-    title = click.style(f"{working} of {count(len(gpus), 'GPU')} with runs · {summary(overview.counts)}", bold=True)
+    counts = totals(overview.counts, overview.stopped_early, overview.runs)
+    title = click.style(f"{working} of {count(len(gpus), 'GPU')} with runs · {counts}", bold=True)
     active = [run for run in overview.runs if not run.state.has_ended]
     ended = sorted((run for run in overview.runs if run.ended_at), key=lambda run: run.ended_at or "")[-LATEST:]
     queue = [line for runs in (active, ended) if runs for line in ["", *run_lines(runs)]]

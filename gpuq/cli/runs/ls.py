@@ -7,8 +7,8 @@ import click
 
 from gpuq.base import codec
 from gpuq.base.text import count
-from gpuq.cli.common import json_option, print_json, remark, say, summary
-from gpuq.cli.runs.run_table import overview_lines, run_lines
+from gpuq.cli.common import json_option, print_json, remark, say
+from gpuq.cli.runs.run_table import overview_lines, run_lines, totals
 from gpuq.cli.selection import Chosen, selects_runs
 from gpuq.client import Client
 from gpuq.views import ReasonCode
@@ -34,7 +34,7 @@ def ls(chosen: Chosen, everything: bool, watch: bool, as_json: bool) -> None:
         runs = list(client.runs(**chosen)) if everything else []
         if runs:
             stopped_early = sum(run.reason_code == ReasonCode.STOPPED_EARLY for run in runs)
-            return [*run_lines(runs), "", summary(Counter(run.state.value for run in runs), stopped_early)]
+            return [*run_lines(runs), "", totals(Counter(run.state.value for run in runs), stopped_early, runs)]
         overview = client.overview(**chosen)
         return ["No runs match."] if chosen and not overview.runs else overview_lines(overview)
 

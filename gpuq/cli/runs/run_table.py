@@ -26,13 +26,20 @@ def overview_lines(overview: Overview) -> list[str]:
     for sweep in overview.sweeps:
         end = f"; it should end {about_in(sweep.expected_end_at)}" if sweep.expected_end_at else ""
         if end or sum(run.sweep == sweep.id for run in overview.runs) < sum(sweep.counts.values()):
-            lines.append(f"sweep {sweep.id}: {summary(sweep.counts, sweep.stopped_early)}{end}")
+            own = [run for run in overview.runs if run.sweep == sweep.id]
+            lines.append(f"sweep {sweep.id}: {totals(sweep.counts, sweep.stopped_early, own)}{end}")
     hidden = total - len(overview.runs)
     return [
         *lines,
-        summary(overview.counts, overview.stopped_early)
+        totals(overview.counts, overview.stopped_early, overview.runs)
         + (f" ({hidden:,} not shown: --all lists them)" if hidden > 0 else ""),
     ]
+
+
+def totals(counts: dict[str, int], stopped_early: int, listed: list[Run]) -> str:
+    """The counts in words, with those of the listed runs that are frozen told apart from the running ones."""
+    frozen = sum(run.frozen_at is not None for run in listed)
+    return summary({**counts, "frozen": frozen, "running": max(0, counts.get("running", 0) - frozen)}, stopped_early)
 
 
 def run_lines(runs: list[Run], sweeps: Iterable[SweepCounts] = ()) -> list[str]:

@@ -34,7 +34,8 @@ class Pacing:
         attempts, tools = self._started_attempts(), self._supervisor.tools
         for lease in leases:
             attempt = attempts.get(lease.id)
-            if attempt and attempt.metrics and (lease.phase is Phase.FROZEN or self.is_paused(lease)):
+            # It also stands still on its way into a freeze and out of it, which can take a minute.
+            if attempt and attempt.metrics and (lease.freezing or self.is_paused(lease)):
                 attempt.metrics.pace.hold()
         if self._packer is None and any(lease.shape.is_measured for lease in leases):
             from gpuq_workers.packing.packer import Packer  # with its mathematics it takes a megabyte

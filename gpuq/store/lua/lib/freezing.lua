@@ -10,7 +10,9 @@ end
 
 -- Whether a freeze could begin now. Only a person may ask again soon after a refusal.
 local function can_freeze(lease, cause)
-  if not lease or lease.phase ~= 'claimed' or not run_of(lease) or not is_online(get_gpu(lease.worker)) then return false end
+  if not lease or lease.phase ~= 'claimed' or not run_of(lease) then return false end
+  local worker = get_gpu(lease.worker)
+  if not is_online(worker) or worker.is_draining then return false end -- one that is draining would get no thaw
   if cause == 'asked' or cause == 'lent' then return true end
   local refused_s_ago = lease.not_frozen and now - lease.not_frozen.at or math.huge
   return lease.shape.freezable == true and not (0 <= refused_s_ago and refused_s_ago < REFUSAL_LASTS_S)
