@@ -171,6 +171,7 @@ class Watchdog:
             return math.inf
         is_over = now >= deadline or (bool(leader) and not procs.is_alive(Process(*leader)))
         if (is_over or now >= deadline - self._rules.grace_s) and self._kill_at == self._ended_at == math.inf:
+            journal.begin_ending(self._record)
             self._note(cut_off=True)
             self._ask_to_stop(self._rules.stop_signal)
         if is_over:

@@ -70,7 +70,7 @@ def print_json(value: object) -> None:
 
 def summary(counts: dict[str, int], stopped_early: int = 0) -> str:
     counts = {**counts, "stopped early": stopped_early, "cancelled": counts.get("cancelled", 0) - stopped_early}
-    order = ["running", "staged", "held", "completed", "stopped early", "failed", "cancelled"]
+    order = ["running", "frozen", "staged", "held", "completed", "stopped early", "failed", "cancelled"]
     return ", ".join(f"{counts[state]:,} {state}" for state in order if counts.get(state)) or "no runs"
 
 

@@ -101,3 +101,10 @@ def test_a_freeze_that_is_asked_for_during_a_thaw_stands(bench):
     report_frozen(bench, run)
     (lease,) = bench.place()
     assert (lease.phase, len(lease.freezes)) == (Phase.FROZEN, 1)
+
+
+def test_no_run_is_frozen_under_a_worker_that_is_leaving_and_would_not_thaw_it(bench):
+    run = start(bench, freezable=True)
+    bench.store.gpus.drain(lease_of(bench, run).worker)
+    assert not bench.store.freezes.ask(lease_of(bench, run).id, FreezeCause.RUNG)
+    assert bench.store.actions.apply(Action.FREEZE, [run], None) == []

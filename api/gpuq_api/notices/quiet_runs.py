@@ -18,7 +18,7 @@ def check_quiet_runs(service: Context) -> None:
         patience = Patience(silent_s, unused_s, service.limits_of(lease.shape.owner).max_idle_s)
         signs = _signs(service.hub, lease)
         if (quiet := quiet_mark(lease, signs, patience, board.now)) != lease.quiet:
-            notices.mark_quiet(lease, quiet, quiet_words.idle_warning(quiet))
+            notices.mark_quiet(lease, quiet, quiet_words.idle_warning(quiet, is_freezable=lease.shape.freezable))
         elif is_past_max_idle(lease, signs, patience):
             _take_gpus_from(service, lease)
 

@@ -87,7 +87,8 @@ class RunReasons:
         if code is None and activity and activity.is_paused:
             return Why(ReasonCode.BACKED_OFF, packing_words.PAUSED)
         if code is None and lease.quiet:
-            return Why(ReasonCode.QUIET, quiet_words.quiet(lease.quiet, self._board.now))
+            words = quiet_words.quiet(lease.quiet, self._board.now, is_freezable=lease.shape.freezable)
+            return Why(ReasonCode.QUIET, words)
         return Why(code, run_words.running(lease, worker, settings.host())) if code else Why()
 
     def _never_start_warnings(self, shape: Shape) -> tuple[str, ...]:

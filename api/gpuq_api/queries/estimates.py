@@ -9,7 +9,7 @@ from gpuq.base import units
 from gpuq.model import Board, Lease, Segment, Shape, Stop, StoredRun
 from gpuq.scheduling.durations import Durations
 from gpuq.scheduling.fair_forecast import FairForecast
-from gpuq.scheduling.forecast import Forecast
+from gpuq.scheduling.forecast import Forecast, with_pending_thaws
 from gpuq.store import Store
 from gpuq.views import State
 from gpuq_api.hub import Hub
@@ -91,6 +91,6 @@ class Estimates:
 
     @functools.cached_property
     def _forecast(self) -> Forecast | FairForecast:
-        segments = self._segments
+        segments = with_pending_thaws(self._board, self._durations, self._segments)
         kind = FairForecast if len({each.shape.owner for each in segments}) > 1 else Forecast
         return kind(self._board, self._durations_with({each.sweep for each in segments}), segments)

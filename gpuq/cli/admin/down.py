@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 
 import click
@@ -102,13 +103,14 @@ def _cancel_running(home: Home) -> None:
         within(CANCEL_S, lambda: client.cancel(running))
     except TimeoutError:
         raise GpuqError(f"the service did not answer, so {names} may not have been cancelled") from None
-    for path in record.paths(home):  # no worker is left to thaw a frozen one
-        journal.give_up_thaw(str(path))
-    try:
-        client.wait(running, timeout=QUIET_WAIT_S)
-    except TimeoutError:
-        remark(f"waiting for the processes of {names} to end, which may take their --grace")
-        client.wait(running)
+    for waits in itertools.count():
+        for path in record.paths(home):  # no worker is left to thaw a frozen one, and a freeze may end only now
+            journal.give_up_thaw(str(path))
+        with contextlib.suppress(TimeoutError):
+            client.wait(running, timeout=QUIET_WAIT_S)
+            return
+        if not waits:
+            remark(f"waiting for the processes of {names} to end, which may take their --grace")
 
 
 def _stop_service(home: Home, stopped: list[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gpuq.attempt.silence import SilenceWatch
 from gpuq.base import settings
-from gpuq.model import Lease, Phase
+from gpuq.model import Lease
 from gpuq.model.quiet import Silence
 from gpuq_workers.supervise.supervisor import Supervisor
 
@@ -25,7 +25,7 @@ class Silences:
                 now = time.monotonic() - _frozen_s(lease)
                 watch = self._watches.get(lease.id)
                 watches[lease.id] = watch or SilenceWatch(str(attempt.log), attempt.own_files, self._limit_s, now)
-                if watch and lease.phase is not Phase.FROZEN:
+                if watch and not lease.freezing:
                     watch.step(now)
         self._watches = watches
 
