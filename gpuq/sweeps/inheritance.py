@@ -96,4 +96,5 @@ def _refusal(name: str, row: Row, rows: Sequence[Row], drawn_later: frozenset[st
     if name in known:
         return f"{{{name}}} is a parameter of only some of the parents: run {row.parent} does not have it"
     offered = some([f"{{{each}}}" for each in (*template.PARENT_NAMES, *known)], 20)
-    return f"no parent has {{{name}}}: there are {offered}. Braces that are meant as text belong in a script"
+    as_text = f". If the braces are text, as for awk, add spaces: {{ {name} }}. Or put the text in a script"
+    return f"no parent has {{{name}}}: there are {offered}{'' if name.startswith('gpuq.') else as_text}"

@@ -15,7 +15,7 @@ from gpuq.wire.requests import RunSpec, SweepSpec
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.recovery import having_written, through_a_restart
-from gpuq_api.submit import derived_requests, intake, run_dirs, stages
+from gpuq_api.submit import circles, derived_requests, intake, repeats, run_dirs, stages
 
 router = APIRouter(prefix="/v1", tags=["runs"], route_class=LazyRoute)
 
@@ -72,7 +72,7 @@ def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotenc
         taken = intake.take_in(service, prepared, key)
     elif spec.after_each:
         spec.check()
-        prepared, taken = through_a_restart(lambda: stages.take_in(service, spec, idempotency_key, key))
+        prepared, taken = through_a_restart(lambda: stages.take_in(service, spec, given, idempotency_key, key))
     else:
         spec.check()
         prepared = prepare(spec, idempotency_key)
@@ -87,6 +87,8 @@ def _submit_sweep(service: Context, spec: SweepSpec, given: set[str], idempotenc
     with having_written():
         if spec.extend or spec.after_each:
             added = through_a_restart(lambda: stages.remarks_after_staging(service, taken.batch, staged))
+            if spec.extend:
+                added += through_a_restart(lambda: repeats.remarks(service, stages.sweeps_added_to(store, taken.batch)))
             sweep = replace(sweep, warnings=[*sweep.warnings, *children.remarks, *added])
         service.await_placement(lambda grant: grant.run == staged.first)
         sweep = replace(sweep, id=staged.sweep or 0, run_ids=list(staged.ids))
@@ -101,6 +103,8 @@ def _stage(service: Context, batch: Batch, key: Key, children: stages.Children |
         for each in later:
             check.add(each)
         batch = through_a_restart(partial(stages.with_waits_settled, service.store, batch))
+        if batch.extends:
+            through_a_restart(partial(circles.refuse, service.store, list(map(circles.NewRuns, [batch, *later]))))
         with service.writing():
             if children:
                 through_a_restart(children.note_cancelled_stages)

@@ -18,7 +18,7 @@ from gpuq.wire.options import by_range
 from gpuq_api.context import Context
 from gpuq_api.recovery import through_a_restart
 from gpuq_api.shared import admission
-from gpuq_api.submit import dependants, derived_requests, intake, run_dirs, stages
+from gpuq_api.submit import circles, dependants, derived_requests, intake, repeats, run_dirs, stages
 from gpuq_api.submit.intake import Intake
 
 MAX_PREVIEW_CHARACTERS = 64 * 2**20
@@ -83,6 +83,7 @@ def plan(
                 if not (key and store.staging.recall(_key(key, first.id))):
                     children.add(batch, first.sweep)
     planned = [planned[at] for at in dependants.parents_first([(each.old_ids, each.awaited) for each in planned])]
+    _refuse_circles(store, planned, children)
     own = [(each.batch, _key(key, each.old_ids[0])) for each in planned]
     intake.check_room(service, [*own, *((batch, None) for batch in children.batches)])
     if returning:
@@ -90,7 +91,24 @@ def plan(
     if chosen.with_parent and (changes or current_code):
         remarks.append("children come with their parents, and without the options given here: `gpuq set` changes them")
     old_ids = {run_id for each in planned for run_id in each.old_ids}.union(chosen.with_parent)
+    added_to = {sweep for each in planned for sweep in stages.sweeps_added_to(store, each.batch)}
+    if not any(key and store.staging.recall(each) for _, each in own[:1]):  # else it would find its own runs
+        remarks += repeats.remarks(service, added_to, old_ids)
     return Plan(planned, children, old_ids, list(dict.fromkeys([*remarks, *children.remarks])))
+
+
+def _refuse_circles(store: Store, planned: list[Rerun], children: stages.Children) -> None:
+    """Checks the waits that `_with_parents` will give the new runs, before any of them is staged."""
+    new, successors = list(map(circles.NewRuns, children.batches)), dict[int, circles.NewRuns]()
+    for rerun in planned:
+        batch, given = rerun.batch, rerun.batch.submission.options
+        after = list(dict.fromkeys(successors[run_id] for run_id in rerun.awaited if run_id in successors))
+        if rerun.is_returning or (rerun.was_doomed and after):
+            sweeps = (*stages.existing_sweeps(store, rerun.before.after_sweep), *given.after_sweep)
+            batch = batch.with_options(parents=by_range(rerun.awaited) | given.parents, after_sweep=sweeps)
+        new.append(circles.NewRuns(stages.with_waits_settled(store, batch), after))
+        successors |= dict.fromkeys([*rerun.old_ids, *store.staging.stages.descendants(rerun.old_ids)], new[-1])
+    circles.refuse(store, new)
 
 
 def stage(service: Context, planned: Plan, key: str | None) -> Restaged:

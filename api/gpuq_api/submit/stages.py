@@ -44,7 +44,9 @@ def locked(members: Iterable[str | None]) -> Iterator[None]:
         yield
 
 
-def take_in(service: Context, spec: SweepSpec, key_text: str | None, key: Key) -> tuple[Prepared, Intake]:
+def take_in(
+    service: Context, spec: SweepSpec, given: set[str], key_text: str | None, key: Key
+) -> tuple[Prepared, Intake]:
     """Checks a submit with `after_each`, and makes the first batch of its stage."""
     assert spec.after_each
     store, sweep = service.store, spec.after_each
@@ -62,7 +64,8 @@ def take_in(service: Context, spec: SweepSpec, key_text: str | None, key: Key) -
     prepared = prepare_children(spec, Parents(list(map(Parent.of, runs)), drawn_later), key_text)
     taken = intake.take_in(service, prepared, key)
     # Above its parents', so that a child goes before the parents that still wait.
-    priority = spec.priority or min(max(run.priority for run in runs) + 1, MAX_PRIORITY)
+    usual = min(max(run.priority for run in runs) + 1, MAX_PRIORITY)
+    priority = spec.priority if "priority" in given else usual
     batch = replace(taken.batch, priority=priority, advance=Advance(None, 0, scope.ranges[-1][1]))
     remarks = list(taken.remarks)
     if "{gpuq.parent.dir" in "".join(spec.command) and not runs[-1].submission.options.makes_run_dir:
@@ -261,7 +264,7 @@ def with_waits_settled(store: Store, batch: Batch) -> Batch:
     options = batch.submission.options
     if not (options.parents or options.after_sweep):
         return batch
-    added_to = _sweeps_added_to(store, batch)
+    added_to = sweeps_added_to(store, batch)
     awaited = options.awaited()
     whole = {stage: ids for stage, ids in _whole_stages(store, awaited).items() if stage not in added_to}
     strict = {stage for stage, ids in whole.items() if all(awaited[each] is Dependency.SUCCESS for each in ids)}
@@ -276,7 +279,8 @@ def with_waits_settled(store: Store, batch: Batch) -> Batch:
     return batch.with_options(parents=by_range(awaited), after_sweep=tuple(sorted(sweeps)), after_stages=after_stages)
 
 
-def _sweeps_added_to(store: Store, batch: Batch) -> set[int]:
+def sweeps_added_to(store: Store, batch: Batch) -> set[int]:
+    """The sweeps whose end the batch puts off, itself or by its children."""
     if not (sweep := batch.extends or batch.origin):
         return set()
     return {sweep, *store.staging.stages.origins(sweep), *_stages_after(store, sweep)}
