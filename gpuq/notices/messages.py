@@ -71,14 +71,17 @@ def runs_quiet(events: Sequence[Event], examples: Sequence[Run], now: float) -> 
     return Message(f"{_subject(events)} went quiet", details, [f"gpuq logs {first}", f"gpuq cancel {first}"])
 
 
-def sweep_ended(sweep: int, counts: Mapping[str, int], best: Run | None, failed: Sequence[Run]) -> Message:
+def sweep_ended(
+    sweep: int, counts: Mapping[str, int], best: Run | None, failed: Sequence[Run], stopped_early: int = 0
+) -> Message:
     details = [f"The best is {_ended_line(best)}"] if best else []
     details += [*map(_ended_line, failed), *_others(counts[State.FAILED], failed, " that failed")]
     commands = [f"gpuq compare --sweep {sweep}"] if counts[State.COMPLETED] else []
     commands.append(f"gpuq report --sweep {sweep}")
     if counts[State.FAILED]:
         commands.append(f"gpuq rerun --sweep {sweep} --state failed")
-    return Message(f"sweep {sweep} ended: {_summary(counts)}", details, commands)
+    shown = {**counts, State.CANCELLED: counts[State.CANCELLED] - stopped_early, "stopped early": stopped_early}
+    return Message(f"sweep {sweep} ended: {_summary(shown)}", details, commands)
 
 
 def sweep_held(sweep: int, failures: int, counts: Mapping[str, int], failed: Sequence[Run]) -> Message:

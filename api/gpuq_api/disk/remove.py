@@ -56,9 +56,18 @@ def remove(service: Context, request: Removal, key: str | None) -> Removed:
     if plan.kept and plan.kept.unranked:
         unranked = some(id_ranges(plan.kept.unranked))
         warnings.append(f"runs that completed with no value of the ranking metric are kept too: {unranked}")
+    if request.keep_best and not request.with_reruns and len(request.sweeps) == 1:
+        warnings += _about_reruns(service, request.sweeps[0])
     log_bytes = sum(size for run_id, size in plan.log_bytes.items() if int(run_id) in removed)
     skipped = sorted({*others, *unwanted} - removed)
     return Removed(sorted(removed), skipped, warnings, kept, log_bytes, fates, request.dry_run)
+
+
+def _about_reruns(service: Context, sweep: int) -> list[str]:
+    """Says why the best that are kept may not be those of `gpuq compare`."""
+    if reruns := through_a_restart(lambda: service.store.staging.stages.reruns(sweep)):
+        return [f"its reruns, in sweep {some(id_ranges(reruns))}, stay and are not ranked: --with-reruns selects them"]
+    return []
 
 
 def _plan(service: Context, request: Removal, ids: list[int]) -> _Plan:

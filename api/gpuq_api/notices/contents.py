@@ -75,9 +75,11 @@ def _of_sweep(service: Context, event: Event, counts: dict[str, int], failed: li
     assert event.sweep
     if event.kind is EventKind.SWEEP_HELD:
         return messages.sweep_held(event.sweep, event.failures or 0, counts, failed)
-    results, _ = read_results(service.store, Scope(((event.first, event.last),)))
-    best = rank_results(service.store, results).best_run
-    return messages.sweep_ended(event.sweep, counts, next(iter(service.runs([best])), None) if best else None, failed)
+    results, _ = read_results(service.store, service.store.staging.stages.scope_with_reruns(event.sweep))
+    best_id = rank_results(service.store, results).best_run
+    best = next(iter(service.runs([best_id])), None) if best_id else None
+    stopped = service.store.runs.count_stopped_early(Scope(((event.first, event.last),)))
+    return messages.sweep_ended(event.sweep, counts, best, failed, stopped)
 
 
 def _of_runs(events: list[Event], examples: list[Run], now: float) -> Message:

@@ -36,6 +36,8 @@ def sweep_summary(store: Store, presenter: RunPresenter, sweep: int) -> SweepSum
     )
     if not presenter.caller.may_see(options.owner):
         return public
+    if (compared := store.staging.stages.scope_with_reruns(sweep)) != scope:
+        results, _ = read_results(store, compared)
     order = rank_results(store, results)
     best = next((each for each in results if each.run == order.best_run), None)
     return replace(

@@ -10,6 +10,9 @@ from gpuq.store import Store
 from gpuq.store.runs import Result
 from gpuq.store.scope import Scope
 from gpuq.views import Cause, FailureGroup, ReasonCode, Report, State
+from gpuq.wire.requests import Selection
+from gpuq_api.context import Context
+from gpuq_api.queries.selection import as_compared, own_scope_of
 
 
 @dataclass
@@ -41,8 +44,10 @@ def read_results(store: Store, scope: Scope) -> tuple[list[Result], float]:
     return [result for part in parts for result in part.notable], sum(part.gpu_seconds for part in parts)
 
 
-def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[Report, Ranked]:
-    """Builds the report. With an `owner`, its commands to rerun failures name nobody else's runs."""
+def report_and_ranking(service: Context, selection: Selection) -> tuple[Report, Ranked]:
+    """Builds the report. Its best run is that of `compare`, so it may be a rerun of the sweep."""
+    store, scope = service.store, own_scope_of(service, selection)
+    compared = own_scope_of(service, as_compared(selection)) if len(selection.sweeps) == 1 else scope
     failed_seconds = saved_seconds = 0.0
     notable, gpu_seconds = read_results(store, scope)
     stopped = {}
@@ -60,11 +65,11 @@ def report_and_ranking(store: Store, scope: Scope, owner: str | None) -> tuple[R
     for run in store.runs.texts(stopped):
         spent, reports = stopped[run.id]
         saved_seconds += spent * max(0, (run.options.early_stop or 0) / max(1, reports) - 1)
-    _add_dependants(store, list(groups.values()), owner)
+    _add_dependants(store, list(groups.values()), service.caller.visible_owner)
     failures = sorted((group.shown() for group in groups.values()), key=lambda group: -len(group.run_ids))
-    counts, order = store.runs.counts(scope), rank_results(store, notable)
+    order = rank_results(store, notable if compared == scope else read_results(store, compared)[0])
     report = Report(
-        counts,
+        store.runs.counts(scope),
         hours_of(gpu_seconds),
         hours_of(failed_seconds),
         failures,

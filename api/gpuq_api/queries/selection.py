@@ -3,10 +3,11 @@
 import fnmatch
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gpuq.base import units
 from gpuq.errors import Forbidden, InvalidRequest, NotFound
-from gpuq.metrics.results.conditions import CODE, RunCondition
+from gpuq.metrics.results.conditions import CODE, OBJECTIVE, RunCondition
 from gpuq.model import MetricSummary, Phase
 from gpuq.source.version import code_id_of
 from gpuq.store.runs import RunText
@@ -28,6 +29,11 @@ def scope_of(service: Context, selection: Selection) -> Scope:
 def own_scope_of(service: Context, selection: Selection) -> Scope:
     """Selects among the runs whose details the caller may see. Raises Forbidden if any other is named."""
     return _narrowed(service, selection, _permitted(service, selection, indexed_scope_of(service, selection)))
+
+
+def as_compared(selection: Selection) -> Selection:
+    """The runs among which every view finds the best: a single sweep comes with its reruns."""
+    return replace(selection, with_reruns=selection.with_reruns or len(selection.sweeps) == 1)
 
 
 def scope_to_change(service: Context, selection: Selection) -> Scope:
@@ -145,6 +151,19 @@ def matching(service: Context, selection: Selection, ids: Iterable[int]) -> Iter
         and (not conditions or (service.caller.may_see(run.options.owner) and _meets(run, conditions)))
         and _is_named(run, selection.name)
     )
+
+
+def conditions_on_children(service: Context, selection: Selection) -> list[str]:
+    """The conditions with a name that none of the selected runs has, so that it can only be their children's."""
+    runs, names = service.store.runs, {each: RunCondition.parse(each).name for each in selection.where}
+    unknown = set(names.values()) - {CODE, OBJECTIVE}
+    if not (unknown and service.store.staging.stages.has_any_children()):
+        return []
+    for run in runs.texts(runs.ids(own_scope_of(service, replace(selection, where=[]))), with_metrics=True):
+        unknown.difference_update(run.row.params, run.metrics.latest if run.metrics else ())
+        if not unknown:
+            break
+    return [each for each, name in names.items() if name in unknown]
 
 
 def _meets(run: RunText, conditions: list[RunCondition]) -> bool:

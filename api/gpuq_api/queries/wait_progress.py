@@ -1,6 +1,7 @@
 """How far the runs that somebody waits for have got."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gpuq.model import StoredRun
 from gpuq.store import Store
@@ -18,7 +19,21 @@ def wait_progress(store: Store, scope: Scope, lists_ended_runs: bool = False) ->
     is_stuck = is_stuck and counts == store.runs.counts(scope)
     cancelled = counts[State.CANCELLED]
     stopped_early = min(store.runs.count_stopped_early(scope), cancelled) if cancelled else 0
-    return Tally(counts, [f"{first}-{last}" for first, last in scope.ranges], is_stuck, stopped_early, ended)
+    tally = Tally(counts, [f"{first}-{last}" for first, last in scope.ranges], is_stuck, stopped_early, ended)
+    if tally.is_settled and cancelled > stopped_early and store.staging.stages.has_any_children():
+        children = _children_of_stopped_runs(store, store.runs.ids(scope.only(State.CANCELLED)))
+        return replace(tally, parent_stopped_early=min(len(children), cancelled - stopped_early))
+    return tally
+
+
+def _children_of_stopped_runs(store: Store, cancelled: Iterable[int]) -> set[int]:
+    """Those of the cancelled runs whose parent, or an earlier ancestor, was stopped early."""
+    parents = {run.id: run.row.parent for run in store.runs.texts(cancelled) if run.row.parent}
+    if not parents:
+        return set()
+    scope = Scope.of_ids(parents.values()).only(State.CANCELLED)
+    stopped = set(store.runs.stopped_early(scope)) | _children_of_stopped_runs(store, store.runs.ids(scope))
+    return {child for child, parent in parents.items() if parent in stopped}
 
 
 def _only_wait_for_held_runs(store: Store, scope: Scope) -> bool:
@@ -31,7 +46,7 @@ def _only_wait_for_held_runs(store: Store, scope: Scope) -> bool:
     pending = [scope]
     while pending:
         staged = pending.pop().only(State.STAGED)
-        for run in _one_of_each_submission(store, staged):
+        for run in one_of_each_submission(store, staged):
             own = staged.between(*run.siblings)
             if own in seen:
                 continue
@@ -47,7 +62,7 @@ def _only_wait_for_held_runs(store: Store, scope: Scope) -> bool:
     return True
 
 
-def _one_of_each_submission(store: Store, scope: Scope) -> Iterator[StoredRun]:
+def one_of_each_submission(store: Store, scope: Scope) -> Iterator[StoredRun]:
     """Yields one run of each submission, since all of its runs wait for the same parents."""
     while scope.ranges and (ids := store.runs.first_ids(scope, 1)):
         last = ids[0]

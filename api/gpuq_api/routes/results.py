@@ -11,9 +11,11 @@ from gpuq.errors import Conflict, InvalidRequest, NotFound
 from gpuq.metrics import paths
 from gpuq.metrics.results.children import Child, with_children
 from gpuq.metrics.results.comparison import Layout, compare
+from gpuq.metrics.results.conditions import RunCondition
 from gpuq.metrics.results.ranking import Entry
 from gpuq.model import MetricSummary
 from gpuq.source.inspection import Snapshot
+from gpuq.source.version import code_id_of
 from gpuq.store import Store
 from gpuq.store.scope import Scope
 from gpuq.sweeps.template import own_params
@@ -25,7 +27,7 @@ from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.runs import size_of
 from gpuq_api.presenters.sweeps import sweep_summary
 from gpuq_api.queries.curves import latest_state, shown_step, shown_value
-from gpuq_api.queries.selection import own_scope_of
+from gpuq_api.queries.selection import as_compared, conditions_on_children, own_scope_of
 
 router = APIRouter(prefix="/v1", tags=["results"], route_class=LazyRoute)
 
@@ -99,7 +101,9 @@ def compare_runs(service: Service, request: Compare) -> Json:
 def comparison_of(service: Context, request: Compare) -> Comparison:
     store, presenter, runs, size = service.store, service.run_presenter(), [], 0
     templates, scores = {}, {}
-    selection = replace(request, with_reruns=request.with_reruns or len(request.sweeps) == 1)
+    selection = as_compared(request)
+    on_children = conditions_on_children(service, selection)
+    selection = replace(selection, where=[each for each in selection.where if each not in on_children])
     ids = store.runs.first_ids(own_scope_of(service, selection), MAX_COMPARED + 1)
     for stored in store.runs.read(ids if len(ids) <= MAX_COMPARED else ()):
         runs.append(presenter.listed_run(stored))
@@ -110,6 +114,8 @@ def comparison_of(service: Context, request: Compare) -> Comparison:
     if len(ids) > MAX_COMPARED or size > MAX_COMPARED_CHARACTERS:
         raise InvalidRequest(f"one comparison takes {MAX_COMPARED:,} runs or 64 MiB at most: add --sweep or --where")
     runs = with_children(runs, _completed_descendants(service.store, ids))
+    for condition in map(RunCondition.parse, on_children):
+        runs = [run for run in runs if condition.holds({}, run.metrics, None)]
     entries = [Entry(run.id, run.state, scores[run.id], run.metrics) for run in runs]
     layout = Layout(request.sort, request.over, request.reverse, request.at, request.top)
     return compare(runs, entries, templates, layout)
@@ -125,7 +131,8 @@ def _completed_descendants(store: Store, parents: list[int]) -> Iterator[Child]:
         if (size := size + CHILD_CHARACTERS + len("".join(metrics))) > MAX_COMPARED_CHARACTERS:
             raise InvalidRequest("these runs have too many children for one comparison: add --where")
         name = options.name if options.name and "{" not in options.name else None
-        yield Child(run.id, run.row.parent or 0, stage_of(run.sweep), name, tuple(own_params(run.row).items()), metrics)
+        params = tuple(own_params(run.row).items())
+        yield Child(run.id, run.row.parent or 0, stage_of(run.sweep), name, params, metrics, code_id_of(run))
 
 
 @router.get("/sweeps", response_model=SweepList)

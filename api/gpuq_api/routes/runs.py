@@ -114,9 +114,8 @@ def get_overview(service: Service, selection: Selection) -> Json:
 
 @router.post("/report", response_model=Report)
 def get_report(service: Service, selection: Selection) -> Json:
-    scope = own_scope_of(service, selection)
-    report, _ = report_and_ranking(service.store, scope, service.caller.visible_owner)
-    return Json(replace(report, packing=packing.of_report(service.store, scope)))
+    report, _ = report_and_ranking(service, selection)
+    return Json(replace(report, packing=packing.of_report(service.store, own_scope_of(service, selection))))
 
 
 @router.post("/wait", response_model=Tally)

@@ -36,8 +36,9 @@ def report(chosen: Chosen, as_json: bool) -> None:
     if result.best_run:
         best = client.run(result.best_run)
         params = " ".join(map("=".join, best.params.items()))
-        score, flaw = f"{result.metric} {units.show_number(result.objective)}", flaw_of(best)
-        say(printable(f"best: run {best.id}{f' ({flaw})' if flaw else ''}, {score}  {params}".rstrip()))
+        score = f"{result.metric} {units.show_number(result.objective)}"
+        notes = ", ".join(filter(None, [flaw_of(best), f"a rerun of {best.replaces}" if best.replaces else None]))
+        say(printable(f"best: run {best.id}{f' ({notes})' if notes else ''}, {score}  {params}".rstrip()))
     if result.counts[State.COMPLETED]:
         remark_on_a_missing_metric(client, chosen)
     if held := result.counts[State.HELD]:

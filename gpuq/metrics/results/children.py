@@ -1,7 +1,7 @@
 """The metrics of a run's children, as part of its own row."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from gpuq.views import Run
@@ -17,6 +17,7 @@ class Child:
     name: str | None  # of its stage, if that has one for all of its runs
     own_params: tuple[tuple[str, str], ...]
     metrics: Mapping[str, float | None]
+    code: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,23 @@ def with_children(runs: list[Run], children: Iterable[Child]) -> list[Run]:
     pairs = {(source, name) for each in found.values() for source, child in each.items() for name in child.metrics}
     taken = {name for run in runs for name in (*run.metrics, *run.params)}
     titles = _titles(pairs, taken, stage_names)
-    return [_merged(run, found[run.id], titles) for run in runs]
+    return [_merged(run, found[run.id], titles) for run in _warned_of_mixed_code(runs, found)]
+
+
+def _warned_of_mixed_code(runs: list[Run], found: dict[int, dict[_Source, Child]]) -> Iterator[Run]:
+    """Warns where runs with one code, which may share a mean, have children with different code, as after a fix."""
+    pairs = [(run, child) for run in runs for child in found[run.id].values() if child.code and child.metrics]
+    newest = {(run.code, child.stage): child.code for run, child in sorted(pairs, key=lambda pair: pair[1].id)}
+    warnings: dict[int, dict[str, None]] = {}
+    for run, child in pairs:
+        if child.code != (code := newest[run.code, child.stage]):
+            warning = (
+                f"its child in sweep {child.stage} ran the code {child.code}, and the latest child ran {code}: "
+                f"`gpuq rerun --sweep {child.stage} --with-reruns --where code={child.code} --current-code`"
+            )
+            warnings.setdefault(run.id, {})[warning] = None
+    for run in runs:
+        yield replace(run, metric_warnings=[*run.metric_warnings, *warnings[run.id]]) if run.id in warnings else run
 
 
 def _descendants(
