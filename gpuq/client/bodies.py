@@ -18,6 +18,8 @@ def run_body(*command: Any, **options: Any) -> RunSpec:
 
 def sweep_body(*command: Any, **options: Any) -> RunSpec | dict[str, Any]:
     spec = SweepSpec(*command, **options)
+    if spec.after_each and not spec.extend and "priority" not in options:  # it then follows from the parents'
+        return {name: value for name, value in vars(_with_submitter(spec)).items() if name != "priority"}
     if not spec.extend:
         return _with_submitter(spec)
     return given_fields({"command": spec.command, **options} if command else options)

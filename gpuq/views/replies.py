@@ -36,6 +36,7 @@ class Tally:
     stuck: bool = False  # those that are staged all wait for held runs
     stopped_early: int = 0  # of those that are cancelled
     ended: list[int] = field(default_factory=list)  # of a wait for `any`: the first 1,000 that have ended
+    parent_stopped_early: int = 0  # cancelled children of runs that were stopped early. Counted once it is settled
 
     @property
     def is_settled(self) -> bool:
@@ -43,8 +44,9 @@ class Tally:
 
     @property
     def all_completed(self) -> bool:
-        """Whether every run has completed or was stopped early."""
-        return self.counts[State.COMPLETED] + self.stopped_early == sum(self.counts.values())
+        """Whether every run has completed or was stopped early, itself or with its parent."""
+        stopped = self.stopped_early + self.parent_stopped_early
+        return self.counts[State.COMPLETED] + stopped == sum(self.counts.values())
 
 
 @dataclass(frozen=True)

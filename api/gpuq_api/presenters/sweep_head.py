@@ -35,7 +35,7 @@ class SweepHead:
 
 def sweep_head(service: Context, sweep: int) -> SweepHead:
     runs, scope = service.store.runs, own_scope_of(service, Selection(sweep=sweep))
-    report, order = report_and_ranking(service.store, scope, service.caller.visible_owner)
+    report, order = report_and_ranking(service, Selection(sweep=sweep))
     ends = list(runs.texts([*runs.first_ids(scope, 1), *runs.first_ids(scope, 1, newest_first=True)]))
     if not ends:
         raise NotFound(f"sweep {sweep} has no runs")
