@@ -95,7 +95,6 @@ def test_a_change_that_a_submit_would_refuse_changes_nothing(queue):
         (2, {"mem": "900T"}, "memory"),
         (2, {"host": "nowhere"}, "nowhere"),
         ([2, without_gpu], {"vram": "1G"}, "0 GPUs"),
-        (2, {"time": "30s"}, "too short"),
         (2, {"env": {"A=": "b"}}, "holds '='"),
         (2, {"env": {"A": "b" * 2**17}}, "Linux allows"),
         (2, {"unset": "command"}, "can't be unset"),

@@ -44,6 +44,7 @@ def test_a_run_waits_for_memory_or_cores_beside_a_free_card_and_says_so(host):
         "memory_reserved_mib": 6144,
         "slurm_job": None,
         "ends_at": None,
+        "freezing": "no",
     }
     assert "6 of 8" in host.cli("hosts").stdout
     host.open_gate(first)

@@ -46,7 +46,8 @@ def check_commands(options: RunOptions, rows: list[Row], env: dict[str, str], te
 
 
 def _checked_request(options: RunOptions, row: Row, more: dict[str, Any]) -> SweepSpec:
-    fields: dict[str, Any] = fields_of(options) | {"slurm": job_of(options)} | more
+    # A time limit may be cut to less than the signal's lead. The run then gets no warning.
+    fields: dict[str, Any] = fields_of(options) | {"slurm": job_of(options), "signal": None} | more
     of_one_run = {name: value for name, value in fields.items() if name in RunSpec.__dataclass_fields__}
     replace(RunSpec(**of_one_run), command=options.command or [row.line or ""]).check()
     return SweepSpec(**fields)
