@@ -28,6 +28,7 @@ class Span:
     started_at: str
     ended_at: str | None
     stop: Stop | None  # why gpuq ended it, if it did
+    ends_frozen: bool  # it gave up the GPU by being frozen, and its attempt went on
 
 
 @dataclass(frozen=True)
@@ -83,16 +84,19 @@ def timeline(board: Board, ended: list[TimelineEntry], events: dict[str, list[Gp
 
 
 def _on_gpus(entry: TimelineEntry) -> list[TimelineEntry]:
-    """An entry for each time between its freezes."""
+    """An entry for each time between its freezes. Each keeps only the freeze that ends it."""
     if not entry.freezes:
         return [entry]
     intervals = intervals_on_gpus(entry.started_at, entry.freezes, entry.ended_at)
-    return [replace(entry, started_at=start, ended_at=end) for start, end in intervals]
+    return [
+        replace(entry, started_at=start, ended_at=end, freezes=entry.freezes[place : place + 1])
+        for place, (start, end) in enumerate(intervals)
+    ]
 
 
 def _span(entry: TimelineEntry, now: float) -> Span:
     ended_at = None if entry.state is State.RUNNING and entry.ended_at >= now else timestamp(entry.ended_at)
-    return Span(entry.run, entry.state, timestamp(entry.started_at), ended_at, entry.stop)
+    return Span(entry.run, entry.state, timestamp(entry.started_at), ended_at, entry.stop, bool(entry.freezes))
 
 
 def _in_service(gpu: StoredGpu, events: list[GpuEvent], busy: list[Period]) -> Iterator[Period]:

@@ -13,6 +13,7 @@ from gpuq.store.scope import Scope
 from gpuq.views import Gpu
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
+from gpuq_api.queries.conditions import Condition, conditions_of, frozen_runs, with_frozen_apart
 from gpuq_api.queries.drawn_log import DrawnLog, LogPart
 from gpuq_api.routes.logs import open_log
 
@@ -28,8 +29,9 @@ Cursor = Annotated[str, Query(pattern=r"^([0-9a-f]{16}\.[0-9]{1,18})?$", descrip
 @dataclass(frozen=True)
 class Pulse:
     version: str  # changes whenever a run has
-    counts: dict[str, int]
+    counts: dict[str, int]  # frozen runs are counted apart from the running
     gpus: list[Gpu]
+    conditions: list[Condition]
     is_admin: bool
 
 
@@ -56,7 +58,9 @@ def get_log_news(service: Service, run_id: int, cursor: Cursor = "") -> Json:
 
 def _pulse(service: Context) -> Pulse:
     version = f"{service.hub.connection_count}.{service.hub.event_count}"
-    return Pulse(version, service.store.runs.counts(Scope()), service.gpu_presenter().gpus(), service.caller.is_admin)
+    presenter = service.gpu_presenter()
+    counts = with_frozen_apart(service.store.runs.counts(Scope()), len(frozen_runs(presenter.board)))
+    return Pulse(version, counts, presenter.gpus(), conditions_of(presenter.board, service.hub), service.caller.is_admin)
 
 
 @functools.lru_cache(KEPT_LOGS)

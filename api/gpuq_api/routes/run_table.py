@@ -12,6 +12,7 @@ from gpuq.views.codes import ENDED_STATES
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries import text_index
+from gpuq_api.queries.conditions import frozen_runs, with_frozen_apart
 from gpuq_api.queries.overview import overview
 from gpuq_api.queries.run_filter import TextSelection, ids_between, ids_by_state
 from gpuq_api.queries.selection import scope_of
@@ -26,6 +27,7 @@ _RERUN_IN_BULK = (State.FAILED, State.CANCELLED)
 @dataclass(frozen=True)
 class TableQuery(TextSelection):
     state: State | None = field(default=None, metadata={"description": "Of the rows. The counts are of all states"})
+    frozen: bool = field(default=False, metadata={"strict": True, "description": "Of `running`: those, or the others"})
     current: bool = field(default=False, metadata={"strict": True, "description": "Running, next and latest runs"})
     cursor: str | None = field(default=None, metadata={"pattern": CURSOR})
     order: Order = "newest"
@@ -35,7 +37,7 @@ class TableQuery(TextSelection):
 class RunTable:
     runs: list[Run]
     next: str | None
-    counts: dict[str, int]
+    counts: dict[str, int]  # frozen runs are counted apart from the running
     rows_before: int = 0  # on earlier pages, as things stand now
     changeable: int = 0  # how many runs a bulk action on `state` would mean
     already_rerun: int = 0  # how many more it would mean, had they not been rerun
@@ -74,30 +76,32 @@ def get_changeable(service: Service, query: TableQuery) -> Json:
 
 def _table(service: Context, query: TableQuery) -> RunTable:
     runs, scope = service.store.runs, scope_of(service, query)
+    frozen = runs.counts(scope.within(Scope.of_ids(_frozen_runs(service))))[State.RUNNING]
     if query.current:
         found = overview(service.store, service.run_presenter(), scope)
-        return RunTable(found.runs, None, found.counts)
-    counts, own = runs.counts(scope), _changeable_scope(service, scope)
-    changeable = runs.counts(own)[query.state] if query.state else 0
-    rest = scope.only(*_states(query)).between(*ids_after(query.cursor, query.order))
-    before = sum(counts[state] for state in _states(query)) - sum(runs.counts(rest).values()) if query.cursor else 0
+        return RunTable(found.runs, None, with_frozen_apart(found.counts, frozen))
+    counts, rows = with_frozen_apart(runs.counts(scope), frozen), _scope_of_rows(service, query, scope)
+    changeable = runs.counts(_changeable_scope(service, rows))[query.state] if query.state else 0
+    rest = rows.between(*ids_after(query.cursor, query.order))
+    before = sum(runs.counts(rows).values()) - sum(runs.counts(rest).values()) if query.cursor else 0
     ids = runs.first_ids(rest, PAGE + 1, newest_first=query.order == "newest")
     return RunTable(service.runs(ids[:PAGE]), next_cursor(ids, PAGE), counts, max(0, before), changeable)
 
 
 def _table_by_text(service: Context, query: TableQuery) -> RunTable:
     found = _matches_by_state(service, query)
-    counts = {state.value: len(found[state]) for state in State}
+    frozen = len(_frozen_runs(service).intersection(found[State.RUNNING]))
+    counts = with_frozen_apart({state.value: len(found[state]) for state in State}, frozen)
     if query.current:
         waiting = [*found[State.STAGED][:PAGE], *found[State.HELD][:PAGE]]
         ended = sorted((run for state in ENDED_STATES for run in found[state][-PAGE:]), reverse=True)
         most_waiting = max(PAGE // 2, PAGE - len(ended))
         ids = [*found[State.RUNNING], *waiting[:most_waiting], *ended]
         return RunTable(service.runs(ids[:PAGE]), None, counts)
-    rows = sorted(itertools.chain(*(found[state] for state in _states(query))))
+    rows = sorted(itertools.chain(*(_rows_among(service, query, found[state]) for state in _states(query))))
     rest = ids_between(rows, *ids_after(query.cursor, query.order))
     ids = rest[::-1] if query.order == "newest" else rest
-    changeable = len(_changeable_among(service, found[query.state], query.state)) if query.state else 0
+    changeable = len(_changeable_among(service, rows, query.state)) if query.state else 0
     return RunTable(service.runs(ids[:PAGE]), next_cursor(ids, PAGE), counts, len(rows) - len(rest), changeable)
 
 
@@ -108,9 +112,30 @@ def _owners_among(service: Context, ids: list[int]) -> list[str]:
 
 def _changeable_ids(service: Context, query: TableQuery) -> list[int]:
     if not query.text.strip():
-        return list(service.store.runs.ids(_changeable_scope(service, scope_of(service, query)).only(*_states(query))))
+        rows = _scope_of_rows(service, query, scope_of(service, query))
+        return list(service.store.runs.ids(_changeable_scope(service, rows)))
     found = _matches_by_state(service, query)
-    return [run for state in _states(query) for run in _changeable_among(service, found[state], state)]
+    ids = [run for state in _states(query) for run in _changeable_among(service, found[state], state)]
+    return _rows_among(service, query, ids)
+
+
+def _scope_of_rows(service: Context, query: TableQuery, scope: Scope) -> Scope:
+    rows = scope.only(*_states(query))
+    if query.state is not State.RUNNING:
+        return rows
+    return rows.within(Scope.of_ids(_rows_among(service, query, list(service.store.runs.ids(rows)))))
+
+
+def _rows_among(service: Context, query: TableQuery, ids: list[int]) -> list[int]:
+    """A table of running runs has either those that are frozen or the others."""
+    if query.state is not State.RUNNING:
+        return ids
+    frozen = _frozen_runs(service)
+    return [run for run in ids if (run in frozen) == query.frozen]
+
+
+def _frozen_runs(service: Context) -> set[int]:
+    return frozen_runs(service.store.board.read(check_workers=False))
 
 
 def _matches_by_state(service: Context, query: TableQuery) -> dict[State, list[int]]:

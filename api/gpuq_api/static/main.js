@@ -1,6 +1,7 @@
 // Signing in and out, and the wiring of events to the parts of the page.
 
 import { forgetToken, reloadSignedIn, session, signIn, storedToken } from "./base/api.js";
+import { noteConditions } from "./base/conditions.js";
 import { watchQueue } from "./base/connection.js";
 import { $, onAction, sentence, show } from "./base/dom.js";
 import { Refresher } from "./base/live.js";
@@ -39,6 +40,7 @@ function onPulse(pulse) {
     forgetTitles();
     Refresher.all();
   }
+  noteConditions(pulse);
   header.onPulse(pulse);
   for (const part of [cards, runs]) part.onGpus(pulse.gpus);
   if (pulse.version === version) return;

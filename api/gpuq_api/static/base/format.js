@@ -8,8 +8,12 @@ export const gpuKey = (gpu) => `${gpu.host}/${gpu.index}`;
 export const gpuName = (gpu) => `GPU ${gpu.index} on ${gpu.host}`;
 export const isInService = (gpu) => !["offline", "error"].includes(gpu.state);
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
-export const shownState = (run) => (run.reason_code === "stopped_early" ? "stopped" : run.state);
 export const hasEnded = (run) => ["completed", "failed", "cancelled"].includes(run.state);
+
+export function shownState(run) {
+  if (run.frozen_at) return "frozen";
+  return run.reason_code === "stopped_early" ? "stopped" : run.state;
+}
 
 /** Rising ids as ranges, such as ["1-3", "7"]. */
 export function idRanges(ids) {
@@ -29,6 +33,11 @@ export function figure(value, digits = 4) {
 export function memory(mib) {
   if (mib === null) return "?";
   return mib < 1024 ? `${mib} MiB` : `${(mib / 1024).toFixed(1)} GiB`;
+}
+
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log2(size || 1) / 10));
+  return power ? `${(size / 1024 ** power).toFixed(1)} ${" KMGT"[power]}iB` : `${size} B`;
 }
 
 export function duration(seconds) {

@@ -22,5 +22,5 @@ export function withRunLinks(text) {
 
 /** One of a group of which one is chosen. */
 export function choice(changes, isChosen, ...content) {
-  return h("button", { ...goes(changes), "aria-pressed": String(isChosen) }, content);
+  return h("button", { ...goes(changes), "data-key": JSON.stringify(changes), "aria-pressed": String(isChosen) }, content);
 }

@@ -1,11 +1,13 @@
 // What the page shows. The address is its one source: every control writes there, and every part reads from there.
 
 export const STATES = ["running", "staged", "held", "completed", "failed", "cancelled"];
+// To the service, a frozen run is a running one.
+export const SHOWN_STATES = STATES.toSpliced(1, 0, "frozen");
 
 const ID = /^[1-9]\d{0,11}$/;
 // Each field's form. A value that lacks it counts as left out, which is "".
 const FIELDS = {
-  state: new RegExp(`^(all|${STATES.join("|")})$`),
+  state: new RegExp(`^(all|${SHOWN_STATES.join("|")})$`),
   text: /^.{1,500}$/,
   of_sweep: /^.{1,12}$/,
   user: /^.{1,200}$/,

@@ -2,6 +2,7 @@
 
 import { pauseAllButtons, pauseButton } from "../page/actions.js";
 import { get } from "../base/api.js";
+import { conditionBadge, conditionOf } from "../base/conditions.js";
 import { $, emptyState, h, show } from "../base/dom.js";
 import { gpuKey, gpuName, memory, percent } from "../base/format.js";
 import { hostLine } from "./hosts.js";
@@ -112,7 +113,7 @@ function tenants(gpu) {
 }
 
 function who(id) {
-  return h("span.who", runLink(id, [h("b", `#${id}`), " ", titlePartsOf(id).name]));
+  return h("span.who", conditionBadge(conditionOf(id)), runLink(id, [h("b", `#${id}`), " ", titlePartsOf(id).name]));
 }
 
 function parameterLine(id) {

@@ -9,11 +9,11 @@ import { askReason, confirm, toast } from "../base/messages.js";
 import { alone } from "../base/send.js";
 import { leadsTo } from "../base/view.js";
 import { viewer } from "../base/viewer.js";
-import { NO_FILTERS } from "../runs/filters.js";
+import { NO_FILTERS, stateOf } from "../runs/filters.js";
 import { markNew } from "../runs/new-runs.js";
 
-const BULK_VERBS = { running: ["Cancel"], staged: ["Cancel"], held: ["Release", "Cancel"], failed: ["Rerun"], cancelled: ["Rerun"] };
-const PAST = { Cancel: "Cancelled", Release: "Released", Rerun: "Staged" };
+const BULK_VERBS = { running: ["Cancel"], frozen: ["Thaw", "Cancel"], staged: ["Cancel"], held: ["Release", "Cancel"], failed: ["Rerun"], cancelled: ["Rerun"] };
+const PAST = { Cancel: "Cancelled", Release: "Released", Rerun: "Staged", Thaw: "Asked to thaw" };
 
 // Each takes `send` and its button's details, and gives what to tell the user.
 const COMMANDS = {
@@ -32,6 +32,15 @@ const COMMANDS = {
   },
   hold: async (send, { run }) => `Run ${run} is ${(await send(`v1/runs/${run}/hold`)).state}.`,
   release: async (send, { run }) => `Run ${run} is ${(await send(`v1/runs/${run}/release`)).state}.`,
+  async freeze(send, { run }) {
+    toast(`Freezing run ${run}…`);
+    const { frozen_at: frozenAt } = await send(`v1/runs/${run}/freeze`);
+    return `Run ${run} is ${frozenAt ? "frozen" : "still being frozen"}.`;
+  },
+  async thaw(send, { run }) {
+    await send(`v1/runs/${run}/thaw`);
+    return `Run ${run} goes on as soon as there is room for it.`;
+  },
   async pause(send, gpu) {
     const reason = viewer.isShared ? await askReason(`Pause ${gpuName(gpu)}?`, "Its runs go on, and it takes no new one.", "Pause it") : "";
     if (reason === null) return null;
@@ -56,10 +65,10 @@ const COMMANDS = {
   /** The runs are fixed before the question, so that it acts on those that it has counted and on no other. */
   async bulk(send, { query, verb }) {
     const { runs, count: size, owners } = await post("v1/dashboard/changeable", query);
-    if (!size) return `No such run is ${query.state} any more.`;
+    if (!size) return `No such run is ${stateOf(query)} any more.`;
     const whose = owners.some((owner) => owner !== viewer.user) ? `. They belong to ${clip(owners.join(", "), 200)}.` : "";
     const which = `All that match the filters, on every page: ${clip(runs.join(" "), 200)}${whose}`;
-    if (!(await confirm(`${verb} ${count(size, `${query.state} run`)}?`, which, `${verb} them`))) return null;
+    if (!(await confirm(`${verb} ${count(size, `${stateOf(query)} run`)}?`, which, `${verb} them`))) return null;
     const { run_ids: ids, warnings } = await send(`v1/actions/${verb.toLowerCase()}`, { runs, states: [query.state] });
     if (verb === "Rerun") markNew(ids);
     const others = ids.length < size && ` ${count(size - ids.length, "other")} had changed meanwhile.`;
@@ -89,6 +98,8 @@ export function runButtons(run, { all = false } = {}) {
   const button = (command, text) => commandButton(command, `run ${run.id}`, { run: run.id, owner: run.owner }, text, `${text} run ${run.id}`);
   if (hasEnded(run)) return button("rerun", "Rerun");
   return [
+    all && run.state === "running" && !run.frozen_at && button("freeze", "Freeze"),
+    run.frozen_at && button("thaw", "Thaw"),
     all && run.state === "staged" && button("hold", "Hold"),
     run.state === "held" && button("release", "Release"),
     button("cancel", "Cancel"),
@@ -108,9 +119,9 @@ export function pauseAllButtons(gpus, host = null) {
 
 /** For all pages of the table that this query gave. The viewer may change `size` of its runs, not counting those that were `alreadyRerun`. */
 export function bulkButtons(query, size, alreadyRerun) {
-  const runs = count(size, `${query.state} run`);
+  const runs = count(size, `${stateOf(query)} run`);
   const which = alreadyRerun ? `${viewer.isAdmin ? "the" : "your"} ${runs} not yet rerun` : `${viewer.isAdmin ? "all" : "your"} ${runs}`;
-  return size > 1 && BULK_VERBS[query.state]?.map((verb) => commandButton("bulk", "bulk", { query, verb }, `${verb} ${which}`));
+  return size > 1 && BULK_VERBS[stateOf(query)]?.map((verb) => commandButton("bulk", "bulk", { query, verb }, `${verb} ${which}`));
 }
 
 document.addEventListener("click", (event) => {

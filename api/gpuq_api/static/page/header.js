@@ -24,7 +24,7 @@ function age(currentAt) {
 export function onPulse({ gpus, counts }) {
   const inService = gpus.filter(isInService);
   const working = inService.filter((gpu) => gpu.runs.length);
-  const totals = ["running", "staged", "held", "failed"].filter((state) => counts[state]);
+  const totals = ["running", "frozen", "staged", "held", "failed"].filter((state) => counts[state]);
   show(
     $("#summary"),
     inService.length > 0 && h("span", h("b", working.length), ` of ${count(inService.length, "GPU")} with runs`),

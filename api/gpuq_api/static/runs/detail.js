@@ -2,18 +2,20 @@
 
 import { runButtons } from "../page/actions.js";
 import { get } from "../base/api.js";
-import { $, factList, h, sentence, show } from "../base/dom.js";
-import { clip, commandLine, duration, expected, figure, memory, moment, shownState, title } from "../base/format.js";
+import { $, factList, h, onAction, sentence, show } from "../base/dom.js";
+import { clip, commandLine, duration, expected, figure, memory, moment, title } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
 import { Refresher } from "../base/live.js";
+import { closeChange, mayChange, openChange } from "./change.js";
 import { showLogOf } from "./log.js";
 import { clearCurves, refreshCurves } from "../charts/run-curves.js";
-import { adminNote, notes } from "./notes.js";
-import { parameterChips, progress } from "./table.js";
+import { adminNote, changeHistory, notes } from "./notes.js";
+import { pace, parameterChips, progress, stateBadges } from "./table.js";
 import { go, onView, view } from "../base/view.js";
 
 const dialog = $("#detail");
 let mayFetch = false;
+let shown = null;
 
 const refresher = new Refresher(1000, async (isCurrent) => {
   if (!view.run) return;
@@ -34,10 +36,13 @@ const refresher = new Refresher(1000, async (isCurrent) => {
 onView(["run"], () => {
   show($("#detail-title"), `Run ${view.run}`);
   for (const part of ["#detail-actions", "#detail-facts"]) show($(part));
+  closeChange();
   clearCurves();
   showLogOf(null);
   turn(mayFetch);
 });
+
+onAction("change", () => openChange(shown));
 
 /** It is off while the tab is hidden or nobody is signed in. */
 export function turn(isOn) {
@@ -60,14 +65,24 @@ function noStartTime(run) {
 }
 
 function render(run) {
+  shown = run;
   show($("#detail-title"), h("span.muted", `#${run.id} `), title(run));
-  show($("#detail-actions"), h(`span.state.${shownState(run)}`, shownState(run)), run.diverged && h("span.state.failed", "diverged"), runButtons(run, { all: true }));
+  const change = mayChange(run) && h("button.small", { type: "button", "data-action": "change", "aria-label": `Change run ${run.id}` }, "Change");
+  show($("#detail-actions"), stateBadges(run), change, runButtons(run, { all: true }));
   const facts = {
     Owner: run.owner,
     GPU: run.host ? `${run.gpus.join(", ") || "none"} on ${run.host}` : `asks for ${run.gpus_requested}`,
     Time: run.elapsed_s !== null && duration(run.elapsed_s),
     "Time limit": run.time_limit_s !== null && duration(run.time_limit_s),
     Progress: progress(run),
+    Pace: pace(run),
+    "Quiet since": run.quiet_since && moment(run.quiet_since),
+    "Frozen since": run.frozen_at && moment(run.frozen_at),
+    "Host memory booked while frozen": run.frozen_mib > 0 && memory(run.frozen_mib),
+    "Time frozen": run.attempts.at(-1)?.frozen_s > 0 && duration(run.attempts.at(-1).frozen_s),
+    Freezable: run.freezable && "yes",
+    "Stops if silent for": run.request?.stall > 0 && duration(run.request.stall),
+    Notifies: run.request?.notify,
     "Peak GPU memory": run.peak_memory_mib !== null && memory(run.peak_memory_mib),
     "Mean utilization": run.mean_utilization !== null && `${Math.round(run.mean_utilization)}%`,
     "Exit code": run.exit_code !== null && String(run.exit_code),
@@ -95,6 +110,8 @@ function render(run) {
     h("pre", run.cwd && h("span.muted", `${run.cwd} $ `), clip(commandLine(run), 20_000)),
     Object.keys(run.params).length > 0 && h("p", parameterChips(run)),
     factList(facts),
+    run.packing && h("p.note", "Packing: ", sentence(run.packing)),
+    changeHistory(run),
     earlier.map(attempt),
     run.redacted && h("p.note", `Only ${run.owner} and the admins see its arguments, metrics and log.`),
   );

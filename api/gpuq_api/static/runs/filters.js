@@ -12,16 +12,20 @@ const TYPED = ["text", "of_sweep"];
 
 export const cursors = () => view.pages.split(".").filter(Boolean);
 
+export const stateOf = (query) => (query.frozen ? "frozen" : query.state);
+
 /** Null if the sweep is no number. */
 export function tableQuery() {
   if (!/^\d*$/.test(view.of_sweep)) return null;
   const text = view.text.trim();
   const words = IDS.test(text) ? { runs: text.match(/[\d-]+/g) } : { text };
+  const state = view.state === "frozen" ? "running" : view.state;
   return {
     ...words,
     sweep: view.of_sweep ? Number(view.of_sweep) : null,
     user: view.user || null,
-    state: STATES.includes(view.state) ? view.state : null,
+    state: STATES.includes(state) ? state : null,
+    frozen: view.state === "frozen",
     current: !view.state,
     order: view.order || (["staged", "held"].includes(view.state) ? "oldest" : "newest"),
     cursor: cursors().at(-1) ?? null,

@@ -3,13 +3,13 @@
 import { bulkButtons } from "../page/actions.js";
 import { post } from "../base/api.js";
 import { $, emptyState, h, show } from "../base/dom.js";
-import { FILTER_FIELDS, NO_FILTERS, cursors, tableQuery } from "./filters.js";
+import { FILTER_FIELDS, NO_FILTERS, cursors, stateOf, tableQuery } from "./filters.js";
 import { hasEnded, number, sum } from "../base/format.js";
 import { choice } from "../base/links.js";
 import { Refresher } from "../base/live.js";
 import { runTable } from "./table.js";
 import { noteTitles } from "../base/titles.js";
-import { STATES, goes, onView, view } from "../base/view.js";
+import { SHOWN_STATES, STATES, goes, onView, view } from "../base/view.js";
 import { viewer } from "../base/viewer.js";
 
 // The answer to the view as it is. At a change of the view it goes at once, and with it every button for its runs.
@@ -48,12 +48,12 @@ async function fetchTable(query) {
   }
 }
 
-/** Running runs, then those that wait in the order in which they should start, then the latest to end. */
+/** Running and frozen runs, then those that wait in the order in which they should start, then the latest to end. */
 function byUrgency(a, b) {
   const rank = (run) => Math.min(3, STATES.indexOf(run.state));
   if (rank(a) !== rank(b)) return rank(a) - rank(b);
   if (hasEnded(a)) return Date.parse(b.ended_at) - Date.parse(a.ended_at);
-  if (a.state === "running") return a.id - b.id;
+  if (a.state === "running") return Boolean(a.frozen_at) - Boolean(b.frozen_at) || a.id - b.id;
   const start = (run) => (run.expected_start_at ? Date.parse(run.expected_start_at) : Number.MAX_SAFE_INTEGER);
   return start(a) - start(b) || b.priority - a.priority || a.id - b.id;
 }
@@ -62,7 +62,8 @@ function render() {
   const total = table && sum(Object.values(table.counts));
   const tab = (state, name, size) => choice({ state, order: "", pages: "" }, state === view.state, name, size > 0 && h("span.count", ` ${number(size)}`));
   const stateTab = (state) => tab(state, state[0].toUpperCase() + state.slice(1), table?.counts[state]);
-  show($("#tabs"), tab("", "Current"), STATES.map(stateTab), tab("all", "All", total));
+  const states = view.state === "frozen" || table?.counts.frozen ? SHOWN_STATES : STATES;
+  show($("#tabs"), tab("", "Current"), states.map(stateTab), tab("all", "All", total));
   showOwners();
   const element = $("#runs");
   // Without its height the page would jump while the rows are away.
@@ -98,7 +99,7 @@ function footer(total) {
   }
   const [before, otherOrder] = [cursors(), query.order === "newest" ? "oldest" : "newest"];
   if (!runs.length && !before.length) return null;
-  const size = query.state ? table.counts[query.state] : total;
+  const size = query.state ? table.counts[stateOf(query)] : total;
   const first = rowsBefore + 1;
   return h(
     "footer",

@@ -1,9 +1,10 @@
 // The head of a sweep's page: the facts of the whole sweep, and of the one beside it.
 
-import { $, factList, h, show } from "../base/dom.js";
+import { $, factList, h, sentence, show } from "../base/dom.js";
 import { clip, expected, figure, title } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
 import { parameterChips } from "../runs/table.js";
+import { diskLine } from "./disk.js";
 import { SWEEP_COLOURS } from "./marks.js";
 import { flawBadge, nameOf, outcomes } from "./words.js";
 
@@ -22,7 +23,7 @@ function facts(head) {
   const isOpen = report.counts.running + report.counts.staged + report.counts.held > 0;
   return factList({
     "Best run": best && bestRun(best, report),
-    Runs: outcomes(report),
+    Runs: outcomes(report, head.id),
     "GPU-hours": figure(report.gpu_hours, 3),
     "GPU-hours saved": report.stopped_early > 0 && `about ${figure(report.saved_gpu_hours, 3)}`,
     "Expected end": isOpen && (head.expected_end_at ? expected(head.expected_end_at) : "not known yet"),
@@ -41,9 +42,11 @@ function bestRun({ run, flaw, note }, report) {
 }
 
 /** What takes a sentence and not a figure, each on a line under the facts. An absent one is left out. */
-function lines({ report }) {
+function lines({ id, report, packing }) {
   const sentences = {
     Failed: report.failures.slice(0, 3).map((group) => `${group.run_ids.length} × ${clip(group.title, 200)}`).join("; "),
+    Packing: packing && sentence(packing),
+    Disk: diskLine(id),
   };
   return Object.entries(sentences).map(([name, text]) => text && h("p.line", { "data-key": name }, h("span.muted", `${name} `), text));
 }

@@ -1,6 +1,7 @@
 // The table of `gpuq compare`, and copying it. The service orders it and writes its cells.
 
 import { get } from "../base/api.js";
+import { conditionOf } from "../base/conditions.js";
 import { $, h, onAction, sentence, show } from "../base/dom.js";
 import { clip, commandLine, count, number } from "../base/format.js";
 import { runLink } from "../base/links.js";
@@ -45,7 +46,7 @@ function header(page, column) {
 function cell(page, row, column) {
   const text = row.cells[column.place];
   if (column.sort === "id") return [runLink(row.run, `#${row.run}`), row.run === page.order.best_run && h("span.badge", "best")];
-  if (column.sort === "state") return [flawBadge(text), row.note && h("span.note", { title: row.note }, clip(row.note, 200))];
+  if (column.sort === "state") return [flawBadge(conditionOf(row.run) === "frozen" ? text.replace("running", "frozen") : text), row.note && h("span.note", { title: row.note }, clip(row.note, 200))];
   if (column.kind !== "parameter" || !text || text.length > 200) return h("span", { title: text.length > MOST_LETTERS && text }, withoutMiddle(text));
   const condition = `${column.title}=${text}`;
   // The keyboard has the filter's field for this, and is spared a stop at each cell.

@@ -9,6 +9,7 @@ const THINNEST_PX = 4;
 export function itemsOf(gpu, now) {
   const period = (each) => ({ from: Date.parse(each.started_at), to: each.ended_at ? Date.parse(each.ended_at) : now });
   const attempt = (span) => {
+    if (span.ends_frozen) return { ...period(span), run: span.run, kind: "frozen", outcome: "ran until it was frozen" };
     const stop = span.state === "cancelled" && STOPS[span.stop];
     return { ...period(span), run: span.run, kind: stop ? "stopped" : span.state, outcome: stop || span.state };
   };
