@@ -20,25 +20,57 @@ local function charge_submission(id)
   end
 end
 
+-- The parent in a child's row, and its state. Only a rerun may go on without its parent.
+local function parent_in(row)
+  local fields = cjson.decode(row)
+  local parent = string.format('%d', fields.parent)
+  return parent, call('HGET', run_key(parent), 'state') or fields.replaces and 'completed' or 'cancelled'
+end
+
+-- Indexes new children, and lets those whose parents have ended go on, or cancels them.
+local function link_children(first, parents, states, doomed)
+  local entries = {}
+  for i, parent in ipairs(parents) do entries[2 * i - 1], entries[2 * i] = '0', child_entry(parent, first + i - 1) end
+  call('ZADD', 'gpuq:children', unpack(entries))
+  for i, state in ipairs(states) do
+    local reason = has_ended(state) and state ~= 'completed' and dependency_failed(parents[i], state) or doomed
+    local child = (reason or state == 'completed') and get_run(first + i - 1)
+    if reason then
+      move(child, 'cancelled', reason)
+    elseif child and child.state == 'staged' then
+      enter_bucket(child)
+    end
+  end
+end
+
 -- Makes the runs `first`, `first + 1`, ... of a submission. A row may begin with a priority of its own.
 local function create_runs(id, first, rows)
-  local shape, usual, held, doomed, begin_at = unpack(
-    call('HMGET', submission_key(id), 'shape', 'priority', 'held', 'doomed', 'begin_at'))
+  local shape, usual, held, doomed, begin_at, are_children = unpack(
+    call('HMGET', submission_key(id), 'shape', 'priority', 'held', 'doomed', 'begin_at', 'are_children'))
   local state = held and 'held' or 'staged'
-  local by_id, by_priority, bytes = {}, {}, 0
+  local by_id, by_priority, parents, parent_states, bytes = {}, {}, {}, {}, 0
   for i, text in ipairs(rows) do
     local run, brace = first + i - 1, string.find(text, '{', 1, true)
     local priority, row = brace > 1 and string.sub(text, 1, brace - 1) or usual, string.sub(text, brace)
-    call('HSET', run_key(run), 'submission', id, 'state', state, 'priority', priority, 'row', row, 'reason', held or '')
+    local links = {}
+    if are_children then
+      parents[i], parent_states[i] = parent_in(row)
+      links = parent_states[i] == 'completed' and {'parent', parents[i]} or {'parent', parents[i], 'awaits', parents[i]}
+    else
+      by_priority[2 * i - 1], by_priority[2 * i] = -priority, padded_id(run)
+    end
+    call('HSET', run_key(run), 'submission', id, 'state', state, 'priority', priority, 'row', row, 'reason', held or '',
+      unpack(links))
     by_id[2 * i - 1], by_id[2 * i] = run, run
-    by_priority[2 * i - 1], by_priority[2 * i] = -priority, padded_id(run)
     bytes = bytes + #row
     note_run(run)
   end
   if first == tonumber(id) then charge_submission(id) end
   charge(id, bytes)
   index('ZADD', state, id, unpack(by_id))
-  if doomed then
+  if are_children then
+    link_children(first, parents, parent_states, doomed)
+  elseif doomed then
     for run = first, first + #rows - 1 do move(get_run(run), 'cancelled', doomed) end
   elseif not held and begin_at then
     for run = first, first + #rows - 1 do enter_bucket(get_run(run)) end
@@ -86,7 +118,7 @@ end
 
 -- Tells the submissions that wait for a run how it has ended.
 function verbs.tell(chore, most)
-  local key, reason = 'gpuq:dependants:' .. chore.parent, dependency_failed(chore.parent, chore.state)
+  local key, reason = 'gpuq:dependants:' .. chore.parent, dependency_failed(chore.run or chore.parent, chore.state)
   local flat = call('HRANDFIELD', key, most, 'WITHVALUES')
   for i = 1, #flat, 2 do
     local submission, dependency = flat[i], flat[i + 1]
@@ -101,6 +133,24 @@ function verbs.tell(chore, most)
     end
   end
   return #flat / 2, call('EXISTS', key) == 0
+end
+
+-- Lets the children of a run that has completed go on, and cancels those of any other.
+function verbs.tell_children(chore, most)
+  local entries = child_entries(chore.parent, chore.after, most)
+  for _, entry in ipairs(entries) do
+    local child = get_run(tonumber(string.match(entry, ':(%d+)')))
+    if child.awaits and is_waiting(child) and chore.state == 'completed' then
+      call('HDEL', run_key(child.id), 'awaits')
+      child.awaits = nil
+      if child.state == 'staged' then enter_bucket(child) end
+      note_run(child.id)
+    elseif child.awaits and is_waiting(child) then
+      move(child, 'cancelled', dependency_failed(chore.parent, chore.state))
+    end
+    chore.after = entry
+  end
+  return #entries, #entries < most
 end
 
 local function chores_left()
