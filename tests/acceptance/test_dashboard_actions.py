@@ -7,15 +7,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import listed, overflow, row, sign_in
+from tests.support.dashboard import WIDTHS, listed, overflow, press, row, sign_in
 
 pytestmark = pytest.mark.slow
-
-WIDTHS = pytest.mark.parametrize("width", [1280, 390])
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).press("Enter")
 
 
 @WIDTHS

@@ -2,10 +2,13 @@
 
 import contextlib
 
+import pytest
 from playwright.sync_api import expect
 
 PATIENCE_MS = 45_000
 expect.set_options(timeout=PATIENCE_MS)
+
+WIDTHS = pytest.mark.parametrize("width", [1280, 390])
 
 
 @contextlib.contextmanager
@@ -26,6 +29,10 @@ def sign_in(page, queue, view=""):
     """`view` is what else the address has, such as run=7."""
     page.goto(queue.cli("web").stdout.strip() + (view and f"&{view}"))
     expect(page.locator("#connection")).to_have_text("Live")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).press("Enter")
 
 
 def row(page, run_id):

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query
 
 from gpuq.errors import StoreUnavailable
 from gpuq.store.scope import Scope
-from gpuq.views import Gpu
+from gpuq.views import Gpu, Run
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.queries.conditions import Condition, conditions_of, frozen_runs, with_frozen_apart
@@ -22,6 +22,7 @@ router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"], route_class=LazyR
 # Less than the page waits for an answer, or it would take a store that hangs for a service that does.
 STORE_ANSWER_S = 4
 KEPT_LOGS = 32
+SHOWN_CHILDREN = 20
 
 Cursor = Annotated[str, Query(pattern=r"^([0-9a-f]{16}\.[0-9]{1,18})?$", description="Of the last answer")]
 
@@ -41,6 +42,12 @@ class LogNews(LogPart):
     missing_host: str | None  # it has a part of a final log, and can't be reached
 
 
+@dataclass(frozen=True)
+class Children:
+    runs: list[Run]
+    count: int
+
+
 @router.get("/pulse", response_model=Pulse)
 async def get_pulse(service: Service) -> Json:
     with anyio.move_on_after(STORE_ANSWER_S):
@@ -56,11 +63,21 @@ def get_log_news(service: Service, run_id: int, cursor: Cursor = "") -> Json:
     return Json(LogNews(**vars(drawn.part_after(cursor, log)), is_final=is_final, missing_host=missing_host))
 
 
+@router.get("/runs/{run_id}/children", response_model=Children)
+def get_children(service: Service, run_id: int) -> Json:
+    """The first of the runs that stages have for this one."""
+    service.own_run(run_id)
+    ids = [child for _, child in service.store.staging.stages.children([run_id])]
+    return Json(Children(service.runs(ids[:SHOWN_CHILDREN]), len(ids)))
+
+
 def _pulse(service: Context) -> Pulse:
     version = f"{service.hub.connection_count}.{service.hub.event_count}"
     presenter = service.gpu_presenter()
     counts = with_frozen_apart(service.store.runs.counts(Scope()), len(frozen_runs(presenter.board)))
-    return Pulse(version, counts, presenter.gpus(), conditions_of(presenter.board, service.hub), service.caller.is_admin)
+    return Pulse(
+        version, counts, presenter.gpus(), conditions_of(presenter.board, service.hub), service.caller.is_admin
+    )
 
 
 @functools.lru_cache(KEPT_LOGS)

@@ -89,6 +89,7 @@ class SweepPage(SweepHead):
     selected: int  # runs
     varying: list[str]
     metrics: list[str]
+    child_metrics: list[str]  # of `metrics`: those that only the runs' children have reported
     higher_is_better: list[str]  # of `metrics`, going by their names
     plotted_metric: str | None
     runs: list[PlottedRun]
@@ -116,7 +117,10 @@ def get_sweep_page(
     request = _request_of(service, wanted)
     found = comparison_of(service, request)
     metrics = names_in([run.metrics for run in found.runs])
-    plotted_metric = next((name for name in (metric, found.metric, found.ranked_by, *metrics) if name in metrics), None)
+    has_stages = any(each.stages_after for each in (head, beside) if each)
+    own = _own_metrics(service, found, metrics) if has_stages else metrics
+    usual = [name for name in (found.metric, found.ranked_by, *own) if name in own]
+    plotted_metric = next((name for name in (metric, *usual, *metrics) if name in metrics), None)
     page = SweepPage(
         **vars(head),
         beside=beside,
@@ -124,6 +128,7 @@ def get_sweep_page(
         selected=len(found.runs),
         varying=differing([run.params for run in found.runs if run.params]),
         metrics=metrics,
+        child_metrics=sorted(set(metrics) - set(own)),
         higher_is_better=list(filter(is_higher_better, metrics)),
         plotted_metric=plotted_metric,
         runs=_plotted_runs(found, plotted_metric),
@@ -162,6 +167,12 @@ def _request_of(service: Context, wanted: Wanted) -> Compare:
     ended, _ = read_results(service.store, scope.only(State.COMPLETED, State.FAILED, State.CANCELLED))
     ids = [*(each.run for each in ended), *runs.ids(scope.only(State.RUNNING))]
     return replace(request, runs=[*id_ranges(ids or runs.first_ids(scope, MAX_PLOTTED))])
+
+
+def _own_metrics(service: Context, found: Comparison, metrics: list[str]) -> list[str]:
+    runs = service.store.runs.texts([run.id for run in found.runs], with_metrics=True)
+    reported = {name for run in runs if run.metrics for name in run.metrics.latest}
+    return [name for name in metrics if name in reported]
 
 
 def _about_selection(service: Context, request: Compare, found: Comparison) -> list[str]:

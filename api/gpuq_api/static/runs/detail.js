@@ -3,7 +3,7 @@
 import { runButtons } from "../page/actions.js";
 import { get } from "../base/api.js";
 import { $, factList, h, onAction, sentence, show } from "../base/dom.js";
-import { clip, commandLine, duration, expected, figure, memory, moment, title } from "../base/format.js";
+import { clip, commandLine, duration, expected, figure, memory, moment, number, title } from "../base/format.js";
 import { runLink, sweepLink } from "../base/links.js";
 import { Refresher } from "../base/live.js";
 import { closeChange, mayChange, openChange } from "./change.js";
@@ -21,8 +21,9 @@ const refresher = new Refresher(1000, async (isCurrent) => {
   if (!view.run) return;
   try {
     const run = await get(`v1/runs/${view.run}`);
+    const children = run.sweep !== null && !run.redacted && (await get(`v1/dashboard/runs/${run.id}/children`));
     if (!isCurrent()) return;
-    render(run);
+    render(run, children);
     showLogOf(run.redacted ? null : run.id);
     await refreshCurves(run, isCurrent);
   } catch (error) {
@@ -64,7 +65,12 @@ function noStartTime(run) {
   return waitsForRoom ? "not known: nothing tells yet when there will be room" : "not known";
 }
 
-function render(run) {
+function childList({ runs, count }) {
+  const entry = (child) => h("li", { "data-key": child.id }, runLink(child.id, `#${child.id}`), child.name && ` ${clip(child.name, 40)}`, " ", stateBadges(child));
+  return h("ul", runs.map(entry), count > runs.length && h("li.muted", `and ${number(count - runs.length)} more`));
+}
+
+function render(run, children) {
   shown = run;
   show($("#detail-title"), h("span.muted", `#${run.id} `), title(run));
   const change = mayChange(run) && h("button.small", { type: "button", "data-action": "change", "aria-label": `Change run ${run.id}` }, "Change");
@@ -94,6 +100,7 @@ function render(run) {
     Priority: run.priority !== 0 && run.priority,
     Code: run.code,
     Parent: run.parent !== null && runLink(run.parent),
+    Children: children?.count > 0 && childList(children),
     Replaces: run.replaces !== null && runLink(run.replaces),
     Commit: run.git_commit && `${run.git_commit.slice(0, 10)}${run.git_dirty ? ", with changes" : ""}`,
     Submitted: moment(run.submitted_at),

@@ -77,6 +77,7 @@ function row(run, above, rerun, hasHosts) {
       parameterChips(run, MOST_PARAMETERS),
       !isSaid && notes(run),
       run.admin_actions.slice(-1).map(adminNote),
+      run.parent !== null && h("p.note", "Child of ", runLink(run.parent)),
       rerun && h("p.note", "Rerun as ", runLink(rerun)),
     ),
     h("td.sweep", run.sweep !== null && (run.redacted ? run.sweep : sweepLink(run.sweep, String(run.sweep)))),

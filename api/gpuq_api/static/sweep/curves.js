@@ -55,6 +55,7 @@ function marksOf(page) {
 }
 
 function about(page, marks) {
+  if (page.child_metrics.includes(page.plotted_metric)) return "This is a metric of the children. Its curves are on the page of its stage.";
   if (!marks.length) return page.groups ? "no completed run has a curve of it" : "no run has a curve of it";
   if (page.groups) return `${count(marks.length, "mean")} over ${clip(view.over, 40)}, ± one standard deviation`;
   const stopped = marks.filter((mark) => mark.isCrossed).length;

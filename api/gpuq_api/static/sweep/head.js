@@ -41,10 +41,17 @@ function bestRun({ run, flaw, note }, report) {
   ];
 }
 
+function stageList(stages) {
+  const entry = (stage, place) => [place > 0 && "; ", sweepLink(stage.id, `sweep ${stage.id} ${nameOf(stage)}`.trim()), `: ${outcomes(stage, stage.id)}`];
+  return stages.length > 0 && stages.map(entry);
+}
+
 /** What takes a sentence and not a figure, each on a line under the facts. An absent one is left out. */
-function lines({ id, report, packing }) {
+function lines({ id, report, packing, stages_before: before, stages_after: after }) {
   const sentences = {
     Failed: report.failures.slice(0, 3).map((group) => `${group.run_ids.length} × ${clip(group.title, 200)}`).join("; "),
+    "Earlier stages": stageList(before),
+    "Later stages": stageList(after),
     Packing: packing && sentence(packing),
     Disk: diskLine(id),
   };

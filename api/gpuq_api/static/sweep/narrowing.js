@@ -4,7 +4,7 @@ import { $, h, printable, sentence, show } from "../base/dom.js";
 import { clip, count } from "../base/format.js";
 import { go, goes, view } from "../base/view.js";
 import { mayOpen } from "./list.js";
-import { nameOf, remark } from "./words.js";
+import { nameOf, ownMetrics, remark } from "./words.js";
 
 const [MOST_CONDITIONS, MOST_SUGGESTED_VALUES] = [20, 12];
 // The spaces in "lr<0.1 seed=1", and not those in "val acc > 0.5".
@@ -56,7 +56,7 @@ function suggestions(page) {
   };
   const ofMetric = (name) => `${name}${page.higher_is_better.includes(name) ? ">" : "<"}`;
   const objective = page.order.metric ? [`objective${page.maximize ? ">" : "<"}`] : [];
-  return [...objective, ...page.varying.flatMap(ofParameter), ...page.metrics.map(ofMetric)].slice(0, 200);
+  return [...objective, ...page.varying.flatMap(ofParameter), ...ownMetrics(page).map(ofMetric)].slice(0, 200);
 }
 
 section.addEventListener("submit", (event) => {

@@ -6,7 +6,7 @@ import { Refresher } from "../base/live.js";
 import { toast } from "../base/messages.js";
 import { alone } from "../base/send.js";
 import { go, view } from "../base/view.js";
-import { remark } from "./words.js";
+import { ownMetrics, remark } from "./words.js";
 
 const DIRECTIONS = { minimize: "lowest", maximize: "highest" };
 const element = $("#sweep-ranking");
@@ -22,7 +22,7 @@ export function clearRanking() {
 function problemOf(page) {
   if (page.candidates.length) return `“${page.metric}” could mean several curves, so there is no best run. Rank by:`;
   const mayStillCome = page.metric && !page.report.counts.completed;
-  if (page.report.metric || mayStillCome || !page.metrics.length) return null;
+  if (page.report.metric || mayStillCome || !ownMetrics(page).length) return null;
   return page.metric ? `No run has reported “${page.metric}”, so there is no best run.` : "No metric ranks these runs, so there is no best run.";
 }
 
@@ -34,7 +34,7 @@ export function showRanking(page) {
   const last = page.best?.run.rank_by === "last" ? "last " : "";
   const ranking = `${page.beside ? `Sweep ${page.id} is ranked` : "Ranked"} by the ${DIRECTIONS[direction]} ${last}${page.metric}.`;
   const isAsking = isChanging || (problem && !page.candidates.length);
-  const change = page.metrics.length > 0 && h("button.link", { type: "button", "data-action": "change-ranking", "aria-expanded": String(isChanging) }, "Change");
+  const change = ownMetrics(page).length > 0 && h("button.link", { type: "button", "data-action": "change-ranking", "aria-expanded": String(isChanging) }, "Change");
   show(
     element,
     problem && h("div.asks", h("p", problem), page.candidates.map(candidate)),
@@ -45,14 +45,14 @@ export function showRanking(page) {
 }
 
 function form(page) {
-  const usual = page.report.metric ?? page.order.sorted_by ?? page.plotted_metric;
+  const usual = [page.report.metric, page.order.sorted_by, page.plotted_metric].find((name) => ownMetrics(page).includes(name));
   const option = (value, text, isSelected) => h("option", { "data-key": value, value, selected: isSelected && "selected" }, clip(text, 60));
   const isMaximized = usual === page.report.metric ? page.maximize : page.higher_is_better.includes(usual);
   const directions = Object.entries(DIRECTIONS).map(([value, text]) => option(value, text, (value === "maximize") === isMaximized));
   return h(
     "form.asks",
     h("label.inline", `Rank sweep ${page.id} by the`, h("select", { name: "direction" }, directions)),
-    h("select", { name: "metric", "aria-label": "Ranking metric" }, page.metrics.map((name) => option(name, name, name === usual))),
+    h("select", { name: "metric", "aria-label": "Ranking metric" }, ownMetrics(page).map((name) => option(name, name, name === usual))),
     h("button", "Rank"),
     h("small", "Early stopping and the search follow it too."),
   );

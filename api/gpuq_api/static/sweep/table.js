@@ -47,6 +47,7 @@ function cell(page, row, column) {
   const text = row.cells[column.place];
   if (column.sort === "id") return [runLink(row.run, `#${row.run}`), row.run === page.order.best_run && h("span.badge", "best")];
   if (column.sort === "state") return [flawBadge(conditionOf(row.run) === "frozen" ? text.replace("running", "frozen") : text), row.note && h("span.note", { title: row.note }, clip(row.note, 200))];
+  if (column.kind === "fact" && ["Parent", "Replaces"].includes(column.title)) return text && runLink(text, `#${text}`);
   if (column.kind !== "parameter" || !text || text.length > 200) return h("span", { title: text.length > MOST_LETTERS && text }, withoutMiddle(text));
   const condition = `${column.title}=${text}`;
   // The keyboard has the filter's field for this, and is spared a stop at each cell.

@@ -16,6 +16,9 @@ export function outcomes({ counts, stopped_early: stopped }, sweep) {
   return [...states, ...(stopped ? [`${number(stopped)} stopped early`] : [])].join(", ");
 }
 
+/** Only these can rank or filter its runs. */
+export const ownMetrics = (page) => page.metrics.filter((name) => !page.child_metrics.includes(name));
+
 /** A run's flaw as the service words it, such as "failed" or "running, diverged". */
 export const flawBadge = (flaw) => h(`span.state.${flaw.includes("diverged") ? "failed" : flaw}`, flaw);
 
