@@ -177,7 +177,7 @@ def test_the_tables_filter_follows_long_late_and_removed_runs(queue):
     assert counts("lr=0.1") == {"staged": 695, "cancelled": 4, "held": 1}
     assert counts("LR=0.1 seed=3", sweep=1) == {"cancelled": 1}
     found = queue.http("POST", "/v1/dashboard/changeable", {"text": "lr=0.15", "state": "cancelled"})[1]
-    assert found == {"runs": ["4", "6", "8", "10"], "count": 4}
+    assert found == {"runs": ["4", "6", "8", "10"], "count": 4, "owners": []}
 
 
 def test_many_curves_come_at_once_thinned_with_their_ends_and_extremes(queue):

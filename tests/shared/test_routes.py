@@ -15,6 +15,7 @@ ACTIONS = ("cancel", "hold", "release", "requeue", "abandon", "freeze", "thaw")
 # Each with the requests to try: what stands for the path's parameter, and the body.
 REFUSED = {
     "GET /v1/runs/{run_id}/logs": [(FAILED, None), (RUNNING, None)],
+    "GET /v1/dashboard/runs/{run_id}/children": [(FAILED, None), (RUNNING, None)],
     "GET /v1/dashboard/runs/{run_id}/log": [(FAILED, None), (RUNNING, None)],
     "GET /v1/runs/{run_id}/metrics": [(FAILED, None)],
     "GET /v1/runs/{run_id}/snapshot": [(FAILED, None)],

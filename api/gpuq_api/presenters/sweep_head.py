@@ -9,8 +9,10 @@ from gpuq.views.codes import UNENDED_STATES
 from gpuq.wire.requests import Selection
 from gpuq_api.context import Context
 from gpuq_api.presenters.sweep_table import note_on
+from gpuq_api.queries import packing
 from gpuq_api.queries.reports import report_and_ranking
 from gpuq_api.queries.selection import own_scope_of
+from gpuq_api.queries.stages import StageCounts, stages_after, stages_before
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class SweepHead:
     report: Report
     best: BestRun | None
     expected_end_at: str | None
+    packing: str | None  # what was measured, or the advice to try it
+    stages_before: list[StageCounts]
+    stages_after: list[StageCounts]
 
 
 def sweep_head(service: Context, sweep: int) -> SweepHead:
@@ -42,6 +47,7 @@ def sweep_head(service: Context, sweep: int) -> SweepHead:
     ranking = order.ranking or ends[-1].options.ranking
     best = next(iter(service.runs([report.best_run] if report.best_run else [])), None)
     is_open = any(report.counts[state] for state in UNENDED_STATES)
+    measured = packing.of_sweep(service.store, sweep, ends[0].options).packing
     return SweepHead(
         id=sweep,
         name=ends[0].options.name,
@@ -52,4 +58,7 @@ def sweep_head(service: Context, sweep: int) -> SweepHead:
         report=report,
         best=BestRun(best, flaw_of(best), note_on(best, report.metric, report.objective)) if best else None,
         expected_end_at=service.run_presenter().end_of_sweep(sweep, report.counts) if is_open else None,
+        packing=measured or next((each.packing for each in packing.of_report(service.store, scope)), None),
+        stages_before=stages_before(service.store, sweep),
+        stages_after=stages_after(service.store, sweep),
     )
