@@ -1,6 +1,7 @@
 """One gpuq installation, driven from outside through its real programs."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -99,6 +100,7 @@ class Queue:
             **variables,
         }
         self._children = []
+        self._output_numbers = itertools.count()  # several threads may spawn at once
         self._address = None
 
     def cli(self, *arguments, status=0, env=None, cwd=None, text=True, **options):
@@ -120,7 +122,7 @@ class Queue:
 
     def spawn(self, *argv, env=None, **options):
         """Starts any program. Its output goes to the file `process.output` unless redirected."""
-        output = self.directory / f"output-{len(self._children)}"
+        output = self.directory / f"output-{next(self._output_numbers)}"
         with output.open("w") as file:
             streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file, "cwd": self.work, **options}
             process = subprocess.Popen(list(map(str, argv)), env={**self.env, **(env or {})}, **streams)
