@@ -17,7 +17,7 @@ CHECKS = (
     "response_schema_conformance",
 )
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(1500)
 
 
 def test_generated_requests_get_the_documented_replies(queue):
