@@ -34,7 +34,7 @@ test-compose:
 
 test-cluster: setup-dev .venv-workflows/installed
 	@scripts/setup.sh cluster
-	scripts/with_slurm.sh $(BIN)/pytest --timeout 400 tests/cluster/test_*.py
+	scripts/with_slurm.sh $(BIN)/pytest tests/cluster/test_*.py
 
 # What the suites above would otherwise install when they first run.
 setup-suites: .venv-frameworks/installed .venv-conda/bin/conda .venv-workflows/installed

@@ -66,7 +66,7 @@ def test_the_queue_that_has_waited_longest_goes_next(locks):
 def test_a_place_in_line_lapses_unless_it_is_renewed(locks, monkeypatch):
     stopped, other, _ = locks
     stopped.wait_since(1)
-    later = gpu_lock.ticket_now() + 100 * gpu_lock.PULSE_LASTS_S
+    later = gpu_lock.ticket_now() + 100 * gpu_lock.HEARTBEAT_LASTS_S
     monkeypatch.setattr(gpu_lock, "ticket_now", lambda: later)
     assert other.taken() is None
     stopped.wait_since(1)
