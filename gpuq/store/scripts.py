@@ -51,4 +51,5 @@ def sources() -> dict[str, str]:
     }
     prelude = "".join(f"local {name} = {value}\n" for name, value in constants.items())
     prelude += "".join((_LUA / "lib" / f"{name}.lua").read_text() for name in _LIBRARIES)
-    return {path.stem: f"{prelude}return reply((function()\n{path.read_text()}end)())" for path in _LUA.glob("*.lua")}
+    paths = [path for path in _LUA.glob("*/*.lua") if path.parent.name != "lib"]
+    return {path.stem: f"{prelude}return reply((function()\n{path.read_text()}end)())" for path in paths}
