@@ -36,23 +36,17 @@ def eventually(check, timeout=WAIT_S):
 
 
 def is_alive(pid):
+    """An ending process shows as a zombie while its other threads still hold its locks and sockets."""
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
 
 
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not is_alive(pid) and _threads_of(pid) <= 1)
-
-
-def _threads_of(pid):
-    """A killed process looks dead while its other threads still hold its locks and sockets."""
-    try:
-        return psutil.Process(pid).num_threads()
-    except psutil.NoSuchProcess:
-        return 0
+    eventually(lambda: not is_alive(pid))
 
 
 def processes_in(directory):
