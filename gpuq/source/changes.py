@@ -7,6 +7,7 @@ from gpuq.base.text import some
 from gpuq.errors import GpuqError
 from gpuq.model import CodeVersion, StoredSource
 from gpuq.source import git, state
+from gpuq.source.stamp import is_unchanged_since
 from gpuq.source.state import Blobs, CodeState, Fingerprint
 from gpuq.source.version import ID_DIGITS, submitted_version
 
@@ -33,6 +34,15 @@ def compare(root: Path, submitted: StoredSource | None) -> CodeNow:
     is_same = (version.id, version.commit) == (before.id, before.commit)
     warning = _warning_of_change(submitted, now) if submitted else None
     return CodeNow(None if is_same else version, warning, tuple(code))
+
+
+def was_so_at(moment: float, now: CodeNow, root: Path, submitted: StoredSource | None) -> bool:
+    """Whether a comparison surely held at an earlier time of day too."""
+    if now.changed is None:  # git's own files change whenever a tracker or an editor asks it
+        return is_unchanged_since(moment, root, now.files, with_commit=False)
+    fingerprint = Fingerprint.loads(submitted.digest) if submitted else None
+    uncommitted_then = (fingerprint and fingerprint.uncommitted) or ()  # git names none of these that is gone
+    return is_unchanged_since(moment, root, {*now.files, *uncommitted_then}, with_commit=True)
 
 
 def _warning_of_change(submitted: StoredSource, now: CodeState) -> str | None:

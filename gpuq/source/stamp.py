@@ -1,6 +1,7 @@
 """Telling cheaply, without git and without reading a file, that a directory's code is as it was."""
 
 import itertools
+import math
 import os
 import time
 from collections.abc import Collection, Iterator
@@ -27,6 +28,17 @@ def stamp_of(root: Path, names: Collection[str]) -> int | None:
         return None
     is_settled = max(times) < (time.time() - SETTLED_S) * 1e9
     return hash((known, tuple(times), neighbours)) if is_settled else None
+
+
+def is_unchanged_since(moment: float, root: Path, names: Collection[str], *, with_commit: bool) -> bool:
+    """Whether these files surely are as they were at a time of day. One that is missing may have been deleted since."""
+    paths = [f"{root}/{name}" for name in names]
+    try:
+        times = [_change_time(path) or _change_time(os.path.dirname(path)) or math.inf for path in paths]
+        times += map(_change_time, _git_paths(root) if with_commit else ())
+    except OSError:
+        return False
+    return max(times, default=0) < (moment - SETTLED_S) * 1e9
 
 
 def _change_time(path: str) -> int:

@@ -189,6 +189,37 @@ def test_an_extension_says_that_it_runs_the_old_code(queue, project):
     assert new["snapshot"]
 
 
+@pytest.mark.parametrize(
+    ("before", "command", "expected"),
+    [
+        ("true", "echo > results.csv", "submitted"),
+        ("echo >> helper.py", "true", "edited"),
+        ("true", "echo >> helper.py", None),
+        ("true", "rm untracked.py", None),
+        ("cp helper.py kept; echo >> helper.py", "cp kept helper.py", None),
+    ],
+)
+def test_a_git_that_answers_after_the_start_never_gives_a_run_later_code(
+    queue, project, scratch, before, command, expected
+):
+    gate, slow_git = scratch / "gate", scratch / "bin/git"
+    slow_git.parent.mkdir()
+    slow_git.write_text(f'#!/bin/sh\nuntil [ -e {gate} ]; do sleep 0.05; done\nexec {shutil.which("git")} "$@"\n')
+    slow_git.chmod(0o755)
+    (run_id,) = queue.submit("--shell", command)
+    codes = {"submitted": queue.run(run_id)["code"], None: None}
+    subprocess.run(before, shell=True, cwd=project, check=True)
+    codes["edited"] = queue.run(*queue.submit("--hold", "true"))["code"]
+    eventually(lambda: stamp_of(project, ["helper.py", "untracked.py"]))
+    queue.env["PATH"] = f"{slow_git.parent}:{queue.env['PATH']}"
+    queue.up()
+    assert queue.ended(run_id)["code"] is None
+
+    gate.touch()
+    run = queue.until(run_id, lambda run: run["code"] or "git was slow" in str(run["warnings"]))
+    assert run["code"] == codes[expected]
+
+
 def test_git_is_asked_again_only_when_the_code_has_changed(queue, project, scratch):
     calls, counting_git = scratch / "calls", scratch / "bin/git"
     counting_git.parent.mkdir()

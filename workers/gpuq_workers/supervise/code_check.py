@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuq.attempt.local import LocalAttempt
@@ -11,16 +11,18 @@ from gpuq.attempt.owner import Owner
 from gpuq.attempt.retrying import retry
 from gpuq.errors import GpuqError
 from gpuq.model import CodeVersion, StoredSource
-from gpuq.source.changes import CodeNow, compare
+from gpuq.source.changes import CodeNow, compare, was_so_at
 from gpuq.source.stamp import stamp_of
+from gpuq.source.version import submitted_version
 from gpuq.store import Store
 
-# How long a start waits for git. A later answer still reaches the run.
+# How long a start waits for git. A later answer counts if the files are older than the start.
 WAIT_S = 1.0
 GIVE_UP_S = 60
 # A stamp misses a script that appears in a directory with no other code, so it is trusted only this long.
 REMEMBER_S = 60
 MAX_REMEMBERED = 64
+EDITED_MEANWHILE = "its code is not known: git was slow, and the code changed about when it started. Use --snapshot"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,15 @@ class _Comparison:
     result: CodeNow
     stamp: int | None  # taken before the files were read
     at: float
+
+
+@dataclass
+class _Start:
+    """Settles which came first: git's answer, or the start of the command."""
+
+    mutex: threading.Lock = field(default_factory=threading.Lock)
+    at: float | None = None
+    is_answered: bool = False
 
 
 class CodeCheck:
@@ -42,20 +53,38 @@ class CodeCheck:
         directory = source.root if source else attempt.options.cwd
         if attempt.tree or directory is None:
             return
-        thread = threading.Thread(target=self._note, args=(attempt, Path(directory)), daemon=True)
+        start = _Start()
+        thread = threading.Thread(target=self._check, args=(attempt, Path(directory), start), daemon=True)
         with contextlib.suppress(RuntimeError):  # no thread is to be had
             thread.start()
             thread.join(WAIT_S)
+        with start.mutex:
+            start.at = time.time()
+            if source and not start.is_answered:  # or else it would seem to run what was submitted
+                self._note(attempt, CodeVersion())
 
-    def _note(self, attempt: LocalAttempt, root: Path) -> None:
-        source, lease = attempt.options.source, attempt.lease
+    def _check(self, attempt: LocalAttempt, root: Path, start: _Start) -> None:
+        source = attempt.options.source
         try:
             now = self._compare(attempt.owner, root, source)
         except (GpuqError, OSError):
             now = CodeNow(CodeVersion() if source else None)
-        if changed := now.changed:
-            with contextlib.suppress(GpuqError):
-                retry(lambda: self._store.runs.note_code(lease.run, lease.attempt, changed, now.warning))
+        with start.mutex:
+            start.is_answered, started_at = True, start.at
+        if started_at is None:
+            if now.changed:
+                self._note(attempt, now.changed, now.warning)
+        elif now.files:
+            with attempt.owner.acting():
+                held_then = was_so_at(started_at, now, root, source)
+            if held_then:
+                self._note(attempt, now.changed or submitted_version(source), now.warning)
+            else:
+                self._note(attempt, CodeVersion(), EDITED_MEANWHILE)
+
+    def _note(self, attempt: LocalAttempt, code: CodeVersion, warning: str | None = None) -> None:
+        with contextlib.suppress(GpuqError):
+            retry(lambda: self._store.runs.note_code(attempt.lease.run, attempt.lease.attempt, code, warning))
 
     def _compare(self, owner: Owner, root: Path, source: StoredSource | None) -> CodeNow:
         key, stamp = (owner.account and owner.account.uid, root, source), None
