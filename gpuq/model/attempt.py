@@ -31,6 +31,15 @@ class Loss(enum.StrEnum):
 
 
 @dataclass(frozen=True)
+class Reach:
+    """How far an attempt has got, by its own account. What it does not show is 0."""
+
+    share: float = 0
+    epoch: float = 0
+    step: float = 0
+
+
+@dataclass(frozen=True)
 class Outcome:
     """How an attempt ended. No cause means that it completed."""
 
@@ -44,6 +53,7 @@ class Outcome:
     was_told_to_stop: bool = False  # a request to stop reached its command
     preempted_for: int | None = None
     cut_off_by_job: int | None = None  # the Slurm job whose end was its end
+    reached: Reach | None = None  # when that job ended
     has_unreturned_files: bool = False  # what it wrote in its snapshot is still there
     failed_elsewhere_too: bool = False  # with the same device error on another GPU
     duration_s: float | None = None

@@ -49,6 +49,11 @@ def stored(reason: Reason, run: StoredRun) -> str:
             return (
                 f"held after {reason.failures} short attempts in a row were requeued: `gpuq release {run.id}` goes on"
             )
+        case ReasonCode.STARTS_OVER:
+            return (
+                f"held because {reason.failures} Slurm jobs ended under it, and it did not show that it got further: "
+                f"have it resume from a checkpoint, or ask for longer jobs, then `gpuq release {run.id}`"
+            )
         case ReasonCode.UNRETURNED_FILES:
             return (
                 "held because its next attempt would not find what the last one wrote: "

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gpuq.model import GpuHealth, Lease, Loss, Outcome, Pause, Reason, Restart, Stop, StoredGpu, StoredRun, Verdict
 from gpuq.scheduling.eligibility import can_be_served
 from gpuq.scheduling.packing.alone import has_failed_by_sharing
+from gpuq.scheduling.starting_over import jobs_without_progress
 from gpuq.views import Cause, ReasonCode, State
 
 EARLY_S = 60
@@ -82,6 +83,8 @@ def _for_run(run: StoredRun, lease: Lease, outcome: Outcome) -> Verdict:
     if outcome.cause is Cause.FILES_NOT_RETURNED:  # its work is done and kept, so a retry would only repeat it
         return Verdict(State.FAILED, outcome)
     if _was_cut_off(outcome) and restart is not Restart.NEVER and not run.submission.options.attach:
+        if jobs := jobs_without_progress([*(each.outcome for each in run.attempts if each.outcome), outcome]):
+            return Verdict(State.HELD, outcome, Reason(ReasonCode.STARTS_OVER, failures=jobs))
         return Verdict(State.STAGED, outcome)
     if outcome.cause is Cause.LOST and restart is Restart.ALSO_IF_LOST and _times_lost(run) < MAX_LOST_RESTARTS:
         return Verdict(State.STAGED, outcome)

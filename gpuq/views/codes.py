@@ -64,6 +64,7 @@ class ReasonCode(enum.StrEnum):
     FIRST_RUNS_FAILED = "first_runs_failed"
     MAX_FAILURES = "max_failures"
     REQUEUE_LOOP = "requeue_loop"
+    STARTS_OVER = "starts_over"
     UNRETURNED_FILES = "unreturned_files"
     # A running run
     CANCELLING = "cancelling"

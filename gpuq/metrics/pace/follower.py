@@ -11,6 +11,7 @@ from gpuq.logs.reader import read_end
 from gpuq.metrics.curves.trace import Trace
 from gpuq.metrics.pace import positions
 from gpuq.metrics.pace.meter import Pace, PaceMeter
+from gpuq.model.attempt import Reach
 
 LOOKS_FOR_A_MEASUREMENT = 10
 SHORTEST_INTERVAL_S = 0.2
@@ -28,6 +29,7 @@ class Progress(NamedTuple):
     steps_per_s: float | None = None
     time_left_s: float | None = None
     share_done: float | None = None
+    reached: Reach = Reach()
 
 
 class PaceFollower:
@@ -40,21 +42,23 @@ class PaceFollower:
 
     def look(self, traces: Iterable[Trace]) -> None:
         """`traces` have all that the attempt has reported until now."""
-        found = positions.of_curves(traces)
+        traces = list(traces)
+        found, (epoch, step) = positions.of_curves(traces), positions.last_epoch_and_step(traces)
         if (size := files.size_of(self._log)) != self._log_bytes:
             self._log_bytes = size
             found |= positions.of_output(read_end(self._log, positions.TAIL_BYTES).decode(errors="replace"))
         with self._mutex:
             meter = self._meter
             meter.look(time.monotonic(), found)
-            rate, left_s = meter.steps_per_s(), meter.time_left_s()
+            rate, left_s, share = meter.steps_per_s(), meter.time_left_s(), meter.share_done()
             self.progress = Progress(
                 meter.is_stepping,
                 meter.is_held,
                 meter.is_advancing(),
                 rate and float(f"{rate:.4g}"),
                 left_s and round(left_s),
-                meter.share_done(),
+                share,
+                Reach(share or 0, epoch, step),
             )
 
     def hold(self) -> None:

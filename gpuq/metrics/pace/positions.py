@@ -45,6 +45,14 @@ def of_curves(traces: Iterable[Trace]) -> dict[str, Position]:
     return positions
 
 
+def last_epoch_and_step(traces: Iterable[Trace]) -> tuple[float, float]:
+    """The highest that any curve ends with, or 0."""
+    points = [trace.stretches[-1].points[-1] for trace in traces if trace.stretches]
+    epochs = [point.epoch for point in points if point.epoch and 0 < point.epoch < MAX_STEP]
+    steps = [point.step for point in points if point.step and 0 < point.step < MAX_STEP]
+    return max(epochs, default=0), max(steps, default=0)
+
+
 def of_output(tail: str) -> dict[str, Position]:
     """From the last lines of a log."""
     positions: dict[str, Position] = {}
