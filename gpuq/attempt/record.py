@@ -8,6 +8,7 @@ import fcntl
 import functools
 import json
 import os
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -206,6 +207,19 @@ def cgroup_of(record: Record) -> "Cgroup | None":
 def _is_marked(pid: int, path: Path, record: Record) -> bool:
     """Anybody can set a variable, so on a shared queue it counts only in the owner's processes."""
     return procs.variable(pid, MARKER) == str(path) and (not record.account or procs.uid(pid) == record.account[1])
+
+
+def processes_of(path: Path, facts: Record) -> list[Process]:
+    """All that an attempt has now, without its shim."""
+    if facts.shim and procs.is_alive(Process(*facts.shim)):
+        return procs.descendants([facts.shim[0]], procs.table())
+    return find_processes(path, facts)
+
+
+def wake_shim(facts: Record) -> None:
+    """Has the shim read the journal now, for the GPUs' locks and for a stop that has waited."""
+    if facts.shim:
+        procs.send([Process(*facts.shim)], signal.SIGUSR2)
 
 
 def find_processes(path: Path, record: Record) -> list[Process]:

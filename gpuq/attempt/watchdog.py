@@ -154,6 +154,8 @@ class Watchdog:
         return self._kill_at
 
     def _ask_to_stop(self, number: int | None) -> float:
+        if stranded := self.freezing.gpu_process:  # it would begin a checkpoint over the last one, and hang
+            procs.send([stranded], signal.SIGKILL)
         processes, self._warning = self._processes(), None
         procs.send(processes, signal.SIGCONT)
         if self._rules.signals_all:
@@ -171,9 +173,11 @@ class Watchdog:
             return math.inf
         is_over = now >= deadline or (bool(leader) and not procs.is_alive(Process(*leader)))
         if (is_over or now >= deadline - self._rules.grace_s) and self._kill_at == self._ended_at == math.inf:
-            journal.begin_ending(self._record)
-            self._note(cut_off=True)
-            self._ask_to_stop(self._rules.stop_signal)
+            is_unfrozen = journal.begin_ending(self._record)
+            self.freezing = journal.read(self._record, self.freezing)
+            if is_unfrozen or is_over or not self.freezing.gpu_process:  # or else it may yet be thawed to save
+                self._note(cut_off=True)
+                self._ask_to_stop(self._rules.stop_signal)
         if is_over:
             self._kill_at = min(self._kill_at, now)
         return now + ALLOCATION_POLL_S

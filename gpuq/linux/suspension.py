@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 
-from gpuq.linux import procs
+from gpuq.linux import procs, suspending
 from gpuq.linux.procs import Process
 
 
@@ -26,7 +26,7 @@ class Suspension:
     def end(self) -> None:
         self._guard.communicate()
         if self._guard.returncode:  # it was killed
-            procs.send(_below(self._parent), signal.SIGCONT)
+            suspending.resume(_below(self._parent))
 
 
 def _below(parent: Process) -> list[Process]:
@@ -35,14 +35,17 @@ def _below(parent: Process) -> list[Process]:
 
 def _guard(parent: Process) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    suspended: set[Process] = set()
+    seen: set[Process] = set()  # they have to go on even if the parent is killed meanwhile
+
+    def processes() -> list[Process]:
+        seen.update(_below(parent))
+        return list(seen)
+
     try:
-        while new := set(_below(parent)) - suspended:  # one may have forked meanwhile
-            suspended |= new
-            procs.send(new, signal.SIGSTOP)
+        suspending.suspend(processes)
         sys.stdin.read()
     finally:
-        procs.send(suspended, signal.SIGCONT)
+        suspending.resume(list(seen))
 
 
 if __name__ == "__main__":

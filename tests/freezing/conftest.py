@@ -65,6 +65,13 @@ def cuda(machine, cuda_stand_in):
 
 
 @pytest.fixture
+def one_gpu(machine, cuda, make_queue):
+    """A queue on one GPU, which is large enough for the host's test to be made beside a run."""
+    machine.set(0, total=8192)
+    return make_queue(machine, CUDA_VISIBLE_DEVICES="0", GPUQ_HOST_MEMORY="1G", GPUQ_PREEMPT_AFTER="0").up(0)
+
+
+@pytest.fixture
 def freezer(machine, cuda, scratch):
     made = Freezer(machine.env, scratch)
     yield made

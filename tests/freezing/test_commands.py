@@ -1,5 +1,6 @@
 """`freeze`, `thaw`, `shell --borrow` and `--freezable` on a whole queue."""
 
+import shlex
 import subprocess
 import sys
 
@@ -9,26 +10,9 @@ import pytest
 from gpuq.attempt import record
 from gpuq.base.settings import Home
 from gpuq.devices.checkpoint import driver
+from tests.freezing.trainings import goes_on, training
 from tests.support.cuda import TRAIN, is_whole
 from tests.support.queue import eventually, is_alive
-
-
-@pytest.fixture
-def one_gpu(machine, cuda, make_queue):
-    """A queue on one GPU, which is large enough for the host's test to be made beside a run."""
-    machine.set(0, total=8192)
-    return make_queue(machine, CUDA_VISIBLE_DEVICES="0", GPUQ_HOST_MEMORY="1G", GPUQ_PREEMPT_AFTER="0").up(0)
-
-
-def training(queue, *arguments, **fields):
-    run_id = queue.post([*TRAIN, *map(str, arguments)], **fields)
-    goes_on(queue, run_id)
-    return run_id
-
-
-def goes_on(queue, run_id):
-    before = len(queue.log(run_id).splitlines())
-    eventually(lambda: len(queue.log(run_id).splitlines()) > before + 1)
 
 
 def frozen(queue, run_id):
@@ -144,9 +128,16 @@ def test_a_frozen_run_can_be_ended_without_a_thaw_and_one_that_the_driver_loses_
     assert (run["state"], run["reason_code"]) == ("failed", "lost")
     assert "could not be restored" in run["reason"]
 
-    left = training(queue, grace=0)
-    queue.client.freeze(left)
-    assert queue.json("down", "--cancel")["still_running"] == []
+
+@pytest.mark.slow
+def test_a_process_without_its_gpu_memory_begins_no_checkpoint_over_its_last(one_gpu):
+    queue = one_gpu
+    run_id = queue.post(["sh", "-c", f"trap 'echo told' TERM; {shlex.join(TRAIN)}; echo exit $?"], grace="1h")
+    goes_on(queue, run_id)
+    queue.client.freeze(run_id)
+    queue.client.abandon(run_id)
+    assert queue.ended(run_id)["state"] == "cancelled"
+    assert "exit 137" in queue.log(run_id)
 
 
 @pytest.mark.slow

@@ -2,11 +2,14 @@
 
 import contextlib
 import logging
+import math
 import signal
 import threading
 import time
 from dataclasses import replace
 
+from gpuq.attempt.cut_off import cut_off_runs
+from gpuq.attempt.freezing import journal
 from gpuq.attempt.watchdog import ALLOCATION_POLL_S
 from gpuq.base.settings import Home
 from gpuq.base.waiting import wait_until
@@ -21,6 +24,8 @@ from gpuq_workers.supervise.supervisor import Supervisor
 log = logging.getLogger(__name__)
 
 SETTLE_S = 3
+# What a thaw is expected to take, and how long all the runs of a GPU may take to save, beyond the slowest.
+THAW_S, MAX_TURNS_S = 10, 600
 
 _job_is_ending = threading.Event()
 
@@ -51,16 +56,32 @@ def with_guard(allocation: Allocation, home: Home) -> Allocation:
     return replace(allocation, leader=process or allocation.leader)
 
 
-def wait_for_the_end(store: Store, gpu: StoredGpu, supervisor: Supervisor) -> None:
+def wait_for_the_end(store: Store, home: Home, gpu: StoredGpu, supervisor: Supervisor) -> None:
     """Returns once the job is over, and the runs that ended with it are recorded."""
     allocation = gpu.worker.allocation
     assert allocation
     leader = Process(*allocation.leader)
     while procs.is_alive(leader) and not _job_is_ending.wait(ALLOCATION_POLL_S):
-        pass
+        if keys := _gpus_to_end_early(supervisor, allocation):
+            log.info("Slurm job %d nears its end: its runs here stop now, so that frozen ones can save", allocation.job)
+            with contextlib.suppress(Unavailable):
+                for key in keys:
+                    store.gpus.drain(key)
+            cut_off_runs(home, job=allocation.job, gpu_keys=keys)
     with contextlib.suppress(Unavailable):
         store.gpus.drain(gpu.key)
     while procs.is_alive(leader):
         time.sleep(ALLOCATION_POLL_S)
     log.info("Slurm job %d is over", allocation.job)
     wait_until(lambda: not supervisor.supervisions, SETTLE_S, ALLOCATION_POLL_S)
+
+
+def _gpus_to_end_early(supervisor: Supervisor, allocation: Allocation) -> set[str]:
+    """The GPUs of this worker's frozen runs, once the job has only the time for their runs to save in turn."""
+    attempts = [each.attempt for each in supervisor.supervisions.copy().values() if each.attempt]
+    turns_s = [attempt.options.grace_s + THAW_S for attempt in attempts]
+    needed_s = min(sum(turns_s), max(turns_s, default=0) + MAX_TURNS_S)
+    if procs.uptime() + needed_s < (allocation.ends_at_uptime or math.inf):
+        return set()
+    entries = ((attempt, journal.read(str(attempt.record.path))) for attempt in attempts)
+    return {gpu.key for attempt, entry in entries if entry.is_paused and entry.gpu_process for gpu in attempt.gpus}

@@ -186,7 +186,8 @@ class Worker:
         if self._gpu.worker.allocation and self._gpu.worker.allocation.leader:
             from gpuq_workers import in_allocation
 
-            self._stop_after(functools.partial(in_allocation.wait_for_the_end, self._store, self._gpu, self.supervisor))
+            arguments = self._store, self._home, self._gpu, self.supervisor
+            self._stop_after(functools.partial(in_allocation.wait_for_the_end, *arguments))
         self._rq.work_until_stopped()
         # On a thread, since the store may be frozen. The other workers then notice within seconds.
         resignation = threading.Thread(target=self._leave, daemon=True)

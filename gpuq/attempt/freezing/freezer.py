@@ -11,7 +11,7 @@ import signal
 import time
 from collections.abc import Iterator
 
-from gpuq.attempt.freezing import checks, journal, suspending
+from gpuq.attempt.freezing import checks, journal
 from gpuq.attempt.freezing.checks import Footprint
 from gpuq.attempt.freezing.journal import FINAL_STEPS, SETTLED_STEPS, Entry, Journal, Step
 from gpuq.attempt.freezing.target import Lost, NotFreezable, NotThawed, Obstacle, Target, Unsettled
@@ -20,8 +20,11 @@ from gpuq.devices.checkpoint import driver, memory, proof
 from gpuq.devices.checkpoint.driver import Driver
 from gpuq.devices.checkpoint.libcuda import NOT_READY, CudaError, ProcessState
 from gpuq.devices.checkpoint.proof import Proof
-from gpuq.linux import procs
+from gpuq.linux import procs, suspending
 from gpuq.linux.procs import Process
+
+# NVML may still show the run that has just left. A thaw that is refused for that would lose its turn to the next run.
+LAST_RUN_LEAVES_S = 3
 
 
 def freeze(target: Target, host: Proof, booked_mib: int | None = None) -> Entry:
@@ -40,6 +43,14 @@ def thaw(target: Target, patience_s: float = 0) -> Entry:
         freezer.await_room(patience_s)
         freezer.thaw()
         return freezer.entry
+
+
+def thaw_to_end(target: Target) -> None:
+    """Like `thaw`, for an attempt that is only to save. No later freeze can take its grace."""
+    with _freezer(target) as freezer:
+        freezer.await_room(LAST_RUN_LEAVES_S)
+        freezer.thaw()
+        freezer.begin_ending()
 
 
 def recover(target: Target) -> Entry:
@@ -105,6 +116,10 @@ class _Freezer:
     def await_room(self, timeout_s: float) -> None:
         if timeout_s and self.entry.step is Step.FROZEN and self._live_gpu_process():
             retry(lambda: self._require_room(alone=self._target.is_exclusive), NotThawed, timeout_s, proof.POLL_S)
+
+    def begin_ending(self) -> None:
+        if self.entry.step is Step.RUNNING:
+            self._journal.advance(Step.ENDING)
 
     def abandon(self) -> None:
         if self.entry.step is Step.FROZEN:

@@ -67,8 +67,9 @@ class Entry(
         return self.paused_s + (0 if self.paused_at is None else procs.uptime() - self.paused_at)
 
     def unpaused(self, step: Step, why: str | None = None) -> "Entry":
-        """The entry that ends this freeze."""
-        return Entry(step, paused_s=self.total_paused_s(), why=why)
+        """The entry that ends this freeze. It names the GPU process only if that is left without its memory."""
+        stranded = None if step is Step.RUNNING else self.gpu_process
+        return Entry(step, paused_s=self.total_paused_s(), gpu_process=stranded, why=why)
 
 
 def path_of(record: str) -> str:

@@ -7,7 +7,6 @@ worker goes on where a killed one left off.
 import contextlib
 import functools
 import logging
-import signal
 import threading
 import time
 from collections.abc import Iterable
@@ -27,7 +26,6 @@ from gpuq.devices.checkpoint.proof import Proof
 from gpuq.devices.inventory import Inventory
 from gpuq.devices.nvml import NvmlDevice
 from gpuq.errors import GpuqError, Unavailable
-from gpuq.linux import procs
 from gpuq.linux.procs import Process
 from gpuq.model import Lease, Phase, StoredGpu
 from gpuq.model.freezing import FreezeCause
@@ -37,8 +35,6 @@ log = logging.getLogger(__name__)
 
 START_S, POLL_S = 60, 0.02
 ENDING_S, ROOM_POLL_S = 2, 0.1
-# NVML may still show the run that has just left. A thaw that is refused for that would lose its turn to the next run.
-LAST_RUN_LEAVES_S = 3
 # A run's GPU memory may grow between the booking and the pause of its work.
 BOOKING_MARGIN = 1.1
 _NO_GPU = Proof("it has no GPU")
@@ -84,6 +80,8 @@ class FreezeRequests:
     def _has_work(self, lease: Lease) -> bool:
         entry = journal.read(self._record)
         if lease.phase is Phase.FROZEN:
+            if entry.step is Step.ENDING:  # it has had its last thaw
+                return False
             return self._has_hold or entry.holds_gpus or (ends_without_thaw(lease) and entry.is_paused)
         return lease.phase in (Phase.FREEZING, Phase.THAWING) or entry.is_paused
 
@@ -114,7 +112,7 @@ class FreezeRequests:
             log.warning("run %d can't go on: %s", lease.run, error)
             self._report_running(lease)
         finally:
-            _wake_shim(self._attempt)
+            record.wake_shim(self._attempt.record.read())
 
     def _freeze(self, lease: Lease) -> None:
         """For a lease that is frozen, there is something to freeze only if the store has lost a thaw."""
@@ -143,7 +141,7 @@ class FreezeRequests:
             if entry.step is Step.FROZEN:
                 self._take_hold()
                 is_alone = not entry.size_mib or self._await_steady_neighbours(lease)
-                freezer.thaw(self._target(is_exclusive=is_alone), LAST_RUN_LEAVES_S)
+                freezer.thaw(self._target(is_exclusive=is_alone), freezer.LAST_RUN_LEAVES_S)
                 log.info("run %d is thawed", lease.run)
         except NotThawed as error:
             if lease.phase is not Phase.THAWING:
@@ -162,7 +160,7 @@ class FreezeRequests:
     def _report_frozen(self, lease: Lease, entry: Entry, why_not_thawed: str | None = None) -> None:
         self._hold.close()
         self._has_hold = False
-        _wake_shim(self._attempt)
+        record.wake_shim(self._attempt.record.read())
         if lease.phase is not Phase.FROZEN:
             host_mib = entry.size_mib + self._undeclared_mib(lease)
             self._freezes.report_frozen(lease, entry.size_mib, host_mib, why_not_thawed)
@@ -276,13 +274,4 @@ def _has_ended_instead(lease: Lease, target: Target, error: GpuqError) -> bool:
 
 
 def _processes(attempt: LocalAttempt) -> list[Process]:
-    facts = attempt.record.read()
-    if facts.shim and procs.is_alive(Process(*facts.shim)):
-        return procs.descendants([facts.shim[0]], procs.table())
-    return record.find_processes(attempt.record.path, facts)
-
-
-def _wake_shim(attempt: LocalAttempt) -> None:
-    """Has the shim read the journal now, for the GPUs' locks and for a stop that has waited."""
-    if shim := attempt.record.read().shim:
-        procs.send([Process(*shim)], signal.SIGUSR2)
+    return record.processes_of(attempt.record.path, attempt.record.read())

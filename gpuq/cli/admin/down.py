@@ -8,7 +8,6 @@ import os
 import click
 
 from gpuq.attempt import record
-from gpuq.attempt.freezing import journal
 from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.base.text import count, id_ranges, some
@@ -21,7 +20,7 @@ from gpuq.errors import GpuqError
 from gpuq.linux import procs
 
 CANCEL_S = 60
-QUIET_WAIT_S = 5
+WAIT_S, QUIET_WAITS = 1, 5
 
 
 @click.command()
@@ -92,6 +91,8 @@ def _stop_workers(home: Home, stopped: list[str]) -> None:
 
 
 def _cancel_running(home: Home) -> None:
+    from gpuq.attempt.freezing.last_thaws import LastThaws
+
     running = _running_here(home)
     if not running:
         return
@@ -103,13 +104,13 @@ def _cancel_running(home: Home) -> None:
         within(CANCEL_S, lambda: client.cancel(running))
     except TimeoutError:
         raise GpuqError(f"the service did not answer, so {names} may not have been cancelled") from None
-    for waits in itertools.count():
-        for path in record.paths(home):  # no worker is left to thaw a frozen one, and a freeze may end only now
-            journal.give_up_thaw(str(path))
+    thaws = LastThaws(home)  # no worker is left to thaw a frozen run
+    for waits in itertools.count(1):
+        thaws.step(record.paths(home))
         with contextlib.suppress(TimeoutError):
-            client.wait(running, timeout=QUIET_WAIT_S)
+            client.wait(running, timeout=WAIT_S)
             return
-        if not waits:
+        if waits == QUIET_WAITS:
             remark(f"waiting for the processes of {names} to end, which may take their --grace")
 
 

@@ -1,4 +1,4 @@
-"""Stopping and continuing all the processes of an attempt.
+"""Stopping and continuing all the processes of a tree.
 
 Parents are stopped first and continued last. So none sees a child stopped, which a shell would take for Ctrl-Z.
 """
@@ -26,7 +26,7 @@ def suspend(processes: Callable[[], list[Process]]) -> None:
                 time.sleep(POLL_S)
 
 
-def resume(processes: list[Process], except_for: Collection[Process]) -> None:
+def resume(processes: list[Process], except_for: Collection[Process] = ()) -> None:
     procs.send((each for each in reversed(_parents_first(processes)) if each not in except_for), signal.SIGCONT)
 
 

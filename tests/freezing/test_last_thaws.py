@@ -1,0 +1,75 @@
+"""Frozen runs get to save when everything around them ends. The worker plays the one task of a Slurm job."""
+
+import shlex
+import time
+
+import pytest
+
+from tests.freezing.trainings import training
+from tests.support.cuda import is_whole
+from tests.support.queue import GPUQ, eventually
+
+pytestmark = pytest.mark.slow
+
+JOB_S = 1000
+
+
+@pytest.fixture
+def in_job(machine, cuda, make_queue):
+    """A queue, and its worker."""
+    machine.set(0, total=8192)
+    queue = make_queue(machine, CUDA_VISIBLE_DEVICES="0", GPUQ_HOST_MEMORY="1G")
+    queue.cli("url")
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_END_TIME": str(int(time.time()) + JOB_S)}
+    worker = queue.spawn("sh", "-c", f"SLURM_TASK_PID=$$ exec {shlex.join(GPUQ)} worker --gpu 0", env=job)
+    eventually(lambda: "is ready" in worker.output.read_text() or worker.poll() is not None)
+    assert worker.poll() is None, worker.output.read_text()
+    return queue, worker
+
+
+def frozen_trainings(queue, count, **fields):
+    runs = []
+    for _ in range(count):
+        runs.append(training(queue, freezable=True, **fields))
+        queue.client.freeze(runs[-1])
+    return runs
+
+
+def have_saved(queue, runs, state):
+    return all(is_whole(queue.log(queue.until(run, state)["id"])) for run in runs)
+
+
+def test_down_cancels_frozen_runs_only_after_a_thaw(one_gpu):
+    runs = [*frozen_trainings(one_gpu, 2), training(one_gpu)]
+    assert one_gpu.json("down", "--cancel")["still_running"] == []
+    one_gpu.forget_address()
+    assert have_saved(one_gpu, runs, "cancelled")
+
+
+def test_when_a_job_or_container_is_stopped_its_runs_save_in_turn(in_job):
+    queue, worker = in_job
+    first, second, running = *frozen_trainings(queue, 2), training(queue)
+    worker.terminate()
+    assert worker.wait(120) == 0
+    assert have_saved(queue, [first, second, running], "staged")
+    assert sorted([first, second, running], key=lambda run: queue.run(run)["attempts"][0]["ended_at"])[0] == running
+
+
+def test_before_a_jobs_time_limit_frozen_runs_are_left_the_time_to_save(in_job):
+    queue, _ = in_job
+    runs = frozen_trainings(queue, 2, grace=0.3 * JOB_S)
+    last = queue.post(["sleep", "600"], grace=0.4 * JOB_S)
+    assert have_saved(queue, runs, "staged")
+    assert queue.run(runs[0])["attempts"][0]["reason"] == "was cut off by the end of Slurm job 7"
+    assert queue.run(last)["state"] == "staged"
+
+
+def test_a_thaw_without_room_is_not_tried_even_at_the_end(in_job, machine, cuda):
+    queue, worker = in_job
+    (run_id,) = frozen_trainings(queue, 1)
+    restores = cuda.calls().count("Restore")
+    machine.put_process(0, queue.spawn("sleep", 600).pid, 20)
+    worker.terminate()
+    assert worker.wait(120) == 0
+    assert queue.until(run_id, "staged")["attempts"][0]["cause"] == "lost"
+    assert cuda.calls().count("Restore") == restores
