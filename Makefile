@@ -71,8 +71,8 @@ bench-cluster:
 	scripts/with_slurm.sh $(BIN)/python -m benchmarks.cluster
 
 chaos: setup-dev
-	$(BIN)/python -m tests.faults.chaos --seed $(SEED) --users $(USERS) --runs 2000 --faults 300
-	$(BIN)/python -m tests.faults.chaos_freezing
+	$(BIN)/python -m tests.chaos.chaos --seed $(SEED) --users $(USERS) --runs 2000 --faults 300
+	$(BIN)/python -m tests.chaos.chaos_freezing
 
 setup:
 	@scripts/setup.sh

@@ -38,10 +38,11 @@ from gpuq.model import (
 from gpuq.redis_server.server import PrivateServer
 from gpuq.scheduler import Scheduler
 from gpuq.scheduling.verdict import judge
-from gpuq.store import Store, bus
+from gpuq.store import Store
 from gpuq.store.election import Candidate
 from gpuq.store.jobs import Jobs, queue_name
 from gpuq.store.leases import Finish
+from gpuq.store.messages import bus
 from gpuq.store.scope import Scope
 from gpuq.store.staging import Batch, Key, blob_name
 from gpuq.sweeps.prepare import prepare

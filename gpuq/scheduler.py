@@ -17,9 +17,10 @@ from gpuq.model.freezing import FreezeCause
 from gpuq.scheduling.placement import place
 from gpuq.scheduling.preemption import preempt
 from gpuq.scheduling.thawing import loans
-from gpuq.store import Store, bus
+from gpuq.store import Store
 from gpuq.store.election import Candidate
 from gpuq.store.jobs import Jobs
+from gpuq.store.messages import bus
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from tests.compatibility.release import PACKAGES, current_package
 from tests.support.machine import Machine, build_stand_in
 from tests.support.queue import Queue, end_all, processes_in
 
-SLOW_DIRECTORIES = ("faults", "compatibility", "deployment", "shared")
+SLOW_DIRECTORIES = ("faults", "chaos", "compatibility", "deployment", "shared")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

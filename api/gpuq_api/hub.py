@@ -14,7 +14,8 @@ from gpuq.base import codec
 from gpuq.base.settings import Home
 from gpuq.base.waiting import wait_until
 from gpuq.model import Activity, Reading
-from gpuq.store import Store, bus, log_transfer
+from gpuq.store import Store
+from gpuq.store.messages import bus, log_transfer
 from gpuq.store.scripts import NAMED_RUNS
 
 STALE_S = 5.0

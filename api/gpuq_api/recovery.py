@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from gpuq.base.waiting import retry
+from gpuq.base.waiting import retry_within
 from gpuq.errors import OutcomeUnknown, Unavailable
 
 T = TypeVar("T")
@@ -14,7 +14,7 @@ RECOVERY_S = 3
 
 def through_a_restart(action: Callable[[], T]) -> T:
     """Calls `action` again while the store is unreachable, for as long as a restart of Redis takes."""
-    return retry(action, Unavailable, RECOVERY_S, 0.1)
+    return retry_within(action, Unavailable, RECOVERY_S, 0.1)
 
 
 @contextlib.contextmanager

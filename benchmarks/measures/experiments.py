@@ -16,7 +16,7 @@ from benchmarks.systems import Gpuq
 from gpuq.model import MetricSummary, Score
 from gpuq.reasons.metric_warnings import STILL_READING
 from gpuq.store import Store
-from gpuq.store.metrics import MetricsUpdate
+from gpuq.store.measured.metrics import MetricsUpdate
 
 FLOOD_ROUNDS = 5
 MOST_GROWTH_MB = 20

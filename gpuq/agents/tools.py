@@ -13,7 +13,8 @@ from gpuq.logs.text import LogDecoder
 from gpuq.options.declaration import declarations
 from gpuq.views import Run
 from gpuq.wire.changes import ChangeMany
-from gpuq.wire.requests import RunSpec, Selection, SweepSpec
+from gpuq.wire.requests import RunSpec, SweepSpec
+from gpuq.wire.selection import Selection
 
 MAX_LOG_BYTES = 10_000
 MAX_POINTS = 50

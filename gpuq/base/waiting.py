@@ -19,7 +19,7 @@ def wait_until(condition: Callable[[], T], timeout_s: float, interval_s: float) 
     return result
 
 
-def retry(action: Callable[[], T], error: type[Exception], timeout_s: float, interval_s: float) -> T:
+def retry_within(action: Callable[[], T], error: type[Exception], timeout_s: float, interval_s: float) -> T:
     """Calls the action again while it raises that error. Once the time is up, the error is passed on."""
     deadline = time.monotonic() + timeout_s
     while True:

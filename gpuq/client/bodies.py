@@ -8,8 +8,9 @@ from typing import Any
 from gpuq.base import process_limits, settings
 from gpuq.errors import InvalidRequest
 from gpuq.source import with_source
+from gpuq.wire.body import Body
 from gpuq.wire.notices import default_urls
-from gpuq.wire.requests import CHANGEABLE, MAX_RUNS, Body, RunSpec, SweepSpec
+from gpuq.wire.requests import CHANGEABLE, MAX_RUNS, RunSpec, SweepSpec
 
 
 def run_body(*command: Any, **options: Any) -> RunSpec:

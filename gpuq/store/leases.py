@@ -11,7 +11,7 @@ from gpuq.scheduling.booking import is_measurable
 from gpuq.scheduling.placement import Grant
 from gpuq.scheduling.preemption import Preemption
 from gpuq.store.connection import Connection
-from gpuq.store.metrics import MetricsUpdate
+from gpuq.store.measured.metrics import MetricsUpdate
 from gpuq.store.runs import decode_runs
 from gpuq.views import State
 

@@ -20,7 +20,8 @@ from gpuq.sweeps.template import (
     values_of,
     words_of,
 )
-from gpuq.wire.requests import MAX_ARGUMENT_BYTES, MAX_COMMAND_BYTES, check_argument
+from gpuq.wire.body import MAX_ARGUMENT_BYTES, check_argument
+from gpuq.wire.requests import MAX_COMMAND_BYTES
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from gpuq.base import moments, units
 from gpuq.errors import InvalidRequest
 from gpuq.model import OptionChanges
 from gpuq.options.declaration import Changeable, option
+from gpuq.wire.body import Body, Number, check_lengths, check_text
 from gpuq.wire.options import stored_fields
-from gpuq.wire.requests import CHANGEABLE, MAX_RUNS, Body, Number, RunSpec, Selection, Value, check_lengths, check_text
+from gpuq.wire.requests import CHANGEABLE, MAX_RUNS, RunSpec, Value
+from gpuq.wire.selection import Selection
 
 ENV_PREFIX = "env."
 # A run with no GPU can't have these, so setting `gpus` to 0 takes them away.

@@ -1,16 +1,16 @@
 """What a user may ask for. These classes are the HTTP bodies and the Python client's arguments alike."""
 
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from gpuq.base import process_limits, units
 from gpuq.base.text import byte_length
 from gpuq.errors import InvalidRequest
 from gpuq.options.common import CommonOptions
-from gpuq.options.declaration import Changeable, Declaration, Flag, declarations, option
+from gpuq.options.declaration import Changeable, Flag, declarations, option
 from gpuq.wire import notices, stopping
+from gpuq.wire.body import Body, Number, Whole, check_argument, check_lengths, check_text
 
 MAX_RUNS = 100_000
 MAX_PARENTS = 10_000
@@ -21,38 +21,14 @@ MAX_STEPS = 10**9
 MAX_RUNGS = 100
 RUN_DIRS = "gpuq-runs"  # where a run has its own directory, unless it names another
 MAX_COMMAND_BYTES = 2**20
-MAX_ARGUMENT_BYTES = 131_071  # Linux's limit for one argument or variable, less its closing NUL
 MAX_SCRIPT_BYTES = 4 * 2**20
 MAX_COMMENT = 1024
 MAX_PRIORITY = 2**31
 MAX_SEED = 2**53
 MAX_SWEEP_FILE = 2**18
 
-# What JSON can spell and a program's arguments can't: NUL, and surrogates that stand for no byte.
-_IMPOSSIBLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
-
 Value = str | bool | int | float
 Search = Literal["random", "tpe"]
-
-
-class _Strict:
-    """Tells pydantic, without importing it, not to take `true` for 1."""
-
-    def __get_pydantic_core_schema__(self, kind: type, handler: Any) -> Any:
-        return {**handler(kind), "strict": True}
-
-
-Whole = Annotated[int, _Strict()]
-Number = Annotated[float, _Strict()]
-
-
-class Body:
-    """The base of every request body, which has pydantic refuse unknown fields.
-
-    A body has no repr, which would show the environment, and no eq: both cost every command time to make.
-    """
-
-    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -433,34 +409,6 @@ class SweepSpec(RunSpec):
             raise InvalidRequest("commands has an empty line")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Selection(Body):
-    """The runs that meet all of the conditions given."""
-
-    runs: list[Whole | str] = option(list, "Ids and ranges such as 9-12", max_length=MAX_RUNS)
-    sweep: Whole | list[Whole] | None = option(None, "A sweep's id, or several")
-    states: list[str] = option(list, "Any of these states", max_length=20)
-    _: KW_ONLY
-    where: list[str] = option(list, "Conditions on parameters or metrics, such as val_loss<0.3", max_length=20)
-    name: str | None = option(None, "A glob that the run's name matches", longest=1000)
-    user: str | None = option(None, "The runs' owner", longest=200)
-    mine: bool = option(False, "The caller's runs")
-    with_reruns: bool = option(False, "With sweep: also the runs of its reruns")
-
-    @property
-    def sweeps(self) -> list[int]:
-        return [] if self.sweep is None else self.sweep if isinstance(self.sweep, list) else [self.sweep]
-
-    @property
-    def names_runs(self) -> bool:
-        """Whether it has ids, a sweep or an owner, and not only conditions."""
-        return bool(self.runs) or self.sweep is not None or self.user is not None or self.mine
-
-    @property
-    def is_everything(self) -> bool:
-        return not self.names_runs and not self.states and not self.where and self.name is None
-
-
 CHANGEABLE = {name: declared for name, declared in declarations(RunSpec).items() if declared.changeable}
 
 
@@ -471,28 +419,3 @@ def read_options(given: Mapping[str, Any]) -> dict[str, Any]:
         declared[name].stored_as or name: read(value) if (read := declared[name].read) and value is not None else value
         for name, value in given.items()
     }
-
-
-def check_argument(what: str, size: int) -> None:
-    if size > MAX_ARGUMENT_BYTES:
-        raise InvalidRequest(f"{what} has {size:,} bytes, and Linux allows {MAX_ARGUMENT_BYTES:,}: pass it in a file")
-
-
-def check_lengths(body: Body, declared: Mapping[str, Declaration]) -> None:
-    for name, each in declared.items():
-        if each.longest and len(getattr(body, name) or "") > each.longest:
-            raise InvalidRequest(f"{name} is longer than {each.longest:,} characters")
-
-
-def check_text(name: str, value: object) -> None:
-    """Refuses text, at any depth, that can't be a program's argument."""
-    if isinstance(value, str):
-        if found := _IMPOSSIBLE.search(value):
-            raise InvalidRequest(f"{name} holds {'a NUL byte' if found[0] == chr(0) else 'invalid Unicode'}")
-    elif isinstance(value, Body):
-        check_text(name, list(vars(value).values()))
-    elif isinstance(value, dict):
-        check_text(name, [*value, *value.values()])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            check_text(name, item)

@@ -2,7 +2,8 @@ import contextlib
 
 import pytest
 
-from gpuq.store import Store, bus
+from gpuq.store import Store
+from gpuq.store.messages import bus
 from tests.deployment.lab import PASSWORD, free_port, start_redis
 from tests.support.bench import GPUS, Bench
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.faults.chaos import Chaos, small_disks
-from tests.faults.chaos_audit import read_ledger
+from tests.chaos.chaos import Chaos, small_disks
+from tests.chaos.chaos_audit import read_ledger
 
 
 @pytest.mark.timeout(400)

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.acceptance.test_packing import TRAIN
 from tests.support.queue import eventually
+from tests.sweeps.test_packing import TRAIN
 
 
 @pytest.mark.slow

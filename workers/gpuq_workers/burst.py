@@ -9,7 +9,8 @@ from gpuq.base.settings import Home
 from gpuq.errors import Unavailable
 from gpuq.model import Board, Shape, StoredGpu
 from gpuq.scheduling.eligibility import can_be_served, may_serve, on_suitable_hosts
-from gpuq.store import Store, bus
+from gpuq.store import Store
+from gpuq.store.messages import bus
 from gpuq_workers.supervise.supervisor import Supervisor
 
 log = logging.getLogger(__name__)

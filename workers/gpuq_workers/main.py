@@ -29,8 +29,9 @@ from gpuq.errors import GpuqError
 from gpuq.linux import container, slurm_job
 from gpuq.model import StoredGpu, WorkerInfo
 from gpuq.scheduler import Scheduler
-from gpuq.store import Store, bus, log_transfer
+from gpuq.store import Store
 from gpuq.store.jobs import Jobs
+from gpuq.store.messages import bus, log_transfer
 from gpuq_workers.burst import Burst
 from gpuq_workers.monitor.loop import Monitor
 from gpuq_workers.rq_delivery import GpuWorker

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from gpuq.base.text import id_ranges
 from gpuq.errors import Conflict, Unavailable
 from gpuq.scheduling.verdict import give_up
-from gpuq.store import Store, log_transfer
+from gpuq.store import Store
 from gpuq.store.actions import Action
+from gpuq.store.messages import log_transfer
 from gpuq.store.runs import chunks
 from gpuq.store.scope import Scope
 from gpuq.views import Changes, State
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.changes import freezing
 from gpuq_api.changes.selected_runs import request_name, select_runs
 from gpuq_api.context import Context

@@ -5,7 +5,7 @@ from gpuq.store.actions import Action
 from gpuq.store.usage import ended_before
 from gpuq.views import Pruned
 from gpuq.wire.changes import Prune
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.changes.actions import ActionRequest, remove_with_logs
 from gpuq_api.changes.selected_runs import find_once
 from gpuq_api.context import Context

@@ -3,7 +3,8 @@
 from gpuq.errors import InvalidRequest
 from gpuq.views import Changes, RerunPreview
 from gpuq.views.codes import ENDED_STATES
-from gpuq.wire.requests import MAX_RUNS, Selection
+from gpuq.wire.requests import MAX_RUNS
+from gpuq.wire.selection import Selection
 from gpuq_api.changes.selected_runs import find_once, request_name, select_runs
 from gpuq_api.context import Context
 from gpuq_api.recovery import through_a_restart

@@ -9,7 +9,7 @@ from gpuq.base.text import id_ranges
 from gpuq.errors import InvalidRequest
 from gpuq.store import Store
 from gpuq.views import State
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 from gpuq_api.queries.selection import scope_to_change
 from gpuq_api.recovery import through_a_restart

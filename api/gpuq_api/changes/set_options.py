@@ -15,7 +15,7 @@ from gpuq.store.scope import Scope
 from gpuq.store.scripts import CHUNK
 from gpuq.views import Changes, State
 from gpuq.wire.changes import Change
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.changes.actions import follow_up
 from gpuq_api.changes.edit_plan import EditPlan
 from gpuq_api.changes.selected_runs import request_name, select_runs

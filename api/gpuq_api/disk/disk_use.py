@@ -12,7 +12,7 @@ from gpuq.base import files, settings
 from gpuq.base.text import id_ranges, shown_name, some
 from gpuq.model import StoredRun
 from gpuq.views import DiskUse, State, SweepDiskUse
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 from gpuq_api.disk.stored_runs import MEASURE_S, directory_of, ended_log_bytes
 from gpuq_api.queries.selection import own_scope_of

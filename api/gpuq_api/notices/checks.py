@@ -10,7 +10,7 @@ from gpuq.base.settings import Home
 from gpuq.errors import Forbidden, InvalidRequest
 from gpuq.notices import apprise_process
 from gpuq.wire.notices import is_webhook, scheme_of, urls_of
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 from gpuq_api.queries.selection import scope_to_change
 from gpuq_api.recovery import through_a_restart

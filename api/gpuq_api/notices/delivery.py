@@ -13,7 +13,7 @@ from gpuq.errors import Conflict, GpuqError, Unavailable
 from gpuq.model import StoredRun
 from gpuq.model.notices import Channel, Notice, Target
 from gpuq.notices import apprise_process, command, webhook
-from gpuq.store.notices import MAX_TRIES
+from gpuq.store.messages.notices import MAX_TRIES
 from gpuq.sweeps.run_directory import working_directory
 from gpuq.wire.notices import shown_url
 from gpuq_api.context import Context

@@ -6,7 +6,7 @@ from gpuq.errors import NotFound
 from gpuq.metrics.results.rows import flaw_of
 from gpuq.views import Report, Run
 from gpuq.views.codes import UNENDED_STATES
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 from gpuq_api.presenters.sweep_table import note_on
 from gpuq_api.queries import packing

@@ -12,7 +12,7 @@ from gpuq.base.settings import Home
 from gpuq.metrics import paths
 from gpuq.metrics.reading.state import MetricsState
 from gpuq.store import Store
-from gpuq.store.metrics import unpacked
+from gpuq.store.measured.metrics import unpacked
 from gpuq.store.runs import chunks
 from gpuq.views import RunCurve
 

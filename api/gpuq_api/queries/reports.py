@@ -10,7 +10,7 @@ from gpuq.store import Store
 from gpuq.store.runs import Result
 from gpuq.store.scope import Scope
 from gpuq.views import Cause, FailureGroup, ReasonCode, Report, State
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 from gpuq_api.queries.selection import as_compared, own_scope_of
 

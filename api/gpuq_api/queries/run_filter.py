@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from gpuq.store.runs import Runs
 from gpuq.store.scope import Scope
 from gpuq.views import State
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 from gpuq_api.queries.selection import scope_of
 

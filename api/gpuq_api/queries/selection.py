@@ -14,7 +14,7 @@ from gpuq.store.runs import RunText
 from gpuq.store.scope import Scope
 from gpuq.sweeps.template import RunIdentity, name_of
 from gpuq.views import State
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context
 
 STOPPED, FROZEN = "stopped", "frozen"

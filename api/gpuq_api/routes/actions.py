@@ -9,7 +9,8 @@ from gpuq.errors import Conflict, InvalidRequest
 from gpuq.store.actions import Action
 from gpuq.views import Changes, DiskUse, Pruned, Removed, RerunPreview, Run
 from gpuq.wire.changes import Change, ChangeMany, Prune, Removal
-from gpuq.wire.requests import Selection, SweepSpec
+from gpuq.wire.requests import SweepSpec
+from gpuq.wire.selection import Selection
 from gpuq_api.changes.actions import ACTIONS, apply
 from gpuq_api.changes.prune import prune
 from gpuq_api.changes.rerun import preview_rerun, rerun

@@ -17,7 +17,7 @@ from gpuq.slurm.cluster.ledger import PENDING, RUNNING, SUBMITTING, Dismissal, J
 from gpuq.slurm.cluster.this_job import MARGIN_S
 from gpuq.slurm.runtime.environment import outside_any_job
 from gpuq.views import Cluster, ClusterJob
-from gpuq.wire.requests import Body, Number
+from gpuq.wire.body import Body, Number
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.timestamps import optional_timestamp

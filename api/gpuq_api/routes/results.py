@@ -21,7 +21,7 @@ from gpuq.store.scope import Scope
 from gpuq.sweeps.template import own_params
 from gpuq.views import Comparison, RunCurve, State, SweepSummary
 from gpuq.views.codes import RankBy
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.runs import size_of

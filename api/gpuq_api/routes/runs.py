@@ -15,7 +15,7 @@ from gpuq.errors import Conflict, NotFound
 from gpuq.store.scope import Scope
 from gpuq.views import Overview, Report, Run, RunPage, Tally
 from gpuq.wire.options import request_of
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.runs import size_of

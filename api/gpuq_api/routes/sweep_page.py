@@ -17,7 +17,7 @@ from gpuq.metrics.tables.remarks import about_other_rankings, about_unknown_name
 from gpuq.metrics.tables.result_table import columns_of, differing, names_in, notes_of
 from gpuq.metrics.tables.spreadsheet import write_csv
 from gpuq.views import Comparison, Run, Spread, State
-from gpuq.wire.requests import Selection
+from gpuq.wire.selection import Selection
 from gpuq_api.context import Context, Json, Service
 from gpuq_api.http.lazy_route import LazyRoute
 from gpuq_api.presenters.sweep_head import SweepHead, sweep_head

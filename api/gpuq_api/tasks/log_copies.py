@@ -11,9 +11,10 @@ from gpuq.base.settings import Home
 from gpuq.errors import NotFound
 from gpuq.logs.reader import Log
 from gpuq.model import Reading, StoredRun
-from gpuq.store import Store, bus
-from gpuq.store.log_transfer import Fetcher
-from gpuq.store.outbox import PendingLog
+from gpuq.store import Store
+from gpuq.store.messages import bus
+from gpuq.store.messages.log_transfer import Fetcher
+from gpuq.store.messages.outbox import PendingLog
 
 # What one log gets of a round, so that a huge one does not hold up the others.
 BYTES_PER_ROUND = 32 * 2**20

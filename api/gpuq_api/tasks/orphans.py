@@ -15,7 +15,8 @@ from gpuq.base import settings
 from gpuq.base.settings import Home
 from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.model import Board, Lease
-from gpuq.store import Store, log_transfer
+from gpuq.store import Store
+from gpuq.store.messages import log_transfer
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import time
 
-from gpuq.store.bus import READINGS
+from gpuq.store.messages.bus import READINGS
 from gpuq_api.context import Context
 from gpuq_api.hub import decode_reading
 

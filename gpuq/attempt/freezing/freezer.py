@@ -15,7 +15,7 @@ from gpuq.attempt.freezing import checks, journal
 from gpuq.attempt.freezing.checks import Footprint
 from gpuq.attempt.freezing.journal import FINAL_STEPS, SETTLED_STEPS, Entry, Journal, Step
 from gpuq.attempt.freezing.target import Lost, NotFreezable, NotThawed, Obstacle, Target, Unsettled
-from gpuq.base.waiting import retry
+from gpuq.base.waiting import retry_within
 from gpuq.devices.checkpoint import driver, memory, proof
 from gpuq.devices.checkpoint.driver import Driver
 from gpuq.devices.checkpoint.libcuda import NOT_READY, CudaError, ProcessState
@@ -115,7 +115,9 @@ class _Freezer:
 
     def await_room(self, timeout_s: float) -> None:
         if timeout_s and self.entry.step is Step.FROZEN and self._live_gpu_process():
-            retry(lambda: self._require_room(alone=self._target.is_exclusive), NotThawed, timeout_s, proof.POLL_S)
+            retry_within(
+                lambda: self._require_room(alone=self._target.is_exclusive), NotThawed, timeout_s, proof.POLL_S
+            )
 
     def begin_ending(self) -> None:
         if self.entry.step is Step.RUNNING:

@@ -24,7 +24,7 @@ from gpuq.metrics.reports import Place
 from gpuq.model import Ranking, StoredRun
 from gpuq.source.tree import Tree
 from gpuq.store import Store
-from gpuq.store.metrics import MetricsUpdate
+from gpuq.store.measured.metrics import MetricsUpdate
 from gpuq.sweeps.run_directory import identity_of, working_directory
 from gpuq.sweeps.template import path_of
 

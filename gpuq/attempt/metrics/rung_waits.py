@@ -24,7 +24,7 @@ from gpuq.scheduling.early_stopping.waiting import Activity, Seed, Setting
 from gpuq.scheduling.placement import place
 from gpuq.scheduling.thawing import as_frozen, ends_without_thaw, needs_of
 from gpuq.store import Store
-from gpuq.store.rungs import SettingKey
+from gpuq.store.measured.rungs import SettingKey
 
 log = logging.getLogger(__name__)
 

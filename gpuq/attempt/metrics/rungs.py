@@ -12,7 +12,7 @@ from gpuq.scheduling.early_stopping.rule import Schedule, decide, is_settled
 from gpuq.scheduling.early_stopping.rung_places import Axis, Place, place_of, samples
 from gpuq.scheduling.early_stopping.seeds import setting_of
 from gpuq.store import Store
-from gpuq.store.rungs import KEPT_SEEDS, KEPT_SETTINGS, SettingKey
+from gpuq.store.measured.rungs import KEPT_SEEDS, KEPT_SETTINGS, SettingKey
 from gpuq.views import State
 
 # Between rungs a trace is stored once it is this much longer, for runs whose rungs lie elsewhere.

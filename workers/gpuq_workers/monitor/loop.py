@@ -23,10 +23,11 @@ from gpuq.errors import GpuqError, Unavailable, WrongStore
 from gpuq.logs import progress
 from gpuq.model import Activity, Condition, Lease, Reading, StoredGpu
 from gpuq.reasons import gpu_words
-from gpuq.store import Store, log_transfer
-from gpuq.store.bus import READINGS
+from gpuq.store import Store
 from gpuq.store.gpus import GpuLeases
 from gpuq.store.jobs import Jobs
+from gpuq.store.messages import log_transfer
+from gpuq.store.messages.bus import READINGS
 from gpuq_workers.monitor import sampler
 from gpuq_workers.monitor.occupancy import Assessment, Occupancy
 from gpuq_workers.monitor.sampler import Sampler

@@ -20,7 +20,7 @@ from gpuq.scheduling.packing.evidence import Evidence
 from gpuq.scheduling.packing.gains import Gains
 from gpuq.scheduling.packing.observer import History, Observer, Resident
 from gpuq.store import Store
-from gpuq.store.packing import Findings
+from gpuq.store.measured.packing import Findings
 from gpuq.views import Cause
 from gpuq_workers.monitor.usage import Usage
 from gpuq_workers.packing import host_use

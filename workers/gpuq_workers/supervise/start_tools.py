@@ -12,7 +12,7 @@ from gpuq.base.settings import Home
 from gpuq.errors import Unavailable
 from gpuq.model import Allocation, Outcome, StoredGpu
 from gpuq.store import Store
-from gpuq.store.bus import worker_topic
+from gpuq.store.messages.bus import worker_topic
 from gpuq_workers.monitor.usage import Usage
 from gpuq_workers.supervise.code_check import CodeCheck
 from gpuq_workers.supervise.host_check import HostCheck

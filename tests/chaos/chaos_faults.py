@@ -8,10 +8,10 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.faults.chaos_damage import WAYS, damage, file_of_run, remove_directory, shared_files
-from tests.faults.chaos_http import Stuck
-from tests.faults.chaos_load import weighted
-from tests.faults.chaos_processes import Processes, is_frozen, send
+from tests.chaos.chaos_damage import WAYS, damage, file_of_run, remove_directory, shared_files
+from tests.chaos.chaos_http import Stuck
+from tests.chaos.chaos_load import weighted
+from tests.chaos.chaos_processes import Processes, is_frozen, send
 from tests.support.clock import SteppingClock
 
 FAULTS = [

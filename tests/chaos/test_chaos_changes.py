@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from tests.faults.chaos_audit import Entry, read_ledger
-from tests.faults.chaos_changes import Change, Changes, audit_changes
-from tests.faults.chaos_load import Load
+from tests.chaos.chaos_audit import Entry, read_ledger
+from tests.chaos.chaos_changes import Change, Changes, audit_changes
+from tests.chaos.chaos_load import Load
 
 
 def test_the_loads_changes_reach_its_commands(queue):

@@ -2,8 +2,8 @@
 
 from collections import defaultdict, namedtuple
 
-from tests.faults.chaos_audit import read_ledger
-from tests.faults.chaos_http import ask
+from tests.chaos.chaos_audit import read_ledger
+from tests.chaos.chaos_http import ask
 
 NEXT_TO_START = 4
 

@@ -10,8 +10,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.faults.chaos_files import write_checkpoints
-from tests.faults.chaos_http import TIMEOUT_S, Stuck, ask
+from tests.chaos.chaos_files import write_checkpoints
+from tests.chaos.chaos_http import TIMEOUT_S, Stuck, ask
 
 JOB = str(Path(__file__).with_name("chaos_job.sh"))
 CLIENT = str(Path(__file__).with_name("chaos_client.py"))

@@ -1,4 +1,4 @@
-"""A mixed load under kills, freezes, damage, full disks and clock steps: `python -m tests.faults.chaos --seed 1`.
+"""A mixed load under kills, freezes, damage, full disks and clock steps: `python -m tests.chaos.chaos --seed 1`.
 
 The seed fixes the load and the faults. Where in a run's life each fault falls is up to the machine.
 """
@@ -21,13 +21,13 @@ from random import Random
 import click
 import psutil
 
-from tests.faults.chaos_audit import Audit, audit_durations, audit_ledger, audit_logs, read_ledger
-from tests.faults.chaos_changes import Changes, audit_changes
-from tests.faults.chaos_children import Pipelines
-from tests.faults.chaos_faults import Faults, comes_true
-from tests.faults.chaos_files import audit_outputs, watching
-from tests.faults.chaos_http import TIMEOUT_S, Stuck
-from tests.faults.chaos_load import Load
+from tests.chaos.chaos_audit import Audit, audit_durations, audit_ledger, audit_logs, read_ledger
+from tests.chaos.chaos_changes import Changes, audit_changes
+from tests.chaos.chaos_children import Pipelines
+from tests.chaos.chaos_faults import Faults, comes_true
+from tests.chaos.chaos_files import audit_outputs, watching
+from tests.chaos.chaos_http import TIMEOUT_S, Stuck
+from tests.chaos.chaos_load import Load
 from tests.support.disk import CannotMount, SmallDisk
 from tests.support.machine import Machine, build_stand_in
 from tests.support.people import SharedQueue, open_machine

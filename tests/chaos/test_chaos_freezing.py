@@ -1,4 +1,4 @@
-from tests.faults.chaos_freezing import GPU_MIB, FreezingChaos
+from tests.chaos.chaos_freezing import GPU_MIB, FreezingChaos
 from tests.support.cuda import Cuda, build_cuda_stand_in
 
 

@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from tests.faults.chaos import Chaos, small_disks
-from tests.faults.chaos_audit import Audit, Entry, audit_answers, audit_durations, audit_ledger, audit_logs, read_ledger
-from tests.faults.chaos_faults import FAULTS
-from tests.faults.chaos_files import audit_outputs, cut_files, write_checkpoints
-from tests.faults.chaos_load import JOB, Order, Receipts
+from tests.chaos.chaos import Chaos, small_disks
+from tests.chaos.chaos_audit import Audit, Entry, audit_answers, audit_durations, audit_ledger, audit_logs, read_ledger
+from tests.chaos.chaos_faults import FAULTS
+from tests.chaos.chaos_files import audit_outputs, cut_files, write_checkpoints
+from tests.chaos.chaos_load import JOB, Order, Receipts
 from tests.support.queue import eventually
 
 

@@ -1,4 +1,4 @@
-"""Kills each part of gpuq at each step of a freeze and a thaw: `python -m tests.faults.chaos_freezing`.
+"""Kills each part of gpuq at each step of a freeze and a thaw: `python -m tests.chaos.chaos_freezing`.
 
 A training gives way to an urgent run again and again. Neither may find the other on the GPU, and the training must
 lose no step. The stand-in for the driver holds each step until the kill has been made.
@@ -20,7 +20,7 @@ from gpuq.attempt.freezing import journal
 from gpuq.attempt.freezing.journal import Step
 from gpuq.base.settings import Home
 from gpuq.devices.checkpoint import driver
-from tests.faults.chaos_processes import Processes, send
+from tests.chaos.chaos_processes import Processes, send
 from tests.support.cuda import TRAIN, Cuda, build_cuda_stand_in, is_whole
 from tests.support.machine import Machine, build_stand_in
 from tests.support.queue import Queue, eventually, is_alive

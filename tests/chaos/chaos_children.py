@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 
-from tests.faults.chaos_http import ask
-from tests.faults.chaos_load import JOB, Order
+from tests.chaos.chaos_http import ask
+from tests.chaos.chaos_load import JOB, Order
 
 # Of the steps of the load, the share that also takes a pipeline one step further.
 SHARE = 0.1

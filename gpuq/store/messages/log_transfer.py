@@ -15,7 +15,7 @@ from gpuq.base.settings import Home
 from gpuq.logs.reader import LOG_SUFFIXES, read_at
 from gpuq.metrics import paths
 from gpuq.store import Store
-from gpuq.store.bus import REMOVALS, SERVICES, Listener, worker_logs_topic
+from gpuq.store.messages.bus import REMOVALS, SERVICES, Listener, worker_logs_topic
 
 CHUNK_BYTES = 256 * 1024
 ANSWER_S = 3.0

@@ -4,7 +4,7 @@ import contextlib
 
 import psutil
 
-from tests.faults.chaos_http import ask_once
+from tests.chaos.chaos_http import ask_once
 
 RUN_ID = "GPUQ_RUN_ID"
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from gpuq.errors import InvalidRequest
-from tests.acceptance.test_pipelines import LEARNER, settled
 from tests.support.queue import eventually
+from tests.sweeps.test_pipelines import LEARNER, settled
 
 
 def test_every_view_names_the_same_best_run_after_a_rerun(queue):

@@ -4,7 +4,7 @@ import signal
 from collections import Counter, defaultdict, namedtuple
 from datetime import datetime
 
-from tests.faults.chaos_load import MEMORY, Order
+from tests.chaos.chaos_load import MEMORY, Order
 
 Entry = namedtuple("Entry", "line event run attempt tag detail")
 

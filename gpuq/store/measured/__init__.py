@@ -1,0 +1,1 @@
+"""What workers have measured of runs: their metrics, their rungs, and how well they share a GPU."""

@@ -1,0 +1,1 @@
+"""What passes through the store on its way to somebody else: broadcasts, logs and notices."""
