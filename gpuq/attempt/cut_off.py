@@ -21,6 +21,7 @@ def cut_off_runs(
     *,
     job: int | None = None,
     gpu_keys: Collection[str] = (),
+    may_thaw: Callable[[], bool] = lambda: True,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Gives each run its signal and grace, a frozen one after a thaw, and returns when none is left. It needs no store.
@@ -41,7 +42,8 @@ def cut_off_runs(
         }
         shims = [Process(*facts.shim) for facts in active.values() if facts.shim and not facts.terminated]
         procs.send(shims, signal.SIGTERM, signal.SIGUSR1, signal.SIGCONT)
-        thaws.step(list(active))
+        if may_thaw():
+            thaws.step(list(active))
         meanwhile()
         if not active:
             return

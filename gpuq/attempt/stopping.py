@@ -31,6 +31,12 @@ def send(processes: list[Process], number: int, detach: Detach) -> None:
     procs.send(processes, number)
 
 
+def terminate_all(processes: list[Process], detach: Detach) -> None:
+    """Sends TERM to all at once, as Slurm does, but for those without which a program could not save."""
+    spared = ProcessTree(processes).needed_to_save()
+    send([each for each in processes if each not in spared], signal.SIGTERM, detach)
+
+
 class Delivery:
     """One signal on its way down to the processes that a run has now. They have `time_s` to act on it."""
 

@@ -133,6 +133,9 @@ class Watchdog:
         return limit_at
 
     def _step_after_the_command(self) -> float:
+        stays_frozen = self.freezing.is_paused and self.freezing.gpu_process
+        if self._rules.leader and stays_frozen:  # Slurm's TERM has ended a wrapper, and a last thaw is to come
+            self._ended_at = procs.uptime()
         if procs.uptime() < self._ended_at + LINGER_S:
             return self._ended_at + LINGER_S
         if self._warning and self._warning.awaited and procs.uptime() < self._ended_at + self._rules.grace_s:
@@ -159,7 +162,7 @@ class Watchdog:
         processes, self._warning = self._processes(), None
         procs.send(processes, signal.SIGCONT)
         if self._rules.signals_all:
-            stopping.send(processes, signal.SIGTERM, self._detach)
+            stopping.terminate_all(processes, self._detach)
         else:
             self._stop = Stop(processes, number or signal.SIGTERM, self._rules.grace_s, self._detach)
             self._stop.start()

@@ -20,8 +20,8 @@ def wind_up(attempt: LocalAttempt, outcome: Outcome) -> Outcome:
     outcome, facts = _return_files(attempt, outcome), attempt.facts
     if outcome.cause is not Cause.OUT_OF_HOST_MEMORY and facts.oom_killed:
         attempt.warnings.append(OOM_KILLED)
-    if outcome.cut_off_by_job:
-        outcome = replace(outcome, reached=attempt.progress.reached)
+    if outcome.cut_off_by_job and attempt.metrics:
+        outcome = replace(outcome, reached=attempt.metrics.reached())
     if not outcome.cause:
         shape = attempt.lease.shape
         if shape.auto and not shape.is_packed and attempt.lease.exclusive and not outcome.peak_memory_mib:

@@ -37,14 +37,20 @@ class ProcessTree:
         }
         launchers = self.torchruns | set(filter(_is_launcher, self.children))
         # They handle a signal, but not so that the program below them could save.
-        self.wrappers = {each for each, program in programs.items() if program in _WRAPPERS}
-        self.wrappers |= set(filter(_has_exit_trap, self.shells)) | launchers | self.above(launchers)
+        self._forwarders = launchers | {each for each, program in programs.items() if program in _WRAPPERS}
+        self.wrappers = self._forwarders | set(filter(_has_exit_trap, self.shells)) | self.above(launchers)
 
     def handlers(self, number: int) -> set[Process]:
         """The processes that could do something useful on the signal."""
         return {
             each for each in self.children if procs.handles(each.pid, number) and procs.name(each.pid) != _DATA_LOADER
         }
+
+    def needed_to_save(self) -> set[Process]:
+        """The data loaders of the programs that handle TERM, and the launchers that would pass TERM on to them."""
+        below_handlers = (child for each in self.handlers(signal.SIGTERM) for child in self.children[each])
+        loaders = {each for each in below_handlers if procs.name(each.pid) == _DATA_LOADER}
+        return loaders | (self._forwarders & self.above(loaders))
 
     def branches(self, tops: Iterable[Process]) -> list[Process]:
         """These processes and all below them, parents first."""

@@ -71,6 +71,7 @@ class RunOptions(CommonOptions):
 
     has_placeholders: bool = True  # false: a run's parameters leave its command and name as they are
     env_templates: tuple[str, ...] = ()  # the variables in which placeholders apply
+    named_env: tuple[str, ...] = ()  # those that the submitter gave by name, and did not just inherit
     makes_run_dir: bool = False
     early_stop: int | None = None
     early_stop_rungs: tuple[int, ...] = ()  # in place of the usual ones

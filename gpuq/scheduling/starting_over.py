@@ -1,6 +1,5 @@
 """Noticing a run that is longer than its Slurm jobs, and that starts from the beginning in each."""
 
-import itertools
 from collections.abc import Sequence
 
 from gpuq.model import Outcome
@@ -18,13 +17,13 @@ def jobs_without_progress(outcomes: Sequence[Outcome]) -> int | None:
     An attempt that was cut off sooner than the others says nothing. Each release grants as many jobs again.
     """
     cut_off = [each for each in outcomes if each.cut_off_by_job]
-    longest_s = max((each.duration_s or 0 for each in cut_off), default=0)
+    longest_s = max((each.duration_s or 0 for each in cut_off[-JOBS_ON_TRUST:]), default=0)
     whole = [each for each in cut_off if each.duration_s and each.duration_s >= ALIKE * longest_s]
     if not whole or whole[-1] is not outcomes[-1]:
         return None
     latest = [each.reached or Reach() for each in whole[-JOBS_TO_TELL:]]
     counters = list(zip(*((each.share, each.epoch, each.step) for each in latest), strict=True))
-    if any(all(earlier < later for earlier, later in itertools.pairwise(values)) for values in counters):
+    if any(list(values) == sorted(values) and values[0] < values[-1] for values in counters):
         return None
     is_same_point = any(map(any, counters)) and all(min(values) >= ALIKE * max(values) for values in counters)
     jobs = JOBS_TO_TELL if is_same_point else JOBS_ON_TRUST

@@ -1,5 +1,6 @@
 """Whether the code on this host is still what was submitted."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,8 @@ def was_so_at(moment: float, now: CodeNow, root: Path, submitted: StoredSource |
     """Whether a comparison surely held at an earlier time of day too."""
     if now.changed is None:  # git's own files change whenever a tracker or an editor asks it
         return is_unchanged_since(moment, root, now.files, with_commit=False)
+    if any(os.path.isdir(root / name) for name in now.files):  # a submodule, whose own time says nothing of its files
+        return False
     fingerprint = Fingerprint.loads(submitted.digest) if submitted else None
     uncommitted_then = (fingerprint and fingerprint.uncommitted) or ()  # git names none of these that is gone
     return is_unchanged_since(moment, root, {*now.files, *uncommitted_then}, with_commit=True)

@@ -9,6 +9,7 @@ _OTHER_CODE = (
     *(".ts", ".m", ".r", ".pl", ".rb", ".sql", ".zsh", ".sbatch", ".slurm", ".smk", ".nf", ".cmake", ".mk", ".so"),
     *(".jsonnet", ".conf", ".prototxt", ".jinja", ".j2", ".env"),
 )
+SOURCE = (*SCRIPTS, *_OTHER_CODE, *CONFIGURATION)
 # Builds, reports and editors write these.
 _OFTEN_WRITTEN = (".so", ".js", ".ipynb", ".cmake", ".env")
 # Results are saved in the formats of configuration too.

@@ -23,8 +23,6 @@ from gpuq.wire.requests import RUN_DIRS, RunSpec, Source
 MAX_FILES = 20_000
 MAX_ARCHIVE_BYTES = 16 * 2**20
 _TOO_LARGE = "Put data and results in .gitignore: ignored files stay reachable without being copied"
-# Outside git nothing says what is data, so only these are taken for source.
-_SOURCE = (*code.SCRIPTS, *code.CONFIGURATION, ".ipynb")
 
 
 def freeze(spec: RunSpec, environment: Mapping[str, str]) -> Source:
@@ -51,7 +49,7 @@ def freeze(spec: RunSpec, environment: Mapping[str, str]) -> Source:
 
 
 def about_absolute_paths(command: list[str], root: str) -> list[str]:
-    absolute = [word for word in command if f"{root}/" in word and word.endswith(_SOURCE)]
+    absolute = [word for word in command if f"{root}/" in word and word.endswith(code.SOURCE)]
     return [f"an absolute path leads past the snapshot, so make it relative: {some(absolute, 3)}"] if absolute else []
 
 
@@ -76,6 +74,7 @@ def _tracked(root: Path) -> Iterator[str]:
 
 
 def _walked(root: Path) -> Iterator[str]:
+    """Outside git nothing says what is data, so the names do."""
     seen = 0
     for directory, subdirectories, names in os.walk(root):
         if (seen := seen + len(names) + 1) > 25 * MAX_FILES:
@@ -86,7 +85,9 @@ def _walked(root: Path) -> Iterator[str]:
             subdirectories.clear()
             continue
         subdirectories[:] = sorted(name for name in subdirectories if not name.startswith((".", "__pycache__")))
-        yield from (os.path.relpath(f"{directory}/{name}", root) for name in sorted(names) if name.endswith(_SOURCE))
+        yield from (
+            os.path.relpath(f"{directory}/{name}", root) for name in sorted(names) if name.endswith(code.SOURCE)
+        )
 
 
 def _pack(root: Path, names: Iterator[str]) -> tuple[bytes, list[str]]:

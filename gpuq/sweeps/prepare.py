@@ -30,6 +30,7 @@ class Prepared:
     space: SearchSpace | None = None  # of a search
     seed: int | None = None  # of a search
     sweep_file: config.SweepFile | None = None
+    named_env: tuple[str, ...] = ()  # as in RunOptions
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,12 @@ def prepare(spec: RunSpec, key: str | None = None) -> Prepared:
     """Turns a request that has passed its `check` into rows. With the same `key`, a drawn seed is the same."""
     if isinstance(spec, SweepSpec) and spec.after_each:
         raise InvalidRequest("a preview can't show what after_each stages")
-    return _checked(_prepare_sweep(spec, key) if isinstance(spec, SweepSpec) else Prepared(_settled(spec), [Row()]))
+    return _checked(_prepare_sweep(spec, key) if isinstance(spec, SweepSpec) else _plain(spec, [Row()]))
 
 
 def prepare_children(spec: SweepSpec, parents: Parents, key: str | None = None) -> Prepared:
     """As `prepare`, with the request's own rows for each parent. It needs no parameter of its own."""
-    own = _prepare_sweep(spec, key) if _has_axes(spec) else Prepared(_settled(spec), [Row()])
+    own = _prepare_sweep(spec, key) if _has_axes(spec) else _plain(spec, [Row()])
     return _checked(replace(own, rows=inheritance.child_rows(own.rows, parents.runs)), parents.drawn_later)
 
 
@@ -68,7 +69,7 @@ def prepare_like(spec: SweepSpec, earlier: list[Row], space: SearchSpace | None,
         rows = [replace(row, line=None) for row in earlier] if spec.command else earlier
         if not rows:
             raise InvalidRequest("no trial of the sweep has been drawn: say how many to add with --trials N")
-        return _checked(Prepared(_settled(spec), rows))
+        return _checked(_plain(spec, rows))
     new = _prepare_sweep(spec, key, space, earlier if spec.extend else ())
     given = {name for row in new.rows for name in row.params}
     keeps_lines = not (spec.command or spec.commands)
@@ -150,9 +151,16 @@ def _check_paths(spec: RunSpec, prepared: Prepared) -> None:
         run_directory.check_apart(spec.run_dir, known, prepared.space if is_drawn_later else None)
 
 
+def _plain(spec: RunSpec, rows: list[Row]) -> Prepared:
+    return Prepared(_settled(spec), rows, named_env=_named_env(spec))
+
+
+def _named_env(spec: RunSpec) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(spec.env if spec.env_templates is None else spec.env_templates))
+
+
 def _settled(spec: S) -> S:
-    given = spec.env if spec.env_templates is None else spec.env_templates
-    texts = {name: spec.env.get(name, "") for name in given}
+    texts = {name: spec.env.get(name, "") for name in _named_env(spec)}
     names = [name for name, text in texts.items() if PLACEHOLDER.search(text) or RUN_DIR_VARIABLE in text]
     return replace(spec, params_as=spec.params_as or "flags", env_templates=names)
 
@@ -169,7 +177,7 @@ def _prepare_sweep(
         raise InvalidRequest("a sweep needs params, rows, commands or sweep_file")
     elif spec.trials:
         spec = replace(spec, search=spec.search or "random")
-    spec = _settled(spec)
+    named_env, spec = _named_env(spec), _settled(spec)
     base = sweep_file.space if sweep_file else earlier_space
     known_names = base.names if base else ()
 
@@ -180,7 +188,7 @@ def _prepare_sweep(
         rows = grid.rows_of(spec, grid.points_of(axes, spec.trials), known_names)
         if spec.trials and spec.trials < grid.points_of(axes).count:
             notes.append(f"only the first {spec.trials:,} points of the grid are run, as run_cap or --trials says")
-        return Prepared(spec, rows, notes, sweep_file=sweep_file)
+        return Prepared(spec, rows, notes, sweep_file=sweep_file, named_env=named_env)
 
     space = _space(spec, base)
     if not spec.trials:
@@ -193,7 +201,7 @@ def _prepare_sweep(
             "widen the values, or add a parameter such as -p 'seed=range[3]'"
         )
     rows = grid.rows_of(spec, points, known_names)
-    return Prepared(replace(spec, seed=seed), rows, notes, space, seed, sweep_file)
+    return Prepared(replace(spec, seed=seed), rows, notes, space, seed, sweep_file, named_env)
 
 
 def _new_points(space: SearchSpace, trials: int, seed: int, earlier: Sequence[Row]) -> grid.Points:

@@ -220,6 +220,17 @@ def test_a_git_that_answers_after_the_start_never_gives_a_run_later_code(
     assert run["code"] == codes[expected]
 
 
+def test_outside_git_a_snapshot_has_every_kind_of_code(queue):
+    names = ["kernel.cuh", "fast.pyx", "model.jsonnet", "prompt.jinja", "job.sbatch"]
+    for name in names:
+        (queue.work / name).write_text("old\n")
+    (run_id,) = queue.submit("--snapshot", "cat", *names)
+    for name in names:
+        (queue.work / name).write_text("new\n")
+    queue.up().ended(run_id)
+    assert queue.log(run_id) == "old\n" * len(names)
+
+
 def test_git_is_asked_again_only_when_the_code_has_changed(queue, project, scratch):
     calls, counting_git = scratch / "calls", scratch / "bin/git"
     counting_git.parent.mkdir()

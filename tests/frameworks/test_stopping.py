@@ -1,10 +1,13 @@
 """A stopped run saves, with DataLoader workers and under the real wrappers: `make test-frameworks`."""
 
+import shlex
+
 import pytest
 
 from tests.support.wrappers import (
     COMMANDS,
     TORCHRUN,
+    TRAIN,
     UV_RUN,
     await_training,
     cancel_while_training,
@@ -34,3 +37,14 @@ def test_so_do_preemption_the_time_limit_and_its_warning(make_queue, machine):
     preempted = await_training(queue, queue.post(COMMANDS["accelerate launch"], preemptible=True))
     queue.started(queue.post(queue.gated(), priority=1))
     assert checkpoints_that_load(queue, [limited, warned, preempted]) == 3
+
+
+def test_so_does_scancel_of_a_batch_job(queue):
+    queue.up(2)
+    runs = []
+    for command in TRAIN, ["srun", *TORCHRUN], COMMANDS["uv run"], COMMANDS["accelerate launch"]:
+        job = queue.cli("sbatch", "--parsable", "--gpus=1", "--wrap", shlex.join(command)).stdout
+        runs.append(await_training(queue, int(job)))
+        queue.cli("scancel", runs[-1])
+    assert {queue.ended(run)["state"] for run in runs} == {"cancelled"}
+    assert checkpoints_that_load(queue, runs) == len(runs)

@@ -1,13 +1,19 @@
 """Frozen runs get to save when everything around them ends. The worker plays the one task of a Slurm job."""
 
 import shlex
+import signal
 import time
 
 import pytest
 
-from tests.freezing.trainings import training
-from tests.support.cuda import is_whole
-from tests.support.queue import GPUQ, eventually
+from gpuq.attempt import record
+from gpuq.attempt.stopping import LINGER_S
+from gpuq.base.settings import Home
+from gpuq.linux import procs
+from gpuq.linux.procs import Process
+from tests.freezing.trainings import goes_on, training
+from tests.support.cuda import TRAIN, is_whole
+from tests.support.queue import GPUQ, eventually, is_alive
 
 pytestmark = pytest.mark.slow
 
@@ -73,3 +79,17 @@ def test_a_thaw_without_room_is_not_tried_even_at_the_end(in_job, machine, cuda)
     assert worker.wait(120) == 0
     assert queue.until(run_id, "staged")["attempts"][0]["cause"] == "lost"
     assert cuda.calls().count("Restore") == restores
+
+
+def test_a_frozen_run_still_saves_when_slurms_own_term_has_ended_its_wrapper(in_job):
+    queue, worker = in_job
+    run_id = queue.post(["sh", "-c", f"{shlex.join(TRAIN)}; true"], freezable=True)
+    goes_on(queue, run_id)
+    queue.client.freeze(run_id)
+    ((_, facts),) = record.read_all(Home(queue.home))
+    queue.started(queue.post(queue.gated()))
+    procs.send([Process(*facts.shim), Process(*facts.command)], signal.SIGCONT, signal.SIGTERM)
+    eventually(lambda: not is_alive(facts.command[0]))
+    time.sleep(2 * LINGER_S)
+    worker.terminate()
+    assert have_saved(queue, [run_id], "staged")

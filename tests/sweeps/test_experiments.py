@@ -195,6 +195,20 @@ def test_an_extension_joins_its_sweep_with_its_options_and_other_parameters(queu
     assert ids(queue, "--sweep", 1) == [4, 5]
 
 
+def test_skip_done_takes_no_run_with_other_variables_for_done(queue):
+    def submit(*options, **inherited):
+        return queue.submit("--skip-done", *options, "true", env=inherited)
+
+    assert submit("--env", "LR=0.1", SHLVL="1") == submit("--env", "LR=0.1", SHLVL="2") == submit(LR="0.1") == [1]
+    assert submit("--env", "LR=0.5") == [2]
+    assert submit() == [3]
+    assert submit("-p", "n=1,2", "--env", "OUT=a{n}") == [4, 5]
+    assert submit("-p", "n=2,3", "--env", "OUT=a{n}") == [6]
+    assert submit("-p", "n=2", "--env", "OUT=b{n}") == [7]
+    queue.cli("set", 7, "--env", "OUT=c")
+    assert submit("-p", "n=2", "--env", "OUT=b{n}") == [8]
+
+
 def test_skip_done_leaves_out_what_has_completed_runs_or_waits(queue):
     command = "--", "sh", "-c", "exit {code}", "{gpuq.id}"
     queue.up().submit("-p", "code=0,1", *command)

@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
-import math
 import signal
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
+from gpuq.attempt import record
 from gpuq.attempt.cut_off import cut_off_runs
 from gpuq.attempt.freezing import journal
 from gpuq.attempt.watchdog import ALLOCATION_POLL_S
@@ -24,6 +25,7 @@ from gpuq_workers.supervise.supervisor import Supervisor
 log = logging.getLogger(__name__)
 
 SETTLE_S = 3
+LOOK_FOR_FROZEN_S = 2
 # What a thaw is expected to take, and how long all the runs of a GPU may take to save, beyond the slowest.
 THAW_S, MAX_TURNS_S = 10, 600
 
@@ -61,27 +63,38 @@ def wait_for_the_end(store: Store, home: Home, gpu: StoredGpu, supervisor: Super
     allocation = gpu.worker.allocation
     assert allocation
     leader = Process(*allocation.leader)
-    while procs.is_alive(leader) and not _job_is_ending.wait(ALLOCATION_POLL_S):
-        if keys := _gpus_to_end_early(supervisor, allocation):
+
+    def is_ending() -> bool:
+        return _job_is_ending.is_set() or not procs.is_alive(leader)
+
+    while not wait_until(is_ending, LOOK_FOR_FROZEN_S, ALLOCATION_POLL_S):
+        if keys := _gpus_to_end_early(home, supervisor, allocation):
             log.info("Slurm job %d nears its end: its runs here stop now, so that frozen ones can save", allocation.job)
-            with contextlib.suppress(Unavailable):
-                for key in keys:
-                    store.gpus.drain(key)
+            _drain(store, keys)
             cut_off_runs(home, job=allocation.job, gpu_keys=keys)
-    with contextlib.suppress(Unavailable):
-        store.gpus.drain(gpu.key)
+    _drain(store, [gpu.key])
+    if procs.is_alive(leader):
+        cut_off_runs(home, job=allocation.job)
     while procs.is_alive(leader):
         time.sleep(ALLOCATION_POLL_S)
     log.info("Slurm job %d is over", allocation.job)
     wait_until(lambda: not supervisor.supervisions, SETTLE_S, ALLOCATION_POLL_S)
 
 
-def _gpus_to_end_early(supervisor: Supervisor, allocation: Allocation) -> set[str]:
-    """The GPUs of this worker's frozen runs, once the job has only the time for their runs to save in turn."""
-    attempts = [each.attempt for each in supervisor.supervisions.copy().values() if each.attempt]
-    turns_s = [attempt.options.grace_s + THAW_S for attempt in attempts]
-    needed_s = min(sum(turns_s), max(turns_s, default=0) + MAX_TURNS_S)
-    if procs.uptime() + needed_s < (allocation.ends_at_uptime or math.inf):
-        return set()
+def _drain(store: Store, keys: Iterable[str]) -> None:
+    with contextlib.suppress(Unavailable):
+        for key in keys:
+            store.gpus.drain(key)
+
+
+def _gpus_to_end_early(home: Home, supervisor: Supervisor, allocation: Allocation) -> set[str]:
+    """The GPUs of this worker's frozen runs, once the job has only the time for all their runs to save in turn."""
+    attempts = (each.attempt for each in supervisor.supervisions.copy().values() if each.attempt)
     entries = ((attempt, journal.read(str(attempt.record.path))) for attempt in attempts)
-    return {gpu.key for attempt, entry in entries if entry.is_paused and entry.gpu_process for gpu in attempt.gpus}
+    keys = {gpu.key for attempt, entry in entries if entry.is_paused and entry.gpu_process for gpu in attempt.gpus}
+    if not keys or allocation.ends_at_uptime is None:
+        return set()
+    on_them = (facts for _, facts in record.read_all(home) if keys.intersection(facts.devices))
+    turns_s = [facts.copy.lease.shape.grace_s + THAW_S for facts in on_them if facts.copy]
+    needed_s = min(sum(turns_s), max(turns_s, default=0) + MAX_TURNS_S)
+    return keys if procs.uptime() + needed_s >= allocation.ends_at_uptime else set()

@@ -109,4 +109,4 @@ def _changed_request(store: Store, run: StoredRun, changes: Changes) -> Changes:
         request |= {"on": [], "gpu_type": None, "per_gpu": None, "vram": None}
     variables = changes.get("env") or {}
     env = store.staging.environment(submission.env_blob) | variables
-    return request | changes | {"env": env, "env_templates": [*options.env_templates, *variables]}
+    return request | changes | {"env": env, "env_templates": [*options.named_env, *options.env_templates, *variables]}

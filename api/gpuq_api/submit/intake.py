@@ -65,7 +65,7 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
     if spec.skip_done:
         own = through_a_restart(lambda: store.staging.recall(key)) if key else None
         earlier = Scope(owner=member).between(1, own.first - 1) if own else Scope(owner=member)
-        found = through_a_restart(lambda: find_duplicates(store, spec, prepared.rows, earlier))
+        found = through_a_restart(lambda: find_duplicates(store, replace(prepared, spec=spec), earlier))
         rows = rows if own else [row for position, row in enumerate(rows) if position not in found]
         duplicates = sorted(set(found.values()))
     environment = codec.dumps(dict(sorted(spec.env.items())))
@@ -81,7 +81,7 @@ def take_in(service: Context, prepared: Prepared, key: Key | None = None) -> Int
         remarks += about_begin(spec.begin, now)
     makes_run_dir = spec.run_dir is not None or template.names_run_dir(spec, rows, spec.env)
     submission = Submission(
-        replace(options, makes_run_dir=makes_run_dir),
+        replace(options, makes_run_dir=makes_run_dir, named_env=() if spec.slurm else prepared.named_env),
         env_blob=blob_name(environment, member),
         archive_blob=blob_name(archive, member) if archive else None,
         script_blob=blob_name(script, member) if script else None,

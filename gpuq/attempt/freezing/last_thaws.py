@@ -6,18 +6,22 @@ Each GPU takes one at a time, the oldest first. Every caller finds the same orde
 import contextlib
 import functools
 import logging
-import threading
+import math
+from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 from gpuq.attempt import record
 from gpuq.attempt.freezing import freezer, journal
-from gpuq.attempt.freezing.journal import Step
+from gpuq.attempt.freezing.journal import Entry, Step
 from gpuq.attempt.freezing.target import Lost, NotThawed, Target, Unsettled
 from gpuq.attempt.gpu_lock import GpuLock
 from gpuq.attempt.record import Record
+from gpuq.base import files
 from gpuq.base.settings import Home
+from gpuq.base.waiting import in_thread
 from gpuq.devices.inventory import Inventory
-from gpuq.errors import GpuqError
+from gpuq.linux import procs
 from gpuq.linux.privileges import Account
 
 log = logging.getLogger(__name__)
@@ -26,56 +30,62 @@ log = logging.getLogger(__name__)
 class LastThaws:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._threads: dict[Path, threading.Thread] = {}
+        self._tries: dict[Path, Future[None]] = {}
 
     def step(self, ending: list[Path]) -> None:
         """Begins the thaws whose turn has come, of the attempts with these records. Call it until they have ended."""
         if not any(journal.read(str(path)).is_paused for path in ending):
             return
-        active = [(path, facts) for path, facts in record.read_all(self._home) if record.is_active(path, facts)]
-        entries = {path: journal.read(str(path)) for path, _ in active}
-        taken = {key for path, facts in active if entries[path].step is not Step.FROZEN for key in facts.devices}
-        for path, facts in sorted(active, key=lambda each: record.lease_id_of(each[0])):
-            entry = entries[path]
-            if path not in ending or not entry.is_paused:
+        active = {path: facts for path, facts in record.read_all(self._home) if record.is_active(path, facts)}
+        entries = {path: journal.read(str(path)) for path in active}
+        waiting = {path for path, entry in entries.items() if entry.step is Step.FROZEN and not self._is_at_work(path)}
+        taken = {key for path, facts in active.items() if path not in waiting for key in facts.devices}
+        for path in sorted(active.keys() & ending, key=record.lease_id_of):
+            facts, entry = active[path], entries[path]
+            if not entry.is_paused or self._is_at_work(path):
                 continue
-            if entry.step is not Step.FROZEN:  # a killed worker may have left it halfway
-                self._begin(path, facts)
+            last_try = self._tries.pop(path, None)
+            if entry.step is not Step.FROZEN:  # a killed worker has left it halfway
+                self._tries[path] = in_thread(functools.partial(_recover, path, facts))
             elif entry.gpu_process is None:
                 journal.give_up_thaw(str(path))
-            elif taken.isdisjoint(facts.devices):
+            elif path in waiting and taken.isdisjoint(facts.devices):
                 taken.update(facts.devices)
-                self._begin(path, facts)
+                if error := last_try and last_try.exception():  # and no other run of this queue was in its way
+                    log.warning("run %s ends without a thaw: %s", facts.run, error)
+                    journal.give_up_thaw(str(path))
+                else:
+                    self._tries[path] = in_thread(functools.partial(_thaw, path, facts, entry))
 
-    def _begin(self, path: Path, facts: Record) -> None:
-        if path not in self._threads or not self._threads[path].is_alive():
-            self._threads[path] = threading.Thread(target=_thaw_or_give_up, args=(path, facts), daemon=True)
-            self._threads[path].start()
-
-
-def _thaw_or_give_up(path: Path, facts: Record) -> None:
-    try:
-        with contextlib.suppress(Unsettled, Lost):  # the next step tries again, or its shim ends it
-            _thaw(path, facts)
-    except GpuqError as error:
-        log.warning("run %s ends without a thaw: %s", facts.run, error)
-        journal.give_up_thaw(str(path))
+    def _is_at_work(self, path: Path) -> bool:
+        """Whether this or any other process is freezing or thawing the attempt."""
+        own = self._tries.get(path)
+        return (own is not None and not own.done()) or files.is_locked(Path(journal.path_of(str(path))))
 
 
-def _thaw(path: Path, facts: Record) -> None:
-    entry = journal.read(str(path))
-    gpus = [device for device in Inventory.read().devices if device.uuid in entry.room_mib]
-    processes = functools.partial(record.processes_of, path, facts)
-    target = Target(str(path), processes, gpus, account=Account(*facts.account) if facts.account else None)
-    if entry.step is not Step.FROZEN:
-        freezer.recover(target)
-        return
+def _recover(path: Path, facts: Record) -> None:
+    with contextlib.suppress(Unsettled, Lost):
+        freezer.recover(_target(path, facts))
+
+
+def _thaw(path: Path, facts: Record, entry: Entry) -> None:
+    """Raises GpuqError if it is not to be tried again."""
     if facts.copy is None:
         raise NotThawed("its record is damaged")
-    with contextlib.ExitStack() as locks:
+    lease = facts.copy.lease
+    allocation = lease.claim.allocation if lease.claim else None
+    if procs.uptime() + lease.shape.grace_s > ((allocation and allocation.ends_at_uptime) or math.inf):
+        raise NotThawed("its Slurm job could end while it saves")
+    gpus = [device for device in Inventory.read().devices if device.uuid in entry.room_mib]
+    with contextlib.suppress(Unsettled, Lost), contextlib.ExitStack() as locks:
         for uuid in entry.room_mib:
             if (lock := GpuLock(uuid, facts.copy.store).acquire()) is None:
                 raise NotThawed("another queue of this machine has its GPU")
             locks.callback(lock.close)
-        freezer.thaw_to_end(target)
+        freezer.thaw_to_end(replace(_target(path, facts), gpus=gpus))
         record.wake_shim(facts)
+
+
+def _target(path: Path, facts: Record) -> Target:
+    account = Account(*facts.account) if facts.account else None
+    return Target(str(path), functools.partial(record.processes_of, path, facts), account=account)

@@ -22,6 +22,7 @@ from gpuq.metrics.reading.collector import Collector
 from gpuq.metrics.reading.discovery import Sources
 from gpuq.metrics.reports import Place
 from gpuq.model import Ranking, StoredRun
+from gpuq.model.attempt import Reach
 from gpuq.source.tree import Tree
 from gpuq.store import Store
 from gpuq.store.measured.metrics import MetricsUpdate
@@ -87,6 +88,11 @@ class MetricsReader:
                 if not self._finish_turn(was_killed, self._keep_for_the_verdict):
                     write_note(notes_directory(self._home) / f"{self._store.id}-{self._run.id}")
                 self._is_over = True
+
+    def reached(self) -> Reach | None:
+        """How far the attempt has got, after `finish`."""
+        with self._mutex:
+            return None if self._has_failed else self.pace.reached(self._collector.metrics.traces)
 
     def read_on(self) -> bool:
         """Reads on after the attempt, for a limited time, so that others get a turn. Returns whether it is done."""

@@ -29,7 +29,6 @@ class Progress(NamedTuple):
     steps_per_s: float | None = None
     time_left_s: float | None = None
     share_done: float | None = None
-    reached: Reach = Reach()
 
 
 class PaceFollower:
@@ -42,24 +41,26 @@ class PaceFollower:
 
     def look(self, traces: Iterable[Trace]) -> None:
         """`traces` have all that the attempt has reported until now."""
-        traces = list(traces)
-        found, (epoch, step) = positions.of_curves(traces), positions.last_epoch_and_step(traces)
+        found = positions.of_curves(traces)
         if (size := files.size_of(self._log)) != self._log_bytes:
             self._log_bytes = size
-            found |= positions.of_output(read_end(self._log, positions.TAIL_BYTES).decode(errors="replace"))
+            found |= positions.of_output(self._tail())
         with self._mutex:
             meter = self._meter
             meter.look(time.monotonic(), found)
-            rate, left_s, share = meter.steps_per_s(), meter.time_left_s(), meter.share_done()
+            rate, left_s = meter.steps_per_s(), meter.time_left_s()
             self.progress = Progress(
                 meter.is_stepping,
                 meter.is_held,
                 meter.is_advancing(),
                 rate and float(f"{rate:.4g}"),
                 left_s and round(left_s),
-                share,
-                Reach(share or 0, epoch, step),
+                meter.share_done(),
             )
+
+    def reached(self, traces: Iterable[Trace]) -> Reach:
+        """How far the attempt has got. Only its share needs earlier looks, which tell its bar from an epoch's."""
+        return Reach(self.progress.share_done or 0, *positions.last_epoch_and_step(traces, self._tail()))
 
     def hold(self) -> None:
         """To be called again and again while the attempt is paused or frozen."""
@@ -70,3 +71,6 @@ class PaceFollower:
         """The spans are on the monotonic clock."""
         with self._mutex:
             return self._meter.pace_within(spans)
+
+    def _tail(self) -> str:
+        return read_end(self._log, positions.TAIL_BYTES).decode(errors="replace")

@@ -45,11 +45,14 @@ def of_curves(traces: Iterable[Trace]) -> dict[str, Position]:
     return positions
 
 
-def last_epoch_and_step(traces: Iterable[Trace]) -> tuple[float, float]:
-    """The highest that any curve ends with, or 0."""
+def last_epoch_and_step(traces: Iterable[Trace], tail: str) -> tuple[float, float]:
+    """The highest that any curve ends with, or that the last lines of the log count. 0 if there is none."""
     points = [trace.stretches[-1].points[-1] for trace in traces if trace.stretches]
     epochs = [point.epoch for point in points if point.epoch and 0 < point.epoch < MAX_STEP]
     steps = [point.step for point in points if point.step and 0 < point.step < MAX_STEP]
+    for name, position in of_output(tail).items():
+        if not name.startswith("bar"):
+            (epochs if name.startswith("epoch") else steps).append(position.done)
     return max(epochs, default=0), max(steps, default=0)
 
 

@@ -72,9 +72,10 @@ def _guard(home: Home, job: str, script: Process) -> None:
     files.write_private(_path(home, job), f"{procs.boot_id()} {own.pid} {own.born}")
     while not terms and procs.is_alive(script):
         time.sleep(POLL_S)
-    workers = control.worker_processes(home)
-    procs.send([worker for worker in workers if procs.variable(worker.pid, "SLURM_JOB_ID") == job], DRAIN)
-    cut_off_runs(home, job=int(job))
+    workers = [each for each in control.worker_processes(home) if procs.variable(each.pid, "SLURM_JOB_ID") == job]
+    procs.send(workers, DRAIN)
+    # This step has no GPUs, and Slurm may hide them from it. So thawing is left to the workers while there are any.
+    cut_off_runs(home, job=int(job), may_thaw=lambda: not any(map(procs.is_alive, workers)))
     with contextlib.suppress(OSError):
         _path(home, job).unlink()
 

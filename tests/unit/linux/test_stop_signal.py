@@ -24,10 +24,12 @@ got = []
 for number in signal.SIGTERM, signal.SIGUSR1:
     signal.signal(number, lambda number, _: got.append(signal.Signals(number).name))
 if not (loader := os.fork()):
+    with open("/proc/self/comm", "w") as name:
+        name.write(os.environ.get("LOADER_NAME", "python"))
+    open("ready", "w").close()
     while not got:
         time.sleep(0.01)
     os._exit(0)
-open("ready", "w").close()
 while not got:
     time.sleep(0.01)
 until = time.monotonic() + float(os.environ.get("SAVE_S", 0.3))
@@ -150,3 +152,8 @@ def test_a_warned_program_may_save_after_its_launcher_has_left(scratch):
 
 def test_a_batch_job_is_signalled_as_a_whole(scratch):
     assert Run(scratch, TRAIN, SAVE_S="1").end(signals_all=True) == ["lost its loader"]
+
+
+@pytest.mark.parametrize("line", [TRAIN, f"{TRAIN}; echo went on >> events", f"timeout 1h {TRAIN}; true"])
+def test_a_batch_jobs_program_keeps_the_data_loaders_of_pytorch(scratch, line):
+    assert Run(scratch, line, SAVE_S="1", LOADER_NAME="pt_data_worker").end(signals_all=True) == [SAVED]

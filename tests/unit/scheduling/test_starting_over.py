@@ -25,8 +25,17 @@ def held_after(outcomes):
         ([job(step=800), Outcome(Cause.EXIT_CODE, duration_s=5), job(step=800), job(step=800)], [4]),
         ([job()] * 41, [20, 40]),
         ([job(step=step) for step in (500, 900, 700) * 7], [20]),
+        ([job(8, step=1600)] + [job(step=800)] * 22, [21]),
     ],
-    ids=["share", "epoch", "short jobs between", "a failure between", "no progress shown", "GPUs that differ"],
+    ids=[
+        "share",
+        "epoch",
+        "short jobs between",
+        "a failure between",
+        "no progress shown",
+        "GPUs that differ",
+        "long ago",
+    ],
 )
 def test_a_run_that_starts_over_is_held_and_each_release_grants_as_many_jobs(outcomes, held):
     assert held_after(outcomes) == held
@@ -37,10 +46,17 @@ def test_a_run_that_starts_over_is_held_and_each_release_grants_as_many_jobs(out
     [
         [job(step=1000 * count) for count in range(1, 100)],
         [job(epoch=3, step=10_000 + count) for count in range(99)],
+        [job(epoch=count // 2) for count in range(40, 99)],
         [job(epoch=10, share=10 / left) for left in range(100, 10, -10)],
         [job(hours, share=hours / 10) for hours in (5, 1, 2, 0.5, 3, 1, 1, 1, 4)],
     ],
-    ids=["by steps", "within one epoch", "with a bar of what is left", "pre-empted at any time"],
+    ids=[
+        "by steps",
+        "within one epoch",
+        "an epoch in two jobs",
+        "with a bar of what is left",
+        "pre-empted at any time",
+    ],
 )
 def test_a_run_that_resumes_or_never_had_a_whole_job_goes_on(outcomes):
     assert held_after(outcomes) == []
