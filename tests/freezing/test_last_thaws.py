@@ -1,4 +1,4 @@
-"""Frozen runs get to save when everything around them ends. The worker plays the one task of a Slurm job."""
+"""Frozen runs get to save when everything around them ends. Variables stand in for a Slurm job."""
 
 import shlex
 import signal
@@ -9,8 +9,12 @@ import pytest
 from gpuq.attempt import record
 from gpuq.attempt.stopping import LINGER_S
 from gpuq.base.settings import Home
+from gpuq.daemons import control
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
+from gpuq.model.attempt import Reach
+from gpuq.slurm.cluster import guard
+from gpuq.store import Store
 from tests.freezing.trainings import goes_on, training
 from tests.support.cuda import TRAIN, is_whole
 from tests.support.queue import GPUQ, eventually, is_alive
@@ -18,19 +22,30 @@ from tests.support.queue import GPUQ, eventually, is_alive
 pytestmark = pytest.mark.slow
 
 JOB_S = 1000
+WORKER = f"{shlex.join(GPUQ)} worker --gpu 0"
 
 
 @pytest.fixture
-def in_job(machine, cuda, make_queue):
-    """A queue, and its worker."""
+def service(machine, cuda, make_queue):
+    """A queue with no worker yet."""
     machine.set(0, total=8192)
     queue = make_queue(machine, CUDA_VISIBLE_DEVICES="0", GPUQ_HOST_MEMORY="1G")
     queue.cli("url")
-    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_END_TIME": str(int(time.time()) + JOB_S)}
-    worker = queue.spawn("sh", "-c", f"SLURM_TASK_PID=$$ exec {shlex.join(GPUQ)} worker --gpu 0", env=job)
-    eventually(lambda: "is ready" in worker.output.read_text() or worker.poll() is not None)
-    assert worker.poll() is None, worker.output.read_text()
-    return queue, worker
+    return queue
+
+
+@pytest.fixture
+def in_job(service):
+    """A queue, and the worker that is its job's only task."""
+    return service, start_job(service, f"exec {WORKER}")
+
+
+def start_job(queue, script, **variables):
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_END_TIME": str(int(time.time()) + JOB_S), **variables}
+    task = queue.spawn("sh", "-c", f"export SLURM_TASK_PID=$$; {script}", env=job)
+    eventually(lambda: "is ready" in task.output.read_text() or task.poll() is not None)
+    assert task.poll() is None, task.output.read_text()
+    return task
 
 
 def frozen_trainings(queue, count, **fields):
@@ -93,3 +108,27 @@ def test_a_frozen_run_still_saves_when_slurms_own_term_has_ended_its_wrapper(in_
     time.sleep(2 * LINGER_S)
     worker.terminate()
     assert have_saved(queue, [run_id], "staged")
+
+
+def test_a_worker_thaws_where_slurm_hides_the_gpus_from_the_guard(service, scratch):
+    srun = scratch / "bin/srun"
+    srun.parent.mkdir()
+    srun.write_text('#!/bin/sh\nwhile [ "${1#--}" != "$1" ]; do shift; done\nunset LD_LIBRARY_PATH\nexec "$@"\n')
+    srun.chmod(0o755)
+    script = start_job(service, f"{WORKER} & wait", PATH=f"{srun.parent}:{service.env['PATH']}")
+    assert guard.find(Home(service.home), "7")
+    runs = frozen_trainings(service, 1)
+    script.terminate()
+    assert have_saved(service, runs, "staged")
+
+
+def test_a_run_that_is_cut_off_notes_how_far_it_has_got(in_job):
+    queue, worker = in_job
+    run_id = queue.post(["sh", "-c", "echo epoch 3 loss 0.5; echo step 300/5000; sleep 600"])
+    eventually(lambda: "step" in queue.log(run_id))
+    worker.terminate()
+    queue.until(run_id, "staged")
+    store = Store(control.read_service_info(Home(queue.home)).redis_url)
+    store.connection.open()
+    (run,) = store.runs.read([run_id])
+    assert run.attempts[0].outcome.reached == Reach(epoch=3, step=300)

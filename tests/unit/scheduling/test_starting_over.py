@@ -2,10 +2,13 @@
 
 import pytest
 
-from gpuq.model import Outcome
+from gpuq.model import Lease, Outcome, Shape, StoredAttempt
 from gpuq.model.attempt import Reach
+from gpuq.reasons import run_words
 from gpuq.scheduling.starting_over import jobs_without_progress
-from gpuq.views import Cause
+from gpuq.scheduling.verdict import judge
+from gpuq.views import Cause, State
+from tests.support.model import running_run
 
 
 def job(hours=4, **reached):
@@ -60,3 +63,10 @@ def test_a_run_that_starts_over_is_held_and_each_release_grants_as_many_jobs(out
 )
 def test_a_run_that_resumes_or_never_had_a_whole_job_goes_on(outcomes):
     assert held_after(outcomes) == []
+
+
+def test_the_reason_of_a_held_run_says_what_to_do():
+    run = running_run(attempts=(StoredAttempt("a", "a/0", 0, outcome=job(epoch=5)),) * 2)
+    verdict = judge(run, Lease(9, run.id, "a", "a/0", Shape()), job(epoch=5), [])
+    assert (verdict.state, verdict.reason.code) == (State.HELD, "starts_over")
+    assert "resume from a checkpoint" in run_words.stored(verdict.reason, run)
