@@ -20,7 +20,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Needs:
-    """The most that one of its runs was measured to use."""
+    """What one of its runs was measured to use: cores on average, and memory at most."""
 
     cores: float = 0
     host_mib: int = 0

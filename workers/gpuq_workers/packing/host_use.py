@@ -1,5 +1,7 @@
 """What the runs of a sweep use of this host, and how much of its memory they could have."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpuq.attempt import record
@@ -7,19 +9,20 @@ from gpuq.base.settings import Home
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
 
+# A smaller change of what runs use is not worth a write.
+NOISE = 0.05
+# While the cores are less busy than this, runs get all of them that they want.
+BUSY_PERCENT = 85
+
 
 @dataclass
 class CoreUse:
-    """The mean number of cores that one attempt keeps busy."""
+    """How much processor time one attempt has used, in how long."""
 
     cpu_s: float = 0
     seconds: float = 0
     _looked_at: float | None = None
     _known: dict[Process, float] = field(default_factory=dict)
-
-    @property
-    def cores(self) -> float:
-        return round(self.cpu_s / self.seconds, 2) if self.seconds else 0
 
     def look(self, now: float, shim: Process, table: list[procs.Stat]) -> None:
         """Goes by each process's own time, since data loaders come and go with each epoch."""
@@ -29,6 +32,26 @@ class CoreUse:
             self.cpu_s += sum(cpu_s - self._known.get(process, 0) for process, cpu_s in found.items())
             self.seconds += now - self._looked_at
         self._known, self._looked_at = found, now
+
+
+def cores_of_a_run(known: float, uses: Sequence[CoreUse], *, has_idle_cores: bool) -> float:
+    """The mean of these runs, so that one busy moment does not hold a sweep back for good.
+
+    Runs that are short of cores seem to need fewer, so the figure falls only while some are idle.
+    """
+    seconds = sum(each.seconds for each in uses)
+    found = round(sum(each.cpu_s for each in uses) / seconds, 2) if seconds else known
+    is_lower = has_idle_cores and found < known * (1 - NOISE)
+    return found if is_lower or found > known * (1 + NOISE) else known
+
+
+def has_idle_cores() -> bool:
+    """Of those that this process may use, since this thread last asked."""
+    import psutil
+
+    allowed = os.sched_getaffinity(0)
+    busy = [percent for core, percent in enumerate(psutil.cpu_percent(percpu=True)) if core in allowed]
+    return sum(busy) < BUSY_PERCENT * len(busy)
 
 
 def usable_mib(home: Home, group: str) -> int:

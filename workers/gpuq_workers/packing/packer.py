@@ -24,13 +24,11 @@ from gpuq.store.measured.packing import Findings
 from gpuq.views import Cause
 from gpuq_workers.monitor.usage import Usage
 from gpuq_workers.packing import host_use
-from gpuq_workers.packing.host_use import CoreUse
+from gpuq_workers.packing.host_use import NOISE, CoreUse
 from gpuq_workers.packing.pauses import Pauses
 
 # The host, and what other workers have found, are looked at so many times in the least time of a measurement.
 HOST_LOOKS = 4
-# A smaller change of what runs use is not worth a write.
-NOISE = 0.05
 
 Change = Callable[[Evidence], Evidence]
 
@@ -60,6 +58,7 @@ class Packer:
         self._is_large_enough: dict[int, bool] = {}  # by sweep
         self._ended: deque[tuple[int, Outcome]] = deque()
         self._looked_at_host_at = -float("inf")
+        self._has_idle_cores = False
 
     @property
     def is_measuring(self) -> bool:
@@ -154,6 +153,7 @@ class Packer:
         self._looked_at_host_at = now
         packed = [run for run in self._runs.values() if run.lease.shape.is_packed]
         table = procs.table() if packed else []
+        self._has_idle_cores = bool(packed) and host_use.has_idle_cores()
         for run in packed:
             facts, usage = run.attempt.record.read(), self._usage.get(run.lease.id)
             if facts.shim:
@@ -191,16 +191,20 @@ class Packer:
                 own = functools.reduce(lambda so_far, each: each(so_far), changes, evidence.get(self._kind, Evidence()))
                 packing = replace(packing, choices={**packing.choices, self._kind: choose(own)})
                 evidence = {**evidence, self._kind: own}
-            return Findings(_with_use(packing, known, self._gpu.host, usable_mib) if usable_mib else packing, evidence)
+            if usable_mib:
+                uses = [run.core_use for run in known]
+                cores = host_use.cores_of_a_run(packing.needs.cores, uses, has_idle_cores=self._has_idle_cores)
+                packing = _with_use(packing, cores, known, self._gpu.host, usable_mib)
+            return Findings(packing, evidence)
 
         self._findings[sweep] = self._store.packings.update(sweep, group, change)
 
 
-def _with_use(packing: Packing, runs: Sequence[_Run], host: str, usable_mib: int) -> Packing:
-    needs = packing.needs
+def _with_use(packing: Packing, cores: float, runs: Sequence[_Run], host: str, usable_mib: int) -> Packing:
+    needs = replace(packing.needs, cores=cores)
     for run in runs:
         needs = Needs(
-            _raised(needs.cores, run.core_use.cores),
+            cores,
             round(_raised(needs.host_mib, run.host_mib)),
             needs.gpu_mib if run.gpu_mib is None else round(_raised(needs.gpu_mib or 0, run.gpu_mib)),
         )
