@@ -31,12 +31,6 @@ def send(processes: list[Process], number: int, detach: Detach) -> None:
     procs.send(processes, number)
 
 
-def terminate_all(processes: list[Process], detach: Detach) -> None:
-    """Sends TERM to all at once, as Slurm does, but for those without which a program could not save."""
-    spared = ProcessTree(processes).needed_to_save()
-    send([each for each in processes if each not in spared], signal.SIGTERM, detach)
-
-
 class Delivery:
     """One signal on its way down to the processes that a run has now. They have `time_s` to act on it."""
 
@@ -184,6 +178,20 @@ class Stop(Delivery):
             self._deliver([process])
         else:
             procs.send([process], self._number, signal.SIGCONT)
+
+
+class StopOfAll(Stop):
+    """TERM to all processes at once, as Slurm sends it, but for those without which a program could not save."""
+
+    def start(self) -> None:
+        self.awaited = self._tree.programs_with_data_loaders()
+        self._spared = self._tree.needed_to_save(self.awaited)
+        self._handlers.clear()
+        send([each for each in self._tree.children if each not in self._spared], self._number, self._detach)
+
+    def end_the_rest(self, processes: Callable[[], list[Process]]) -> None:
+        """The others have had their signal, and a second would cut a trap short."""
+        super().end_the_rest(lambda: list(self._spared))
 
 
 def _can_be_suspended(process: Process) -> bool:

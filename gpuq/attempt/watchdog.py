@@ -6,10 +6,9 @@ import math
 import signal
 from collections.abc import Callable
 
-from gpuq.attempt import stopping
 from gpuq.attempt.freezing import journal
 from gpuq.attempt.freezing.journal import Step
-from gpuq.attempt.stopping import LINGER_S, Delivery, Detach, Stop
+from gpuq.attempt.stopping import LINGER_S, Delivery, Detach, Stop, StopOfAll
 from gpuq.linux import procs
 from gpuq.linux.memory import MemoryWatch
 from gpuq.linux.procs import Process
@@ -161,11 +160,9 @@ class Watchdog:
             procs.send([stranded], signal.SIGKILL)
         processes, self._warning = self._processes(), None
         procs.send(processes, signal.SIGCONT)
-        if self._rules.signals_all:
-            stopping.terminate_all(processes, self._detach)
-        else:
-            self._stop = Stop(processes, number or signal.SIGTERM, self._rules.grace_s, self._detach)
-            self._stop.start()
+        kind = StopOfAll if self._rules.signals_all else Stop
+        self._stop = kind(processes, number or signal.SIGTERM, self._rules.grace_s, self._detach)
+        self._stop.start()
         self._kill_at = procs.uptime() + self._rules.grace_s
         return procs.uptime()
 

@@ -46,11 +46,14 @@ class ProcessTree:
             each for each in self.children if procs.handles(each.pid, number) and procs.name(each.pid) != _DATA_LOADER
         }
 
-    def needed_to_save(self) -> set[Process]:
-        """The data loaders of the programs that handle TERM, and the launchers that would pass TERM on to them."""
-        below_handlers = (child for each in self.handlers(signal.SIGTERM) for child in self.children[each])
-        loaders = {each for each in below_handlers if procs.name(each.pid) == _DATA_LOADER}
-        return loaders | (self._forwarders & self.above(loaders))
+    def programs_with_data_loaders(self) -> set[Process]:
+        """Of those that handle TERM."""
+        return {each for each in self.handlers(signal.SIGTERM) if self._data_loaders(each)}
+
+    def needed_to_save(self, programs: set[Process]) -> set[Process]:
+        """The data loaders of these programs, and the launchers that would pass a signal on to them."""
+        loaders = {loader for each in programs for loader in self._data_loaders(each)}
+        return loaders | (self._forwarders & self.above(programs))
 
     def branches(self, tops: Iterable[Process]) -> list[Process]:
         """These processes and all below them, parents first."""
@@ -75,6 +78,9 @@ class ProcessTree:
         if procs.ignores(shell.pid, signal.SIGINT):  # it was started so itself, and all below it have inherited that
             return self.below(shell)
         return self.branches(each for each in self.children[shell] if not procs.ignores(each.pid, signal.SIGQUIT))
+
+    def _data_loaders(self, program: Process) -> list[Process]:
+        return [each for each in self.children[program] if procs.name(each.pid) == _DATA_LOADER]
 
 
 def _is_launcher(process: Process) -> bool:

@@ -47,4 +47,5 @@ def test_so_does_scancel_of_a_batch_job(queue):
         runs.append(await_training(queue, int(job)))
         queue.cli("scancel", runs[-1])
     assert {queue.ended(run)["state"] for run in runs} == {"cancelled"}
+    assert {run: queue.log(run)[-1500:] for run in runs if "saved\n" not in queue.log(run)} == {}
     assert checkpoints_that_load(queue, runs) == len(runs)
