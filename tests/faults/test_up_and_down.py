@@ -43,7 +43,8 @@ def hung(pid):
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-        for thread in reversed(attached):
+        # Linux reports the first thread's end only after those of the others, whose ids may be lower.
+        for thread in sorted(attached, key=lambda thread: thread == pid):
             with contextlib.suppress(ChildProcessError):
                 while os.WIFSTOPPED(os.waitpid(thread, 0x40000000)[1]):  # __WALL
                     pass
