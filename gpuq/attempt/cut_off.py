@@ -55,5 +55,4 @@ def _is_on(gpu_keys: Collection[str], facts: Record) -> bool:
 
 
 def _is_in(job: int | None, facts: Record) -> bool:
-    claim = facts.copy.lease.claim if facts.copy else None
-    return job is None or (claim is not None and claim.allocation is not None and claim.allocation.job == job)
+    return job is None or (facts.allocation is not None and facts.allocation.job == job)

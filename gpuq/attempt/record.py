@@ -20,7 +20,7 @@ from gpuq.base import codec, files
 from gpuq.base.settings import Home
 from gpuq.linux import procs
 from gpuq.linux.procs import Process
-from gpuq.model import LeaseCopy, Phase
+from gpuq.model import Allocation, LeaseCopy, Phase
 
 if TYPE_CHECKING:
     from gpuq.linux.cgroup import Cgroup
@@ -63,6 +63,12 @@ class Record:
     terminated: bool = False  # the shim got TERM too, as when the whole host or cgroup is being stopped
     cut_off: bool = False  # by the end of its Slurm job
     duration_s: float | None = None  # set once the last process is gone
+
+    @property
+    def allocation(self) -> Allocation | None:
+        """The Slurm job that the attempt began in."""
+        claim = self.copy.lease.claim if self.copy else None
+        return claim.allocation if claim else None
 
     @property
     def phase(self) -> Phase:

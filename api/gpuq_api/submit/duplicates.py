@@ -29,7 +29,8 @@ def find_duplicates(store: Store, prepared: Prepared, scope: Scope) -> dict[int,
             with contextlib.suppress(InvalidRequest):  # its command can't be built, so it is like no other
                 if (identity := _identity(text.options, text.row)) in rows:
                     alike[text.id] = identity
-                    with_variables += [text.id] if prepared.named_env or text.options.named_env else []
+                    if prepared.named_env or text.options.named_env:
+                        with_variables.append(text.id)
     for run in store.runs.read(with_variables):
         options, env = run.submission.options, store.staging.environment(run.submission.env_blob)
         names = {*prepared.named_env, *options.named_env}

@@ -72,9 +72,8 @@ def _thaw(path: Path, facts: Record, entry: Entry) -> None:
     """Raises GpuqError if it is not to be tried again."""
     if facts.copy is None:
         raise NotThawed("its record is damaged")
-    lease = facts.copy.lease
-    allocation = lease.claim.allocation if lease.claim else None
-    if procs.uptime() + lease.shape.grace_s > ((allocation and allocation.ends_at_uptime) or math.inf):
+    ends_at = facts.allocation.ends_at_uptime if facts.allocation else None
+    if procs.uptime() + facts.copy.lease.shape.grace_s > (ends_at or math.inf):
         raise NotThawed("its Slurm job could end while it saves")
     gpus = [device for device in Inventory.read().devices if device.uuid in entry.room_mib]
     with contextlib.suppress(Unsettled, Lost), contextlib.ExitStack() as locks:
